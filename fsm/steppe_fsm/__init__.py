@@ -1,0 +1,1 @@
+"""The replicated state machine. No I/O. Private."""

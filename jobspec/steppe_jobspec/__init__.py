@@ -1,0 +1,1 @@
+"""HCL and JSON text to records. Private."""

@@ -1,0 +1,46 @@
+"""Errors that a user can cause or meet. Each message is a plain sentence."""
+
+import difflib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class SteppeError(Exception):
+    """The base of every error that is shown without a traceback."""
+
+
+class InvalidError(SteppeError):
+    """The request or file is wrong; nothing was changed."""
+
+
+class NotFoundError(SteppeError):
+    """The named object does not exist."""
+
+
+class ConflictError(SteppeError):
+    """The request does not fit the present state, such as a stale check index."""
+
+
+class DeniedError(SteppeError):
+    """The caller may not do this."""
+
+
+class OverloadedError(SteppeError):
+    """A stated limit was reached; the request was not carried out."""
+
+
+class UnavailableError(SteppeError):
+    """No server, leader or node could be reached. A write may or may not have happened."""
+
+
+class Problem(NamedTuple):
+    """One mistake in a record. `path` holds field names, positions and map keys."""
+
+    path: tuple[str | int, ...]
+    message: str
+
+
+def suggestion(name: str, valid: Iterable[str]) -> str:
+    """`; did you mean "x"?` for the nearest valid name, or nothing if none is near."""
+    nearest = difflib.get_close_matches(name, list(valid), n=1, cutoff=0.5)
+    return f'; did you mean "{nearest[0]}"?' if nearest else ""

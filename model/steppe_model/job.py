@@ -1,0 +1,270 @@
+"""A job as its author describes it. Names and defaults follow the job file."""
+
+from steppe_model.base import (
+    DEFAULT_NAMESPACE,
+    DEFAULT_POOL,
+    HOUR,
+    MINUTE,
+    SECOND,
+    Duration,
+    JobKey,
+    Record,
+    Timestamp,
+)
+from steppe_model.task import Affinity, Constraint, RestartPolicy, Service, Task
+
+
+class SpreadTarget(Record, frozen=True):
+    """The share of allocations wanted on one attribute value."""
+
+    value: str = ""
+    percent: int = 0
+
+
+class Spread(Record, frozen=True):
+    """A preference for distributing allocations over the values of an attribute."""
+
+    attribute: str = ""
+    weight: int = 50
+    targets: tuple[SpreadTarget, ...] = ()
+
+
+class Port(Record, frozen=True):
+    """A host port for the group."""
+
+    label: str = ""
+    static: int = 0  # 0: any free dynamic port
+    to: int = 0  # the port inside the task's network; -1: the same as outside
+    host_network: str = "default"
+
+
+class Dns(Record, frozen=True):
+    """Name resolution inside containers."""
+
+    servers: tuple[str, ...] = ()
+    searches: tuple[str, ...] = ()
+    options: tuple[str, ...] = ()
+
+
+class Network(Record, frozen=True):
+    """The network that a group's tasks share."""
+
+    mode: str = "host"  # host or bridge
+    hostname: str = ""
+    ports: tuple[Port, ...] = ()
+    dns: Dns | None = None
+
+
+class Volume(Record, frozen=True):
+    """A host volume that the group needs."""
+
+    name: str = ""
+    source: str = ""
+    read_only: bool = False
+    per_alloc: bool = False  # the source is suffixed with [index]
+
+
+class EphemeralDisk(Record, frozen=True):
+    """The allocation directory's reserved size, and whether its data follows replacements."""
+
+    size_mb: int = 300
+    sticky: bool = False
+    migrate: bool = False
+
+
+class ReschedulePolicy(Record, frozen=True):
+    """How a failed allocation is replaced."""
+
+    attempts: int = 0
+    interval: Duration = 0
+    delay: Duration = 30 * SECOND
+    delay_function: str = "exponential"  # constant, exponential or fibonacci
+    max_delay: Duration = HOUR
+    unlimited: bool = True
+
+
+class UpdatePolicy(Record, frozen=True):
+    """How a new version replaces the old."""
+
+    max_parallel: int = 1  # 0: all at once, with no deployment
+    health_check: str = "checks"  # checks, task_states or manual
+    min_healthy_time: Duration = 10 * SECOND
+    healthy_deadline: Duration = 5 * MINUTE
+    progress_deadline: Duration = 10 * MINUTE
+    stagger: Duration = 30 * SECOND
+    canary: int = 0
+    auto_revert: bool = False
+    auto_promote: bool = False
+
+
+class MigratePolicy(Record, frozen=True):
+    """How allocations leave a draining node."""
+
+    max_parallel: int = 1
+    health_check: str = "checks"  # checks or task_states
+    min_healthy_time: Duration = 10 * SECOND
+    healthy_deadline: Duration = 5 * MINUTE
+
+
+class DisconnectPolicy(Record, frozen=True):
+    """What happens to allocations whose node stops answering."""
+
+    lost_after: Duration = 0
+    replace: bool = True
+    reconcile: str = "best_score"  # or keep_original, keep_replacement, longest_running
+    stop_on_client_after: Duration = 0
+
+
+class Scaling(Record, frozen=True):
+    """Bounds on a group's count."""
+
+    min: int = 0
+    max: int = 0
+    enabled: bool = True
+
+
+class Group(Record, frozen=True):
+    """Tasks that are placed together, `count` times."""
+
+    name: str = ""
+    count: int = 1
+    tasks: tuple[Task, ...] = ()
+    meta: dict[str, str] = {}
+    constraints: tuple[Constraint, ...] = ()
+    affinities: tuple[Affinity, ...] = ()
+    spreads: tuple[Spread, ...] = ()
+    network: Network | None = None
+    services: tuple[Service, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    ephemeral_disk: EphemeralDisk = EphemeralDisk()
+    restart: RestartPolicy | None = None  # unset, as the next three: the job type's default
+    reschedule: ReschedulePolicy | None = None
+    update: UpdatePolicy | None = None
+    migrate: MigratePolicy | None = None
+    disconnect: DisconnectPolicy | None = None
+    scaling: Scaling | None = None
+    shutdown_delay: Duration = 0
+    max_run_duration: Duration = 0
+
+
+class Periodic(Record, frozen=True):
+    """When a job launches a copy of itself."""
+
+    crons: tuple[str, ...] = ()
+    time_zone: str = "UTC"
+    prohibit_overlap: bool = False
+    enabled: bool = True
+
+
+class Parameterized(Record, frozen=True):
+    """What a dispatch of the job may or must carry."""
+
+    payload: str = "optional"  # optional, required or forbidden
+    meta_required: tuple[str, ...] = ()
+    meta_optional: tuple[str, ...] = ()
+
+
+class Job(Record, frozen=True):
+    """Everything that a job file says, and nothing that the cluster adds."""
+
+    id: str = ""
+    name: str = ""  # unset: the id
+    namespace: str = DEFAULT_NAMESPACE
+    region: str = "global"
+    type: str = "service"  # service, batch, system or sysbatch
+    priority: int = 50
+    datacenters: tuple[str, ...] = ()  # may hold * wildcards; unset: all
+    node_pool: str = DEFAULT_POOL
+    all_at_once: bool = False
+    meta: dict[str, str] = {}
+    constraints: tuple[Constraint, ...] = ()
+    affinities: tuple[Affinity, ...] = ()
+    spreads: tuple[Spread, ...] = ()
+    groups: tuple[Group, ...] = ()
+    periodic: Periodic | None = None
+    parameterized: Parameterized | None = None
+
+    @property
+    def key(self) -> JobKey:
+        return self.namespace, self.id
+
+    @property
+    def runs_on_every_node(self) -> bool:
+        return self.type in ("system", "sysbatch")
+
+    @property
+    def runs_to_completion(self) -> bool:
+        return self.type in ("batch", "sysbatch")
+
+    @property
+    def launches_children(self) -> bool:
+        """Whether the job is only a pattern for its periodic or dispatched copies."""
+        return self.periodic is not None or self.parameterized is not None
+
+    def group(self, name: str) -> Group | None:
+        return next((group for group in self.groups if group.name == name), None)
+
+
+class JobSource(Record, frozen=True):
+    """The text that a job was read from."""
+
+    text: str = ""
+    format: str = "hcl2"  # hcl2 or json
+    filename: str = ""  # for error messages
+    variable_flags: dict[str, str] = {}  # as given with -var
+    variables: str = ""  # the text of -var-file files
+
+
+class StoredJob(Record, frozen=True):
+    """One version of a job, with the cluster's bookkeeping."""
+
+    job: Job = Job()
+    version: int = 0
+    revision: int = 0  # the index that wrote this version, which -check-index compares
+    stop: bool = False
+    stable: bool = False
+    status: str = "pending"  # pending, running or dead
+    submit_time: Timestamp = 0
+    source: JobSource | None = None
+    parent_id: str = ""
+    dispatched: bool = False
+    payload: bytes = b""
+    idempotency_token: str = ""
+    last_launch: Timestamp = 0  # periodic launches up to this time are dealt with
+    create_index: int = 0
+    modify_index: int = 0
+
+    @property
+    def key(self) -> JobKey:
+        return self.job.key
+
+
+class GroupSummary(Record, frozen=True):
+    """A group's allocations by status. Collected ones drop out."""
+
+    queued: int = 0
+    starting: int = 0
+    running: int = 0
+    complete: int = 0
+    failed: int = 0
+    lost: int = 0
+    unknown: int = 0
+
+
+class ChildrenSummary(Record, frozen=True):
+    """A job's periodic or dispatched copies by status."""
+
+    pending: int = 0
+    running: int = 0
+    dead: int = 0
+
+
+class JobSummary(Record, frozen=True):
+    """Counts of what a job runs."""
+
+    namespace: str = DEFAULT_NAMESPACE
+    job_id: str = ""
+    groups: dict[str, GroupSummary] = {}
+    children: ChildrenSummary = ChildrenSummary()
+    create_index: int = 0
+    modify_index: int = 0

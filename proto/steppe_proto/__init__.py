@@ -1,0 +1,1 @@
+"""Steppe's gRPC contract: the .proto files and their generated stubs."""

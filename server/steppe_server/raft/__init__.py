@@ -1,0 +1,1 @@
+"""Consensus. Only this package touches pysyncobj."""

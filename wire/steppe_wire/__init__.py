@@ -1,0 +1,1 @@
+"""Records over gRPC: the protobuf bridge and the callers. Private."""
