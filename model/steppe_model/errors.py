@@ -44,3 +44,9 @@ def suggestion(name: str, valid: Iterable[str]) -> str:
     """`; did you mean "x"?` for the nearest valid name, or nothing if none is near."""
     nearest = difflib.get_close_matches(name, list(valid), n=1, cutoff=0.5)
     return f'; did you mean "{nearest[0]}"?' if nearest else ""
+
+
+def error_named(kind: str, message: str) -> SteppeError:
+    """Rebuild an error that crossed a wire or the log as its class's name and its message."""
+    known = {error.__name__: error for error in SteppeError.__subclasses__()}
+    return known.get(kind, SteppeError)(message)

@@ -1,0 +1,119 @@
+"""Look-ups derived from the tables. They are never stored; a restore rebuilds them."""
+
+from dataclasses import dataclass, field
+
+from steppe_fsm.table import Groups
+from steppe_fsm.usage import Usage, count
+from steppe_model.allocation import Allocation
+from steppe_model.base import JobKey
+from steppe_model.deployment import Deployment
+from steppe_model.evaluation import Evaluation
+from steppe_model.job import StoredJob
+from steppe_model.node import Node
+
+VersionKey = tuple[str, str, int]  # namespace, job id, revision
+ServiceKey = tuple[str, str]  # namespace, service name
+
+
+def version_key(allocation: Allocation) -> VersionKey:
+    return allocation.namespace, allocation.job_id, allocation.job_revision
+
+
+@dataclass
+class Indexes:
+    allocs_by_job: Groups[JobKey, str] = field(default_factory=Groups)
+    allocs_by_node: Groups[str, str] = field(default_factory=Groups)
+    allocs_by_service: Groups[ServiceKey, str] = field(default_factory=Groups)
+    usage: dict[str, Usage] = field(default_factory=dict)  # of live allocations, by node
+    # By job, then by group, client status and whether the allocation is live.
+    alloc_counts: dict[JobKey, dict[tuple[str, str, bool], int]] = field(default_factory=dict)
+    version_users: dict[VersionKey, int] = field(default_factory=dict)
+    evals_by_job: Groups[JobKey, str] = field(default_factory=Groups)
+    open_evals: Groups[JobKey, str] = field(default_factory=Groups)  # pending or blocked
+    deployments_by_job: Groups[JobKey, str] = field(default_factory=Groups)
+    revisions: Groups[JobKey, int] = field(default_factory=Groups)
+    children: Groups[JobKey, JobKey] = field(default_factory=Groups)
+    child_counts: dict[tuple[JobKey, str], int] = field(default_factory=dict)  # parent, status
+    node_followers: dict[JobKey, None] = field(default_factory=dict)  # system and sysbatch jobs
+    draining: dict[str, None] = field(default_factory=dict)
+    datacenters: dict[tuple[str, str], int] = field(default_factory=dict)  # pool, name: nodes
+
+    def allocation(self, old: Allocation | None, new: Allocation | None) -> None:
+        row = new or old
+        assert row is not None
+        job_key = row.job_key
+        if old is None or new is None:
+            self.allocs_by_job.move(row.id, old and job_key, new and job_key)
+            self.allocs_by_node.move(row.id, old and row.node_id, new and row.node_id)
+        counts = self.alloc_counts.setdefault(job_key, {})
+        for each, step in ((old, -1), (new, 1)):
+            if each is not None:
+                count(counts, (each.group, each.client_status, each.live), step)
+                count(self.version_users, version_key(each), step)
+        if not counts:
+            del self.alloc_counts[job_key]
+        self._usage(row, bool(new and new.live) - bool(old and old.live))
+        if (old and old.services) or (new and new.services):
+            before, after = _service_keys(old), _service_keys(new)
+            for key in before - after:
+                self.allocs_by_service.move(row.id, key, None)
+            for key in after - before:
+                self.allocs_by_service.move(row.id, None, key)
+
+    def _usage(self, allocation: Allocation, step: int) -> None:
+        if not step:
+            return
+        usage = self.usage.get(allocation.node_id)
+        if usage is None:
+            usage = self.usage[allocation.node_id] = Usage()
+        usage.add(allocation.grant, step)
+        if step < 0 and usage == Usage():
+            del self.usage[allocation.node_id]
+
+    def evaluation(self, old: Evaluation | None, new: Evaluation | None) -> None:
+        row = new or old
+        assert row is not None
+        self.evals_by_job.move(row.id, old and row.job_key, new and row.job_key)
+        before, after = (row.job_key if each and not each.ended else None for each in (old, new))
+        self.open_evals.move(row.id, before, after)
+
+    def deployment(self, old: Deployment | None, new: Deployment | None) -> None:
+        row = new or old
+        assert row is not None
+        self.deployments_by_job.move(row.id, old and row.job_key, new and row.job_key)
+
+    def version(self, old: StoredJob | None, new: StoredJob | None) -> None:
+        row = new or old
+        assert row is not None
+        self.revisions.move(row.revision, old and row.key, new and row.key)
+
+    def job(self, old: StoredJob | None, new: StoredJob | None) -> None:
+        row = new or old
+        assert row is not None
+        self.children.move(row.key, _parent_key(old), _parent_key(new))
+        for each, step in ((old, -1), (new, 1)):
+            if each and (parent := _parent_key(each)):
+                count(self.child_counts, (parent, each.status), step)
+        if new and new.job.runs_on_every_node and not (new.stop or new.job.launches_children):
+            self.node_followers[row.key] = None
+        else:
+            self.node_followers.pop(row.key, None)
+
+    def node(self, old: Node | None, new: Node | None) -> None:
+        if old:
+            self.draining.pop(old.id, None)
+            count(self.datacenters, (old.facts.pool, old.facts.datacenter), -1)
+        if new:
+            count(self.datacenters, (new.facts.pool, new.facts.datacenter), 1)
+            if new.drain:
+                self.draining[new.id] = None
+
+
+def _parent_key(stored: StoredJob | None) -> JobKey | None:
+    return (stored.job.namespace, stored.parent_id) if stored and stored.parent_id else None
+
+
+def _service_keys(allocation: Allocation | None) -> set[ServiceKey]:
+    if allocation is None:
+        return set()
+    return {(allocation.namespace, service.name) for service in allocation.services}

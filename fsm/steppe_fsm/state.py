@@ -1,0 +1,118 @@
+"""The replicated state, and the view of it that readers get."""
+
+from operator import attrgetter
+from typing import Any
+
+from steppe_fsm.indexes import Indexes, VersionKey, version_key
+from steppe_fsm.table import Table
+from steppe_fsm.usage import Usage
+from steppe_model.allocation import Allocation
+from steppe_model.base import ALL_POOLS, DEFAULT_NAMESPACE, DEFAULT_POOL, JobKey, Record
+from steppe_model.cluster import Namespace, NodePool, SchedulerConfig, Variable
+from steppe_model.deployment import Deployment
+from steppe_model.evaluation import Evaluation
+from steppe_model.job import JobSummary, StoredJob
+from steppe_model.node import Node
+
+SCHEDULER_KEY = "scheduler"
+_BY_AGE = attrgetter("create_index", "id")
+
+
+class NodeSecret(Record, frozen=True):
+    """Kept apart from the node, so that no answer or event can carry it."""
+
+    node_id: str
+    digest: bytes
+
+
+class Receipt(Record, frozen=True):
+    """The result of a write, kept so that a retry gets it again."""
+
+    request_id: str
+    result: bytes
+
+
+class State:
+    def __init__(self) -> None:
+        self.index = 1
+        indexes = self.indexes = Indexes()
+        by_id, by_name = attrgetter("id"), attrgetter("name")
+        self.namespaces: Table[str, Namespace] = Table("namespaces", Namespace, by_name)
+        self.pools: Table[str, NodePool] = Table("pools", NodePool, by_name)
+        self.settings: Table[str, SchedulerConfig] = Table(
+            "settings", SchedulerConfig, lambda _: SCHEDULER_KEY
+        )
+        self.nodes: Table[str, Node] = Table("nodes", Node, by_id, indexes.node)
+        self.secrets: Table[str, NodeSecret] = Table("secrets", NodeSecret, attrgetter("node_id"))
+        self.versions: Table[VersionKey, StoredJob] = Table(
+            "versions", StoredJob, lambda row: (*row.key, row.revision), indexes.version
+        )
+        self.jobs: Table[JobKey, StoredJob] = Table(
+            "jobs", StoredJob, attrgetter("key"), indexes.job
+        )
+        self.summaries: Table[JobKey, JobSummary] = Table(
+            "summaries", JobSummary, attrgetter("namespace", "job_id")
+        )
+        self.evals: Table[str, Evaluation] = Table("evals", Evaluation, by_id, indexes.evaluation)
+        self.allocs: Table[str, Allocation] = Table("allocs", Allocation, by_id, indexes.allocation)
+        self.deployments: Table[str, Deployment] = Table(
+            "deployments", Deployment, by_id, indexes.deployment
+        )
+        self.variables: Table[tuple[str, str], Variable] = Table(
+            "variables", Variable, attrgetter("namespace", "path")
+        )
+        self.receipts: Table[str, Receipt] = Table("receipts", Receipt, attrgetter("request_id"))
+
+        self.settings[SCHEDULER_KEY] = SchedulerConfig(create_index=1, modify_index=1)
+        self.namespaces[DEFAULT_NAMESPACE] = Namespace(
+            DEFAULT_NAMESPACE, "Default shared namespace", create_index=1, modify_index=1
+        )
+        for name, description in ((ALL_POOLS, "Every node"), (DEFAULT_POOL, "Default node pool")):
+            self.pools[name] = NodePool(name, description, create_index=1, modify_index=1)
+
+    @property
+    def tables(self) -> dict[str, Table[Any, Any]]:
+        return {table.name: table for table in vars(self).values() if isinstance(table, Table)}
+
+    @property
+    def scheduler_config(self) -> SchedulerConfig:
+        return self.settings[SCHEDULER_KEY]
+
+    def version_of(self, allocation: Allocation) -> StoredJob:
+        """The job version that an allocation runs. It is kept as long as the allocation is."""
+        return self.versions[version_key(allocation)]
+
+    def history(self, key: JobKey) -> list[StoredJob]:
+        """A job's kept versions, newest first, without those of a purged namesake."""
+        current = self.jobs.get(key)
+        if current is None:
+            return []
+        revisions = sorted(self.indexes.revisions.members(key), reverse=True)
+        older = [each for each in revisions if current.create_index <= each < current.revision]
+        return [current, *(self.versions[*key, revision] for revision in older)]
+
+    def job_allocs(self, key: JobKey) -> list[Allocation]:
+        """In no fixed order. A purged namesake's have a job_revision below the create_index."""
+        return [self.allocs[each] for each in self.indexes.allocs_by_job.get(key, ())]
+
+    def node_allocs(self, node_id: str) -> list[Allocation]:
+        """In no fixed order."""
+        return [self.allocs[each] for each in self.indexes.allocs_by_node.get(node_id, ())]
+
+    def node_usage(self, node_id: str) -> Usage:
+        """What the node's live allocations hold. Copy it before changing it."""
+        return self.indexes.usage.get(node_id) or Usage()
+
+    def open_evals(self, key: JobKey) -> list[Evaluation]:
+        """A job's pending and blocked evaluations, oldest first."""
+        found = [self.evals[each] for each in self.indexes.open_evals.get(key, ())]
+        return sorted(found, key=_BY_AGE)
+
+    def job_deployments(self, key: JobKey) -> list[Deployment]:
+        """Oldest first."""
+        found = [self.deployments[each] for each in self.indexes.deployments_by_job.get(key, ())]
+        return sorted(found, key=_BY_AGE)
+
+    def latest_deployment(self, key: JobKey) -> Deployment | None:
+        found = self.job_deployments(key)
+        return found[-1] if found else None

@@ -1,0 +1,161 @@
+"""One instance of a group on one node."""
+
+from steppe_model.base import DEFAULT_NAMESPACE, Duration, JobKey, Record, Timestamp
+from steppe_model.placement import PlacementMetrics, Score
+
+CLIENT_ENDED = frozenset(("complete", "failed", "lost"))
+
+
+class AssignedPort(Record, frozen=True):
+    """A host port that an allocation holds."""
+
+    label: str = ""
+    value: int = 0
+    to: int = 0
+    host_ip: str = ""
+
+
+class AssignedDevice(Record, frozen=True):
+    """Device instances that a task holds."""
+
+    vendor: str = ""
+    type: str = ""
+    model: str = ""
+    ids: tuple[str, ...] = ()
+
+
+class TaskGrant(Record, frozen=True):
+    """What one task holds."""
+
+    cpu: int = 0
+    memory_mb: int = 0
+    memory_max_mb: int = 0
+    cores: tuple[int, ...] = ()
+    devices: tuple[AssignedDevice, ...] = ()
+
+
+class Grant(Record, frozen=True):
+    """What an allocation holds on its node."""
+
+    cpu: int = 0  # as memory_mb: the largest lifecycle phase, not the sum of the tasks
+    memory_mb: int = 0
+    disk_mb: int = 0
+    ports: tuple[AssignedPort, ...] = ()
+    tasks: dict[str, TaskGrant] = {}
+
+
+class TaskEvent(Record, frozen=True):
+    """Something that happened to a task. `type` uses Nomad's names, such as Terminated."""
+
+    type: str = ""
+    time: Timestamp = 0
+    message: str = ""
+    exit_code: int = 0
+    signal: int = 0
+    oom_killed: bool = False
+    fails_task: bool = False
+
+
+class TaskState(Record, frozen=True):
+    """How a task is doing."""
+
+    state: str = "pending"  # pending, running or dead
+    failed: bool = False
+    restarts: int = 0
+    started_at: Timestamp = 0
+    finished_at: Timestamp = 0
+    last_restart: Timestamp = 0
+    events: tuple[TaskEvent, ...] = ()  # the latest few
+
+
+class ServiceEndpoint(Record, frozen=True):
+    """A service that an allocation offers now."""
+
+    id: str = ""
+    name: str = ""
+    address: str = ""
+    port: int = 0
+    tags: tuple[str, ...] = ()
+    meta: dict[str, str] = {}
+    passing: bool = True  # all its checks pass
+
+
+class RescheduleEvent(Record, frozen=True):
+    """A failure that an allocation descends from."""
+
+    time: Timestamp = 0
+    previous_id: str = ""
+    previous_node_id: str = ""
+    delay: Duration = 0
+
+
+class AllocationReport(Record, frozen=True):
+    """A node's whole view of one allocation. It replaces the report before."""
+
+    id: str = ""
+    client_status: str = "pending"  # pending, running, complete or failed
+    client_description: str = ""
+    task_states: dict[str, TaskState] = {}
+    healthy: bool | None = None  # by the update or migrate policy; unset while undecided
+    deployment_id: str = ""  # the deployment that `healthy` was judged for
+    services: tuple[ServiceEndpoint, ...] = ()
+
+
+class Allocation(Record, frozen=True):
+    """One instance of a group on one node. It names its job's version and never embeds it."""
+
+    id: str = ""
+    namespace: str = DEFAULT_NAMESPACE
+    job_id: str = ""
+    job_version: int = 0
+    job_revision: int = 0
+    group: str = ""
+    index: int = 0  # the number in its name
+    node_id: str = ""
+    eval_id: str = ""
+    grant: Grant = Grant()
+    score: Score | None = None
+    metrics: PlacementMetrics | None = None
+    desired_status: str = "run"  # run, stop or evict
+    desired_description: str = ""
+    client_status: str = "pending"  # pending, running, complete, failed, lost or unknown
+    client_description: str = ""
+    task_states: dict[str, TaskState] | None = None
+    services: tuple[ServiceEndpoint, ...] = ()
+    previous_id: str = ""
+    next_id: str = ""
+    followup_eval_id: str = ""
+    reschedules: tuple[RescheduleEvent, ...] = ()
+    migrate: bool = False  # a drain or an operator asked for its replacement
+    force_reschedule: bool = False
+    no_shutdown_delay: bool = False
+    preempted_by: str = ""
+    preempted: tuple[str, ...] = ()
+    deployment_id: str = ""
+    canary: bool = False
+    healthy: bool | None = None
+    health_time: Timestamp = 0
+    disconnected_at: Timestamp = 0
+    create_time: Timestamp = 0
+    modify_time: Timestamp = 0
+    create_index: int = 0
+    modify_index: int = 0
+    desire_index: int = 0  # the last change that its node must hear of
+
+    @property
+    def job_key(self) -> JobKey:
+        return self.namespace, self.job_id
+
+    @property
+    def name(self) -> str:
+        return f"{self.job_id}.{self.group}[{self.index}]"
+
+    @property
+    def ended(self) -> bool:
+        """Whether its tasks have gone, or its node has."""
+        return self.client_status in CLIENT_ENDED
+
+    @property
+    def live(self) -> bool:
+        """Whether it counts against its node's capacity."""
+        return self.desired_status == "run" and self.client_status not in CLIENT_ENDED

@@ -1,0 +1,1 @@
+"""The operations that a cluster offers, one module per gRPC service."""

@@ -1,0 +1,67 @@
+"""Read and operate the cluster as a whole."""
+
+from steppe_model.api.common import DeleteRequest, Empty, Read, Written
+from steppe_model.api.method import Duplex, Feed, Unary
+from steppe_model.base import Record
+from steppe_model.cluster import SchedulerConfig, Server
+
+
+class StatusRequest(Record, frozen=True):
+    """Asks one server for its view. It answers even without a leader."""
+
+    probe: bool = False  # ask each member whether it is alive
+
+
+class ClusterStatus(Record, frozen=True):
+    """One server's view of the cluster."""
+
+    server_id: str = ""  # of the server that answers
+    leader: str = ""  # its rpc address; empty while there is none
+    servers: tuple[Server, ...] = ()
+    index: int = 0  # applied on the server that answers
+
+
+class TransferRequest(Record, frozen=True):
+    """Names the next leader."""
+
+    id: str = ""  # unset: the voter that is most up to date
+
+
+class SnapshotChunk(Record, frozen=True):
+    """The next bytes of a snapshot file."""
+
+    data: bytes = b""
+
+
+class SchedulerConfigResponse(Record, frozen=True):
+    """The settings of placement."""
+
+    config: SchedulerConfig = SchedulerConfig()
+    index: int = 0
+
+
+class SetSchedulerConfigRequest(Record, frozen=True):
+    """Replaces the settings of placement."""
+
+    config: SchedulerConfig = SchedulerConfig()
+    check_index: int | None = None  # the modify_index that they must have now
+    request_id: str = ""
+
+
+SERVICE = "Cluster"
+STATUS = Unary(SERVICE, "Status", StatusRequest, ClusterStatus, "The leader and the members.")
+REMOVE_SERVER = Unary(
+    SERVICE, "RemoveServer", DeleteRequest, Written, "Remove a member by id, name or address."
+)
+TRANSFER = Unary(SERVICE, "TransferLeadership", TransferRequest, Written, "Change the leader.")
+SAVE = Feed(SERVICE, "SaveSnapshot", Read, SnapshotChunk, "Download the whole state.")
+RESTORE = Duplex(
+    SERVICE, "RestoreSnapshot", SnapshotChunk, Written, "Replace the whole state. Answers once."
+)
+GET_SCHEDULER = Unary(
+    SERVICE, "GetSchedulerConfig", Read, SchedulerConfigResponse, "Read the settings of placement."
+)
+SET_SCHEDULER = Unary(
+    SERVICE, "SetSchedulerConfig", SetSchedulerConfigRequest, Written, "Change them."
+)
+COLLECT = Unary(SERVICE, "Collect", Empty, Written, "Forget all that has ended, whatever its age.")

@@ -1,0 +1,60 @@
+"""Parts that many requests and responses share."""
+
+from steppe_model.base import DEFAULT_NAMESPACE, Duration, Record
+
+ALL_NAMESPACES = "*"
+
+
+class Read(Record, frozen=True):
+    """How to read. By default the answer holds every write acknowledged before the call."""
+
+    index: int = 0  # wait until the answer's index is greater than this
+    wait: Duration = 0  # but no longer than this: 5 minutes if unset, 10 at most
+    stale: bool = False  # answer from this server's replica, even with no leader
+
+
+class Page(Record, frozen=True):
+    """Which part of a list, in the order of its ids, to return."""
+
+    prefix: str = ""
+    limit: int = 0  # 0: all
+    token: str = ""  # the next_token of the page before
+    reverse: bool = False
+
+
+class Empty(Record, frozen=True):
+    """A request with no parameters."""
+
+
+class GetRequest(Record, frozen=True):
+    """Names one object by its whole id or name."""
+
+    id: str = ""
+    namespace: str = DEFAULT_NAMESPACE  # for jobs, services and variables
+    read: Read = Read()
+
+
+class ListRequest(Record, frozen=True):
+    """Asks for all objects of a kind."""
+
+    namespace: str = DEFAULT_NAMESPACE  # * for all
+    page: Page = Page()
+    read: Read = Read()
+
+
+class DeleteRequest(Record, frozen=True):
+    """Names one object to remove."""
+
+    id: str = ""
+    request_id: str = ""  # a write repeated with the same id takes effect once
+
+
+class Written(Record, frozen=True):
+    """The result of a write."""
+
+    index: int = 0
+    eval_ids: tuple[str, ...] = ()  # the evaluations that will act on it
+    job_id: str = ""  # the job that was written or launched
+    job_revision: int = 0
+    job_version: int | None = None
+    warnings: tuple[str, ...] = ()

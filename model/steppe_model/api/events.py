@@ -1,0 +1,60 @@
+"""Follow changes as they are committed."""
+
+from steppe_model.allocation import Allocation
+from steppe_model.api.method import Feed
+from steppe_model.api.services import ServiceInstance
+from steppe_model.base import DEFAULT_NAMESPACE, Record
+from steppe_model.cluster import NodePool
+from steppe_model.deployment import Deployment
+from steppe_model.evaluation import Evaluation
+from steppe_model.job import StoredJob
+from steppe_model.node import Node
+
+
+class PortCollision(Record, frozen=True):
+    """A placement that was refused because a port was taken."""
+
+    node_id: str = ""
+    job_id: str = ""
+    group: str = ""
+    alloc_id: str = ""
+    reason: str = ""
+
+
+class Event(Record, frozen=True):
+    """One change. Topics and types are Nomad's; one of the records is set."""
+
+    topic: str = ""  # Job, Evaluation, Allocation, Deployment, Node, NodePool or Service
+    type: str = ""
+    key: str = ""
+    namespace: str = ""
+    filter_keys: tuple[str, ...] = ()  # other keys that select it, such as its job's id
+    job: StoredJob | None = None
+    evaluation: Evaluation | None = None
+    allocation: Allocation | None = None
+    deployment: Deployment | None = None
+    node: Node | None = None
+    node_pool: NodePool | None = None
+    service: ServiceInstance | None = None
+    port_collision: PortCollision | None = None
+
+
+class EventBatch(Record, frozen=True):
+    """The events of one log entry. An empty batch comes first, and then every 10 seconds."""
+
+    index: int = 0
+    events: tuple[Event, ...] = ()
+
+
+class EventsRequest(Record, frozen=True):
+    """Which events to follow."""
+
+    topics: tuple[str, ...] = ()  # Topic or Topic:key, either of which may be *; unset: all
+    namespace: str = DEFAULT_NAMESPACE  # * for all
+    index: int = 0  # start at the oldest kept entry from this index on; 0: from now
+
+
+SERVICE = "Events"
+FOLLOW = Feed(
+    SERVICE, "Follow", EventsRequest, EventBatch, "A reader that falls too far behind is dropped."
+)

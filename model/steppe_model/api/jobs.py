@@ -1,0 +1,158 @@
+"""Submit, read, change and remove jobs."""
+
+from steppe_model.allocation import Allocation
+from steppe_model.api.common import GetRequest, ListRequest, Read, Written
+from steppe_model.api.method import Unary
+from steppe_model.base import DEFAULT_NAMESPACE, Record, Timestamp
+from steppe_model.changes import BlockDiff
+from steppe_model.job import Job, JobSource, JobSummary, StoredJob
+from steppe_model.placement import GroupWork, PlacementMetrics
+
+
+class SubmitJobRequest(Record, frozen=True):
+    """A job as a record, as the text of a file for the server to read, or as both."""
+
+    job: Job | None = None
+    source: JobSource | None = None  # with `job`, only stored
+    check_index: int | None = None  # the revision that the job must have now; 0: it must be new
+    preserve_counts: bool = False
+    eval_priority: int = 0  # 0: the job's
+    request_id: str = ""  # a write repeated with the same id takes effect once
+
+
+class ValidatedJob(Record, frozen=True):
+    """A job with its defaults filled in."""
+
+    job: Job = Job()
+    warnings: tuple[str, ...] = ()
+
+
+class JobPlan(Record, frozen=True):
+    """What submitting a job would do. For a periodic or parameterized job: its next launch."""
+
+    diff: BlockDiff = BlockDiff()
+    work: dict[str, GroupWork] = {}  # by group
+    failures: dict[str, PlacementMetrics] = {}  # by group
+    preempted: tuple[Allocation, ...] = ()
+    next_launch: Timestamp = 0
+    check_index: int = 0
+    warnings: tuple[str, ...] = ()
+    index: int = 0
+
+
+class StopJobRequest(Record, frozen=True):
+    """Stop a job's allocations."""
+
+    id: str = ""
+    namespace: str = DEFAULT_NAMESPACE
+    purge: bool = False  # forget the job too
+    no_shutdown_delay: bool = False
+    eval_priority: int = 0
+    request_id: str = ""
+
+
+class EvaluateJobRequest(Record, frozen=True):
+    """Schedule a job again."""
+
+    id: str = ""
+    namespace: str = DEFAULT_NAMESPACE
+    force_reschedule: bool = False  # replace failed allocations whatever their policy says
+    request_id: str = ""
+
+
+class RevertJobRequest(Record, frozen=True):
+    """Submit an earlier version again."""
+
+    id: str = ""
+    namespace: str = DEFAULT_NAMESPACE
+    version: int = 0
+    check_version: int | None = None  # the version that the job must have now
+    request_id: str = ""
+
+
+class ScaleJobRequest(Record, frozen=True):
+    """Change one group's count."""
+
+    id: str = ""
+    namespace: str = DEFAULT_NAMESPACE
+    group: str = ""
+    count: int = 0
+    check_index: int | None = None
+    request_id: str = ""
+
+
+class LaunchJobRequest(Record, frozen=True):
+    """Launch a periodic job now."""
+
+    id: str = ""
+    namespace: str = DEFAULT_NAMESPACE
+    request_id: str = ""
+
+
+class DispatchJobRequest(Record, frozen=True):
+    """Launch a parameterized job."""
+
+    id: str = ""
+    namespace: str = DEFAULT_NAMESPACE
+    meta: dict[str, str] = {}
+    payload: bytes = b""
+    idempotency_token: str = ""  # while a child has this token, that child is the answer
+    id_prefix: str = ""  # goes into the child's id
+    priority: int = 0  # 0: the parent's
+    request_id: str = ""
+
+
+class JobResponse(Record, frozen=True):
+    """The current version of a job."""
+
+    job: StoredJob = StoredJob()
+    index: int = 0
+
+
+class JobSummaryResponse(Record, frozen=True):
+    """The counts of a job."""
+
+    summary: JobSummary = JobSummary()
+    index: int = 0
+
+
+class JobList(Record, frozen=True):
+    """Jobs, and their summaries in the same order."""
+
+    jobs: tuple[StoredJob, ...] = ()
+    summaries: tuple[JobSummary, ...] = ()
+    next_token: str = ""
+    index: int = 0
+
+
+class JobVersionsRequest(Record, frozen=True):
+    """Asks for a job's history."""
+
+    id: str = ""
+    namespace: str = DEFAULT_NAMESPACE
+    diffs: bool = False
+    read: Read = Read()
+
+
+class JobVersions(Record, frozen=True):
+    """Versions, newest first. Each diff leads from the next version to that one."""
+
+    versions: tuple[StoredJob, ...] = ()
+    diffs: tuple[BlockDiff, ...] = ()
+    index: int = 0
+
+
+SERVICE = "Jobs"
+REGISTER = Unary(SERVICE, "Register", SubmitJobRequest, Written, "Create or update a job.")
+VALIDATE = Unary(SERVICE, "Validate", SubmitJobRequest, ValidatedJob, "Check a job; store nothing.")
+PLAN = Unary(SERVICE, "Plan", SubmitJobRequest, JobPlan, "Say what Register would do.")
+STOP = Unary(SERVICE, "Stop", StopJobRequest, Written, "Stop a job.")
+EVALUATE = Unary(SERVICE, "Evaluate", EvaluateJobRequest, Written, "Schedule a job again.")
+REVERT = Unary(SERVICE, "Revert", RevertJobRequest, Written, "Go back to an earlier version.")
+SCALE = Unary(SERVICE, "Scale", ScaleJobRequest, Written, "Change a group's count.")
+LAUNCH = Unary(SERVICE, "Launch", LaunchJobRequest, Written, "Launch a periodic job now.")
+DISPATCH = Unary(SERVICE, "Dispatch", DispatchJobRequest, Written, "Launch a parameterized job.")
+GET = Unary(SERVICE, "Get", GetRequest, JobResponse, "Read a job.")
+SUMMARY = Unary(SERVICE, "Summary", GetRequest, JobSummaryResponse, "Count its allocations.")
+VERSIONS = Unary(SERVICE, "Versions", JobVersionsRequest, JobVersions, "Read a job's history.")
+LIST = Unary(SERVICE, "List", ListRequest, JobList, "List jobs.")

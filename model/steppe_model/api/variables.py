@@ -1,0 +1,37 @@
+"""Store configuration and secrets, with check-and-set and locks."""
+
+from steppe_model.api.common import GetRequest, ListRequest
+from steppe_model.api.method import Unary
+from steppe_model.base import Record
+from steppe_model.cluster import Variable
+
+
+class VariableResponse(Record, frozen=True):
+    """A variable, unset if the path holds none, so that a read can wait for one."""
+
+    variable: Variable | None = None
+    conflict: bool = False  # a write's check or lock failed; `variable` is what is there now
+    index: int = 0
+
+
+class VariableList(Record, frozen=True):
+    """A page of variables, without their items."""
+
+    variables: tuple[Variable, ...] = ()
+    next_token: str = ""
+    index: int = 0
+
+
+class WriteVariableRequest(Record, frozen=True):
+    """Change one variable. While it is locked, `variable.lock.id` must be the holder's."""
+
+    variable: Variable = Variable()
+    action: str = "put"  # put, delete, acquire, renew or release
+    check_index: int | None = None  # the modify_index that it must have now; 0: it must be new
+    request_id: str = ""
+
+
+SERVICE = "Variables"
+GET = Unary(SERVICE, "Get", GetRequest, VariableResponse, "Read the variable at a path.")
+LIST = Unary(SERVICE, "List", ListRequest, VariableList, "List variables.")
+WRITE = Unary(SERVICE, "Write", WriteVariableRequest, VariableResponse, "Change a variable.")

@@ -1,0 +1,71 @@
+"""Records that belong to the cluster rather than to a job or a node."""
+
+from steppe_model.base import DEFAULT_NAMESPACE, SECOND, Duration, Record, Timestamp
+
+
+class Namespace(Record, frozen=True):
+    """A scope for the names of jobs, services and variables."""
+
+    name: str = ""
+    description: str = ""
+    meta: dict[str, str] = {}
+    create_index: int = 0
+    modify_index: int = 0
+
+
+class NodePool(Record, frozen=True):
+    """A set of nodes that jobs choose by name."""
+
+    name: str = ""
+    description: str = ""
+    meta: dict[str, str] = {}
+    create_index: int = 0
+    modify_index: int = 0
+
+
+class SchedulerConfig(Record, frozen=True):
+    """Cluster-wide settings of placement."""
+
+    algorithm: str = "binpack"  # binpack or spread
+    preempt_system: bool = True
+    preempt_sysbatch: bool = False
+    preempt_service: bool = False
+    preempt_batch: bool = False
+    memory_oversubscription: bool = False  # whether memory_max is granted
+    reject_job_registration: bool = False
+    pause_eval_broker: bool = False
+    create_index: int = 0
+    modify_index: int = 0
+
+
+class VariableLock(Record, frozen=True):
+    """A lease on a variable. Only its holder is told the id."""
+
+    id: str = ""
+    ttl: Duration = 15 * SECOND
+    delay: Duration = 15 * SECOND  # how long an expired lock stays unavailable
+
+
+class Variable(Record, frozen=True):
+    """Configuration or secrets under a path."""
+
+    namespace: str = DEFAULT_NAMESPACE
+    path: str = ""
+    items: dict[str, str] = {}
+    lock: VariableLock | None = None
+    create_time: Timestamp = 0
+    modify_time: Timestamp = 0
+    create_index: int = 0
+    modify_index: int = 0
+
+
+class Server(Record, frozen=True):
+    """A member of the Raft cluster."""
+
+    id: str = ""
+    name: str = ""
+    address: str = ""  # host:port of its rpc port
+    voter: bool = False
+    leader: bool = False
+    alive: bool = False  # it answered the server that was asked
+    tags: dict[str, str] = {}  # datacenter, http (host:port) and version

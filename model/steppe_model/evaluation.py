@@ -1,0 +1,40 @@
+"""A request to bring one job's allocations in line with its description."""
+
+from steppe_model.base import DEFAULT_NAMESPACE, JobKey, Record, Timestamp
+from steppe_model.placement import Blockage, PlacementMetrics
+
+
+class Evaluation(Record, frozen=True):
+    """A request to bring one job's allocations in line with its description."""
+
+    id: str = ""
+    namespace: str = DEFAULT_NAMESPACE
+    job_id: str = ""
+    job_type: str = "service"
+    job_revision: int = 0
+    priority: int = 50
+    triggered_by: str = ""  # Nomad's names: job-register, node-update, alloc-failure and so on
+    node_id: str = ""
+    deployment_id: str = ""
+    status: str = "pending"  # pending, blocked, complete, failed or canceled
+    status_description: str = ""
+    wait_until: Timestamp = 0
+    previous_id: str = ""
+    next_id: str = ""
+    blocked_id: str = ""  # the evaluation that waits for what this one could not place
+    failures: dict[str, PlacementMetrics] = {}  # by group
+    blockage: Blockage | None = None
+    trigger_index: int = 0  # the latest change that it stands for
+    snapshot_index: int = 0  # the state that the scheduler saw
+    create_time: Timestamp = 0
+    modify_time: Timestamp = 0
+    create_index: int = 0
+    modify_index: int = 0
+
+    @property
+    def job_key(self) -> JobKey:
+        return self.namespace, self.job_id
+
+    @property
+    def ended(self) -> bool:
+        return self.status not in ("pending", "blocked")

@@ -1,0 +1,138 @@
+"""A node: the facts that placement can see, and the bookkeeping that it cannot."""
+
+from steppe_model.base import DEFAULT_POOL, Duration, Record, Timestamp
+
+
+class DriverHealth(Record, frozen=True):
+    """Whether a node can run a driver's tasks."""
+
+    detected: bool = True
+    healthy: bool = True
+    description: str = ""
+
+
+class HostVolume(Record, frozen=True):
+    """A directory that a node offers to tasks."""
+
+    path: str = ""
+    read_only: bool = False
+
+
+class DeviceGroup(Record, frozen=True):
+    """Identical devices on one node."""
+
+    vendor: str = ""
+    type: str = ""
+    model: str = ""
+    ids: tuple[str, ...] = ()  # of the healthy instances
+    attributes: dict[str, str] = {}  # values may carry a unit: "16 GiB"
+    numa_nodes: dict[str, int] = {}  # by instance id, where known
+
+
+class HostNetwork(Record, frozen=True):
+    """An address on which a node hands out ports."""
+
+    name: str = "default"
+    device: str = ""
+    address: str = ""
+
+
+class NumaNode(Record, frozen=True):
+    """Cores that share memory."""
+
+    id: int = 0
+    socket: int = 0
+    cores: tuple[int, ...] = ()
+    distances: tuple[int, ...] = ()  # to each NUMA node, in the order of the topology
+
+
+class Topology(Record, frozen=True):
+    """The cores that tasks may reserve."""
+
+    numa_nodes: tuple[NumaNode, ...] = ()
+    core_mhz: int = 0
+
+
+class Capacity(Record, frozen=True):
+    """What a machine has."""
+
+    cpu: int = 0  # MHz
+    memory_mb: int = 0
+    disk_mb: int = 0
+    min_dynamic_port: int = 20_000
+    max_dynamic_port: int = 32_000
+
+
+class Reserved(Record, frozen=True):
+    """What a machine keeps for itself."""
+
+    cpu: int = 0
+    memory_mb: int = 0
+    disk_mb: int = 0
+    ports: tuple[int, ...] = ()
+    cores: tuple[int, ...] = ()
+
+
+class NodeFacts(Record, frozen=True):
+    """All that a placement rule can see. Any change re-evaluates system jobs."""
+
+    name: str = ""
+    datacenter: str = "dc1"
+    node_class: str = ""
+    pool: str = DEFAULT_POOL
+    attributes: dict[str, str] = {}
+    meta: dict[str, str] = {}
+    drivers: dict[str, DriverHealth] = {}
+    host_volumes: dict[str, HostVolume] = {}
+    devices: tuple[DeviceGroup, ...] = ()
+    networks: tuple[HostNetwork, ...] = ()
+    capacity: Capacity = Capacity()
+    reserved: Reserved = Reserved()
+    topology: Topology | None = None
+
+
+class Drain(Record, frozen=True):
+    """An order to empty a node."""
+
+    deadline: Duration = 0  # 0: none; negative: at once
+    ignore_system_jobs: bool = False
+    started_at: Timestamp = 0
+    force_at: Timestamp = 0
+
+
+class LastDrain(Record, frozen=True):
+    """How the latest drain went."""
+
+    status: str = "draining"  # draining, complete or canceled
+    started_at: Timestamp = 0
+    updated_at: Timestamp = 0
+    meta: dict[str, str] = {}
+
+
+class NodeEvent(Record, frozen=True):
+    """Something that happened to a node."""
+
+    time: Timestamp = 0
+    subsystem: str = "Cluster"
+    message: str = ""
+
+
+class Node(Record, frozen=True):
+    """A machine that runs allocations."""
+
+    id: str = ""
+    facts: NodeFacts = NodeFacts()
+    computed_class: str = ""  # the same for nodes whose facts differ only in what is unique
+    http_address: str = ""
+    status: str = "ready"  # ready, down or disconnected
+    status_time: Timestamp = 0
+    eligible: bool = True
+    drain: Drain | None = None
+    last_drain: LastDrain | None = None
+    events: tuple[NodeEvent, ...] = ()  # the latest few
+    create_index: int = 0
+    modify_index: int = 0
+
+    @property
+    def schedulable(self) -> bool:
+        return self.status == "ready" and self.eligible and self.drain is None

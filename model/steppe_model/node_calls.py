@@ -1,0 +1,151 @@
+"""Requests that only a node can answer. Any server relays them over the node's own connection."""
+
+from steppe_model.base import Record, Timestamp
+
+
+class ReadLogs(Record, frozen=True):
+    """Answered with `data` frames."""
+
+    task: str = ""  # may be empty if the group has one
+    stderr: bool = False
+    follow: bool = False
+    offset: int = 0
+    from_end: bool = False
+
+
+class ReadFile(Record, frozen=True):
+    """Answered with `data` frames."""
+
+    path: str = ""
+    offset: int = 0
+    limit: int = 0  # 0: to the end
+    from_end: bool = False
+    follow: bool = False
+
+
+class ListFiles(Record, frozen=True):
+    """Answered with `files`."""
+
+    path: str = ""
+    stat: bool = False  # describe the path itself, even if it is a directory
+
+
+class Exec(Record, frozen=True):
+    """Answered with `data` and `stderr` frames, then `exit_code`."""
+
+    task: str = ""
+    command: tuple[str, ...] = ()
+    tty: bool = False
+
+
+class Restart(Record, frozen=True):
+    """Restart one task, the running ones, or with `all_tasks` the whole lifecycle."""
+
+    task: str = ""
+    all_tasks: bool = False
+
+
+class Signal(Record, frozen=True):
+    """Signal one task, or all."""
+
+    task: str = ""
+    signal: str = "SIGKILL"
+
+
+class ApplyMeta(Record, frozen=True):
+    """Answered with `meta` once the servers have it. With no change it only reads."""
+
+    set: dict[str, str] = {}
+    unset: tuple[str, ...] = ()
+
+
+class NodeCall(Record, frozen=True):
+    """The first frame names a target and sets one request. Later frames are input for `exec`."""
+
+    node_id: str = ""
+    alloc_id: str = ""  # implies the node
+    read_logs: ReadLogs | None = None
+    read_file: ReadFile | None = None
+    list_files: ListFiles | None = None
+    exec: Exec | None = None
+    restart: Restart | None = None
+    signal: Signal | None = None
+    apply_meta: ApplyMeta | None = None
+    stats: bool = False  # answered with `task_usage` for an allocation, else `host_usage`
+    checks: bool = False  # answered with `checks`
+    export_disk: bool = False  # answered with `data` frames of a tar, for ephemeral_disk.migrate
+    collect: bool = False  # remove the directories of the ended allocation, or of all
+    stdin: bytes = b""
+    close_stdin: bool = False
+    rows: int = 0
+    columns: int = 0
+    relayed: bool = False  # set by a server that asks another, so that it goes no further
+
+
+class FileInfo(Record, frozen=True):
+    """An entry in an allocation's directory."""
+
+    name: str = ""
+    is_dir: bool = False
+    size: int = 0
+    mode: str = ""  # as ls prints it
+    modify_time: Timestamp = 0
+
+
+class TaskUsage(Record, frozen=True):
+    """What a task uses now."""
+
+    cpu_percent: float = 0.0  # of one core
+    cpu_mhz: float = 0.0
+    memory_bytes: int = 0
+
+
+class HostUsage(Record, frozen=True):
+    """What a machine uses now."""
+
+    cpu_percents: tuple[float, ...] = ()  # by core
+    cpu_mhz: float = 0.0
+    memory_total: int = 0
+    memory_used: int = 0
+    memory_available: int = 0
+    disk_total: int = 0
+    disk_used: int = 0
+    uptime_s: int = 0
+
+
+class CheckResult(Record, frozen=True):
+    """The latest result of a health check."""
+
+    id: str = ""
+    name: str = ""
+    service: str = ""
+    task: str = ""
+    status: str = "pending"  # pending, success or failure
+    status_code: int = 0
+    output: str = ""
+    readiness: bool = False  # on_update ignores it
+    time: Timestamp = 0
+
+
+class NodeMeta(Record, frozen=True):
+    """A node's metadata and where it comes from."""
+
+    effective: dict[str, str] = {}
+    static: dict[str, str] = {}
+    dynamic: dict[str, str] = {}
+    unset: tuple[str, ...] = ()
+
+
+class NodeReply(Record, frozen=True):
+    """One frame of an answer. Every answer has a first frame at once, if only an empty one."""
+
+    data: bytes = b""
+    stderr: bytes = b""
+    file: str = ""
+    offset: int = 0  # just past `data`
+    exit_code: int | None = None
+    files: tuple[FileInfo, ...] = ()
+    task_usage: dict[str, TaskUsage] = {}
+    host_usage: HostUsage | None = None
+    checks: tuple[CheckResult, ...] = ()
+    meta: NodeMeta | None = None

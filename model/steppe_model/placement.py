@@ -1,0 +1,50 @@
+"""What the scheduler records about its decisions."""
+
+from steppe_model.base import Record
+
+
+class Score(Record, frozen=True):
+    """Why a node won. `final` is the mean of the terms that apply."""
+
+    final: float = 0.0
+    fit: float = 0.0
+    same_group: float = 0.0
+    reschedule: float = 0.0
+    affinity: float = 0.0
+    spread: float = 0.0
+
+
+class PlacementMetrics(Record, frozen=True):
+    """How many nodes each rule refused. The keys of the maps are Nomad's."""
+
+    nodes_in_pool: int = 0
+    nodes_evaluated: int = 0
+    nodes_filtered: int = 0
+    nodes_exhausted: int = 0
+    nodes_available: dict[str, int] = {}  # by datacenter
+    class_filtered: dict[str, int] = {}
+    constraint_filtered: dict[str, int] = {}
+    class_exhausted: dict[str, int] = {}
+    dimension_exhausted: dict[str, int] = {}
+    unplaced: int = 0  # allocations that wait for these reasons
+
+
+class Blockage(Record, frozen=True):
+    """What a blocked evaluation waits for."""
+
+    class_eligibility: dict[str, bool] = {}  # by computed class: whether some group fits it
+    escaped: bool = False  # a constraint reads something that classes leave out
+    balanced: bool = False  # the set of datacenters matters too
+
+
+class GroupWork(Record, frozen=True):
+    """What a plan does to one group's allocations."""
+
+    place: int = 0
+    stop: int = 0
+    migrate: int = 0
+    in_place: int = 0
+    destructive: int = 0
+    canary: int = 0
+    preemptions: int = 0
+    ignore: int = 0

@@ -1,0 +1,60 @@
+"""What the scheduler wants done, in the form that the log stores."""
+
+from steppe_model.allocation import Allocation
+from steppe_model.base import Record, Timestamp
+from steppe_model.deployment import Deployment
+from steppe_model.placement import Blockage, GroupWork, PlacementMetrics
+
+
+class Stop(Record, frozen=True):
+    """Set an allocation's desired status to stop."""
+
+    alloc_id: str
+    description: str
+
+
+class InPlaceUpdate(Record, frozen=True):
+    """Move a running allocation to the plan's job version without restarting it."""
+
+    alloc_id: str
+    deployment_id: str = ""  # if set, its health is judged afresh
+
+
+class Placement(Record, frozen=True):
+    """A new allocation. All of it happens, or none.
+
+    Those in `allocation.preempted` are evicted, and `allocation.previous_id` gets its `next_id`.
+    """
+
+    allocation: Allocation
+    replaces: Stop | None = None
+
+
+class Postponement(Record, frozen=True):
+    """Evaluate the job again later, and tell these allocations which evaluation will."""
+
+    until: Timestamp
+    triggered_by: str
+    alloc_ids: tuple[str, ...] = ()
+
+
+class Outcome(Record, frozen=True):
+    """How an evaluation ended. With a blockage, a blocked evaluation waits for the rest."""
+
+    failures: dict[str, PlacementMetrics] = {}
+    blockage: Blockage | None = None
+    work: dict[str, GroupWork] = {}
+
+
+class Plan(Record, frozen=True):
+    """One slice of an evaluation's changes. The last slice has the outcome."""
+
+    eval_id: str
+    job_revision: int  # refused whole if the job has moved on; 0 for a purged job
+    snapshot_index: int  # the state's index when the evaluation began
+    deployment: Deployment | None = None  # a new one
+    stops: tuple[Stop, ...] = ()
+    updates: tuple[InPlaceUpdate, ...] = ()
+    placements: tuple[Placement, ...] = ()
+    postponements: tuple[Postponement, ...] = ()
+    outcome: Outcome | None = None
