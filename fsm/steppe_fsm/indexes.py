@@ -43,8 +43,8 @@ class Indexes:
         assert row is not None
         job_key = row.job_key
         if old is None or new is None:
-            self.allocs_by_job.move(row.id, old and job_key, new and job_key)
-            self.allocs_by_node.move(row.id, old and row.node_id, new and row.node_id)
+            self.allocs_by_job.mark(job_key, row.id, new is not None)
+            self.allocs_by_node.mark(row.node_id, row.id, new is not None)
         counts = self.alloc_counts.setdefault(job_key, {})
         for each, step in ((old, -1), (new, 1)):
             if each is not None:
@@ -55,10 +55,8 @@ class Indexes:
         self._usage(row, bool(new and new.live) - bool(old and old.live))
         if (old and old.services) or (new and new.services):
             before, after = _service_keys(old), _service_keys(new)
-            for key in before - after:
-                self.allocs_by_service.move(row.id, key, None)
-            for key in after - before:
-                self.allocs_by_service.move(row.id, None, key)
+            for key in before ^ after:
+                self.allocs_by_service.mark(key, row.id, key in after)
 
     def _usage(self, allocation: Allocation, step: int) -> None:
         if not step:
@@ -73,26 +71,25 @@ class Indexes:
     def evaluation(self, old: Evaluation | None, new: Evaluation | None) -> None:
         row = new or old
         assert row is not None
-        self.evals_by_job.move(row.id, old and row.job_key, new and row.job_key)
-        before, after = (row.job_key if each and not each.ended else None for each in (old, new))
-        self.open_evals.move(row.id, before, after)
+        self.evals_by_job.mark(row.job_key, row.id, new is not None)
+        self.open_evals.mark(row.job_key, row.id, new is not None and not new.ended)
 
     def deployment(self, old: Deployment | None, new: Deployment | None) -> None:
         row = new or old
         assert row is not None
-        self.deployments_by_job.move(row.id, old and row.job_key, new and row.job_key)
+        self.deployments_by_job.mark(row.job_key, row.id, new is not None)
 
     def version(self, old: StoredJob | None, new: StoredJob | None) -> None:
         row = new or old
         assert row is not None
-        self.revisions.move(row.revision, old and row.key, new and row.key)
+        self.revisions.mark(row.key, row.revision, new is not None)
 
     def job(self, old: StoredJob | None, new: StoredJob | None) -> None:
         row = new or old
         assert row is not None
-        self.children.move(row.key, _parent_key(old), _parent_key(new))
         for each, step in ((old, -1), (new, 1)):
             if each and (parent := _parent_key(each)):
+                self.children.mark(parent, row.key, step > 0)
                 count(self.child_counts, (parent, each.status), step)
         if new and new.job.runs_on_every_node and not (new.stop or new.job.launches_children):
             self.node_followers[row.key] = None

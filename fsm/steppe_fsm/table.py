@@ -52,16 +52,13 @@ class Table(dict[Key, Row], Generic[Key, Row]):
 class Groups(dict[Key, dict[Row, None]], Generic[Key, Row]):
     """An index from a key to a set that keeps its order. Empty sets are dropped."""
 
-    def move(self, member: Row, old: Key | None, new: Key | None) -> None:
-        if old == new:
-            return
-        if old is not None:
-            members = self[old]
-            del members[member]
+    def mark(self, key: Key, member: Row, present: bool) -> None:
+        if present:
+            self.setdefault(key, {})[member] = None
+        elif (members := self.get(key)) is not None:
+            members.pop(member, None)
             if not members:
-                del self[old]
-        if new is not None:
-            self.setdefault(new, {})[member] = None
+                del self[key]
 
     def members(self, key: Key) -> list[Row]:
         return list(self.get(key, ()))

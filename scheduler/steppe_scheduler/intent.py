@@ -1,16 +1,17 @@
 """What reconciling a job asks of placement, and what it may ask placement about."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from steppe_model.allocation import Allocation, RescheduleEvent
+from steppe_model.base import Record
 from steppe_model.deployment import Deployment
 from steppe_model.job import StoredJob
 from steppe_model.placement import GroupWork
 from steppe_model.plan import InPlaceUpdate, Postponement, Stop
 
 
-class Want(NamedTuple):
+class Want(Record, frozen=True):
     """An allocation that should exist."""
 
     version: StoredJob  # not the newest while canaries await promotion
