@@ -1,0 +1,1 @@
+"""Drivers run tasks. Runners decide when."""

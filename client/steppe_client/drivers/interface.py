@@ -1,0 +1,107 @@
+"""What a runner needs from a driver. Every expected failure is a SteppeError.
+
+An InvalidError from `start` fails the task at once; any other is retried under its restart policy.
+Either way the message is what the operator reads in `job status`.
+"""
+
+from collections.abc import AsyncIterator, Sequence
+from typing import NamedTuple, Protocol
+
+from steppe_client.context import TaskContext
+from steppe_model.node import DriverHealth
+
+
+class Fingerprint(NamedTuple):
+    """Must be equal each time unless something really changed: it is part of the node's facts."""
+
+    health: DriverHealth
+    attributes: dict[str, str]  # whole names, such as driver.docker.version
+
+
+class Exit(NamedTuple):
+    code: int = 0  # 128 + signal after a signal
+    signal: int = 0
+    oom_killed: bool = False
+    message: str = ""
+
+    @property
+    def successful(self) -> bool:
+        return self.code == 0 and self.signal == 0
+
+
+class Usage(NamedTuple):
+    cpu_seconds: float = 0.0  # since the run began
+    memory_bytes: int = 0
+
+
+class Output(NamedTuple):
+    data: bytes
+    stderr: bool = False
+
+
+class Session(Protocol):
+    """A command started inside a running task."""
+
+    def output(self) -> AsyncIterator[Output]:
+        """Everything that it prints, until it ends."""
+
+    async def write(self, data: bytes) -> None: ...
+
+    async def close_stdin(self) -> None: ...
+
+    async def resize(self, rows: int, columns: int) -> None: ...
+
+    async def wait(self) -> int:
+        """Its exit code. Called after `output` has ended."""
+
+    async def close(self) -> None:
+        """End it if it still runs, and release what it holds. Always called."""
+
+
+class Run(Protocol):
+    """One start of a task."""
+
+    @property
+    def address(self) -> str:
+        """Its own IP address, for `address_mode`; empty on the host's network."""
+
+    async def wait(self) -> Exit:
+        """Return once every process has gone and all output is in the logs. May be cancelled."""
+
+    async def signal(self, number: int) -> None:
+        """Signal the main process; nothing if it has gone. SIGKILL ends every process."""
+
+    async def exec(self, command: Sequence[str], tty: bool) -> Session: ...
+
+    async def usage(self) -> Usage: ...
+
+    async def destroy(self) -> None:
+        """Remove what is left of an ended run. Called once its exit is on disk."""
+
+
+class Driver(Protocol):
+    """Runs outlive the agent. A run's id is on disk before `start`, so a driver stores nothing."""
+
+    @property
+    def isolated(self) -> bool:
+        """Whether its tasks see their directories at /alloc, /local and /secrets."""
+
+    async def fingerprint(self) -> Fingerprint: ...
+
+    async def start(self, context: TaskContext, run_id: str) -> Run:
+        """Start the task, first making its group's bridge network if that is still missing.
+
+        May be cancelled, as when a job is stopped during a pull; `recover` then finds any remains.
+        """
+
+    async def recover(self, context: TaskContext, run_id: str) -> Run | None:
+        """Find a run, ended or not, after a restart of the agent; None if it never started.
+
+        An UnavailableError means "cannot tell yet", and the runner asks again.
+        """
+
+    async def release(self, alloc_id: str) -> None:
+        """Remove what an allocation's tasks shared, such as their network. May be repeated."""
+
+    async def close(self) -> None:
+        """Let go of connections and background work. Tasks keep running."""

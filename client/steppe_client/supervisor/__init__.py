@@ -1,0 +1,1 @@
+"""The process that owns tasks, so that they outlive the agent. It imports only the stdlib."""

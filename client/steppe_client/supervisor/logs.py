@@ -1,0 +1,69 @@
+"""Rotated log files, named `<task>.<stream>.<number>` with the newest highest."""
+
+import contextlib
+import os
+import stat
+
+LINE_SEARCH_BYTES = 32 * 1024  # a longer line may be split between two files
+_OPEN_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK
+
+
+def log_numbers(directory: str | int, name: str) -> list[int]:
+    """The numbers of the files that a stream has now, oldest first."""
+    split = (entry.rpartition(".") for entry in os.listdir(directory))
+    return sorted(int(end) for stem, _, end in split if stem == name and end.isdecimal())
+
+
+class RotatingLog:
+    """Appends to the newest file of a stream. Tasks can write here too, so no link is followed."""
+
+    def __init__(self, directory: str, name: str, max_files: int, max_bytes: int) -> None:
+        self._name = name
+        self._max_files = max_files
+        self._max_bytes = max_bytes
+        self._directory = os.open(directory, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        self._number = max(log_numbers(self._directory, name), default=0)
+        try:
+            self._file, self._size = self._open(self._number)
+        except OSError:
+            os.close(self._directory)
+            raise
+
+    def write(self, data: bytes) -> None:
+        while data:
+            room = max(0, self._max_bytes - self._size)
+            fits = len(data) if len(data) <= room else self._whole_lines(data, room)
+            written = os.write(self._file, data[:fits])
+            self._size += written
+            data = data[written:]
+            if data and written == fits:
+                self._rotate()
+
+    def close(self) -> None:
+        os.close(self._file)
+        os.close(self._directory)
+
+    def _whole_lines(self, data: bytes, room: int) -> int:
+        """How much of `data` goes into a file that cannot take it all."""
+        if line_end := data.rfind(b"\n", 0, room) + 1:
+            return line_end
+        return 0 if self._size and room < LINE_SEARCH_BYTES else room
+
+    def _open(self, number: int) -> tuple[int, int]:
+        name = f"{self._name}.{number}"
+        file = os.open(name, _OPEN_FLAGS, 0o644, dir_fd=self._directory)
+        status = os.fstat(file)
+        if not stat.S_ISREG(status.st_mode):
+            os.close(file)
+            raise OSError(f"{name} is not a regular file")
+        return file, status.st_size
+
+    def _rotate(self) -> None:
+        opened = self._open(self._number + 1)
+        os.close(self._file)
+        self._file, self._size = opened
+        self._number += 1
+        for number in log_numbers(self._directory, self._name):
+            if number <= self._number - self._max_files:
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(f"{self._name}.{number}", dir_fd=self._directory)
