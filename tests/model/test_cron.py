@@ -1,0 +1,158 @@
+import json
+import time
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from steppe_model.base import SECOND
+from steppe_model.cron import check_cron, check_time_zone, next_launch
+from steppe_model.errors import InvalidError
+from steppe_model.job import Periodic
+from tests.support.needs import SHARED, needs_shared
+
+NEW_YORK = "America/New_York"
+
+
+def at(text):
+    return int(datetime.fromisoformat(text).timestamp()) * SECOND
+
+
+def launches(cron, after, count, zone="UTC"):
+    periodic, now, found = Periodic(crons=(cron,), time_zone=zone), at(after), []
+    for _ in range(count):
+        now = next_launch(periodic, now)
+        found.append(datetime.fromtimestamp(now // SECOND, ZoneInfo(zone)).isoformat())
+    return found
+
+
+@pytest.fixture
+def machine_zone(monkeypatch):
+    def set_zone(name):
+        monkeypatch.setenv("TZ", name)
+        time.tzset()
+
+    yield set_zone
+    monkeypatch.undo()
+    time.tzset()
+
+
+@needs_shared
+def test_agrees_with_nomad_and_refuses_what_never_fires(machine_zone):
+    machine_zone("UTC0")
+    wrong = []
+    for case in json.loads((SHARED / "corpus/cron_cases.json").read_text()):
+        spec, zone, now = case["spec"], case["tz"], case["now"] * SECOND
+        try:
+            check_cron(spec, zone, now)
+            answer = next_launch(Periodic(crons=(spec,), time_zone=zone), now)
+        except InvalidError:
+            answer = None
+        if answer != (None if case["next"] in (None, "error") else at(case["next"])):
+            wrong.append(spec)
+    assert wrong == ["0 0 * * 01"]  # Nomad reads 01 as Sunday
+
+
+@pytest.mark.parametrize(
+    ("cron", "expected"),
+    [
+        ("*/10 * * * * *", "2027-01-01T00:10:00"),
+        ("*/10 * * * * * *", "2027-01-01T00:00:10"),
+        ("0 0 1 1 * 2030", "2030-01-01T00:00:00"),
+        ("@weekly", "2027-01-03T00:00:00"),
+        ("0 0 * * 01", "2027-01-04T00:00:00"),
+        ("0 0 LW 2 *", "2027-02-26T00:00:00"),
+        ("0 0 31W 2-3 *", "2027-03-31T00:00:00"),
+        ("0 0 * * friL", "2027-01-29T00:00:00"),
+        ("0 0 20 * 1#2", "2027-01-11T00:00:00"),
+    ],
+)
+def test_dialect(cron, expected):
+    assert launches(cron, "2027-01-01T00:00:00Z", 1) == [expected + "+00:00"]
+
+
+def test_a_launch_is_strictly_later():
+    periodic, noon = Periodic(crons=("@hourly",)), at("2027-01-01T12:00:00Z")
+    assert next_launch(periodic, noon - 1) == noon
+    assert next_launch(periodic, noon) == next_launch(periodic, noon + 1) == noon + 3600 * SECOND
+
+
+def test_an_exhausted_cron_does_not_suppress_the_others():
+    now = at("2027-01-01T00:00:00Z")
+    assert next_launch(Periodic(crons=("0 0 1 1 * 2020",)), now) == 0
+    assert next_launch(Periodic(crons=("@daily", "0 0 1 1 * 2020")), now) == at("2027-01-02T00:00Z")
+
+
+def test_clocks_go_forward():
+    assert launches("0 2 * * *", "2027-03-13T00:00:00-05:00", 3, NEW_YORK) == [
+        "2027-03-13T02:00:00-05:00",
+        "2027-03-15T02:00:00-04:00",
+        "2027-03-16T02:00:00-04:00",
+    ]
+    hourly = launches("0 * * * *", "2027-03-14T04:30:00Z", 6)
+    assert hourly == [f"2027-03-14T{hour:02}:00:00+00:00" for hour in range(5, 11)]
+
+
+def test_clocks_go_back():
+    assert launches("30 1 * * *", "2027-11-07T00:00:00-04:00", 3, NEW_YORK) == [
+        "2027-11-07T01:30:00-04:00",
+        "2027-11-07T01:30:00-05:00",
+        "2027-11-08T01:30:00-05:00",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("zone", "start"),
+    [
+        (NEW_YORK, "2027-03-14T05:00Z"),
+        (NEW_YORK, "2027-11-07T04:00Z"),
+        ("Australia/Lord_Howe", "2027-04-03T13:00Z"),
+        ("America/Santiago", "2027-09-05T02:00Z"),
+    ],
+)
+def test_every_start_around_a_clock_change_matches_a_scan(zone, start):
+    minutes = [at(start) + minute * 60 * SECOND for minute in range(0, 48 * 60, 5)]
+    walls = {t: datetime.fromtimestamp(t // SECOND, ZoneInfo(zone)) for t in minutes}
+    firing = [t for t, wall in walls.items() if wall.minute in (0, 40) and wall.hour <= 2]
+    periodic = Periodic(crons=("0,40 0-2 * * *",), time_zone=zone)
+    for now in minutes[:60]:
+        assert next_launch(periodic, now) == next(t for t in firing if t > now)
+
+
+def test_local_is_the_machines_zone(machine_zone):
+    machine_zone("EST5EDT,M3.2.0,M11.1.0")
+    periodic = Periodic(crons=("0 2 * * *",), time_zone="Local")
+    assert next_launch(periodic, at("2027-03-13T12:00Z")) == at("2027-03-15T02:00-04:00")
+
+
+@pytest.mark.parametrize(
+    ("cron", "complaint"),
+    [
+        ("0 0 30 2 *", "can never fire"),
+        ("0 0 1 1 * 2020", "can never fire"),
+        ("* * * 31W 4 * *", "can never fire"),
+        ("0 22-2 * * *", 'range "22-2" runs backwards'),
+        ("0 0 12 * * MON", "a sixth field is the year"),
+        ("*/60 * * * *", "must be from 1 to 59"),
+        ("60 * * * *", 'minute must be from 0 to 59, not "60"'),
+        ("\u0663 * * * *", "minute must be"),
+        (", * * * *", "minute is empty"),
+        ("@reboot", "@hourly"),
+        ("", "needs a minute"),
+        ("1," * 600 + " * * * *", "at most 1024"),
+    ],
+)
+def test_refusals_say_why(cron, complaint):
+    with pytest.raises(InvalidError, match=complaint):
+        check_cron(cron)
+
+
+def test_a_time_that_the_zone_always_skips_is_refused():
+    with pytest.raises(InvalidError, match="can never fire"):
+        check_cron("* * 2 * 3 0#2 *", NEW_YORK, at("2027-01-01T00:00Z"))
+
+
+@pytest.mark.parametrize("name", ["Nope/Nope", "+02:00", "America", "../UTC", "a\0b", "x" * 5000])
+def test_unknown_zones(name):
+    with pytest.raises(InvalidError, match="is unknown"):
+        check_time_zone(name)
