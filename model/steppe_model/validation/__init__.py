@@ -1,0 +1,24 @@
+"""The one gate for jobs: everything behind it may trust what a job says."""
+
+from steppe_model.defaults import with_defaults
+from steppe_model.errors import Problem
+from steppe_model.job import Job
+from steppe_model.validation.advice import warnings
+from steppe_model.validation.jobs import check_job
+from steppe_model.validation.place import Place, TooManyProblemsError
+from steppe_model.validation.storable import check_storable
+
+__all__ = ["problems", "warnings"]
+
+
+def problems(job: Job) -> list[Problem]:
+    """Every mistake in the job, whether or not its defaults are filled in yet."""
+    found: list[Problem] = []
+    top = Place(found)
+    try:
+        check_storable(job, top)
+        if not found:
+            check_job(with_defaults(job), top)
+    except TooManyProblemsError:
+        found.append(Problem((), f"stopped after {len(found)} mistakes"))
+    return found

@@ -1,0 +1,117 @@
+"""Templates and artifacts: the files that are made for a task before it starts."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+
+from steppe_model.task import Artifact, Template
+from steppe_model.validation.names import check_inside_allocation, check_signal
+from steppe_model.validation.place import Place, quoted
+from steppe_model.validation.references import Declared
+from steppe_model.validation.unsupported import refusal
+
+_REFUSED_FUNCTIONS = {
+    **dict.fromkeys(
+        ("key", "keyExists", "keyOrDefault", "ls", "safeLs", "tree", "safeTree"), "consul_kv"
+    ),
+    **dict.fromkeys(("secret", "secrets", "pkiCert"), "vault"),
+    **dict.fromkeys(("connect", "caLeaf", "caRoots"), "connect"),
+    **dict.fromkeys(("node", "nodes", "datacenters", "peerings", "partitions"), "consul_catalog"),
+}
+# In an action: a comment, a string or a character, which hide what they hold, or a word.
+# An unclosed one runs to the end, so that no text is scanned twice.
+_TOKEN = r"""/\*.*?(?:\*/|\Z)|"(?:[^"\\]|\\.)*"?|`[^`]*`?|'(?:[^'\\]|\\.)*'?|[$.]?\w+"""
+_OBJECT_STORE = re.compile(r"(s3|gcs|hg)(::|://)")
+_MOST_ID = 2**32 - 2
+_CHECKSUM_DIGITS = {"md5": 32, "sha1": 40, "sha256": 64, "sha512": 128}
+
+
+def check_templates(templates: Sequence[Template], declared: Declared, at: Place) -> None:
+    destinations = (posixpath.normpath(template.destination) for template in templates)
+    at.distinct("templates", destinations, "template with the destination")
+    for template, place in at.each("templates", templates):
+        if bool(template.source) == bool(template.data):
+            place.wrong("a template needs either source or data")
+        place.required("destination", template.destination, "a template needs a destination")
+        check_inside_allocation(template.destination, place / "destination")
+        check_inside_allocation(template.source, place / "source")
+        declared.check_references(template.destination, place / "destination")
+        _check_ownership(template, place)
+        _check_change(template, place)
+        _check_text(template, place)
+
+
+def _check_ownership(template: Template, at: Place) -> None:
+    if not re.fullmatch(r"0?[0-7]{3,4}", template.perms):
+        (at / "perms").wrong(f'perms must be octal, as in "644", not {quoted(template.perms)}')
+    for field, value in (("uid", template.uid), ("gid", template.gid)):
+        if value is not None:
+            at.between(field, value, -1, _MOST_ID)
+
+
+def _check_change(template: Template, at: Place) -> None:
+    at.one_of("change_mode", template.change_mode, ("restart", "signal", "script", "noop"))
+    at.duration("splay", template.splay)
+    if template.change_signal:
+        check_signal(template.change_signal, at / "change_signal")
+    if template.change_mode == "signal" and template.env:
+        (at / "change_mode").wrong('a signal cannot change the environment; use "restart"')
+    if template.change_script:
+        script, place = template.change_script, at / "change_script"
+        place.required("command", script.command, "a change_script needs a command")
+        place.duration("timeout", script.timeout)
+    elif template.change_mode == "script":
+        (at / "change_mode").wrong('change_mode "script" needs a change_script block')
+    if template.wait:
+        (at / "wait").duration("min", template.wait.min)
+        (at / "wait").duration("max", template.wait.max, max(template.wait.min, 0))
+
+
+def _check_text(template: Template, at: Place) -> None:
+    delimiters = {
+        "left_delimiter": template.left_delimiter,
+        "right_delimiter": template.right_delimiter,
+    }
+    for field, delimiter in delimiters.items():
+        if not 1 <= len(delimiter) <= 32:
+            (at / field).wrong(f"{field} must be 1 to 32 characters long")
+            return
+    for word in dict.fromkeys(_words_in_actions(template)):
+        if word in _REFUSED_FUNCTIONS:
+            (at / "data").wrong(refusal(_REFUSED_FUNCTIONS[word], f"template function {word}"))
+
+
+def _words_in_actions(template: Template) -> Iterator[str]:
+    text, left, right = template.data, template.left_delimiter, template.right_delimiter
+    tokens = re.compile(f"(?P<end>{re.escape(right)})|{_TOKEN}", re.DOTALL)
+    position = 0
+    while (start := text.find(left, position)) >= 0:
+        position = len(text)
+        for token in tokens.finditer(text, start + len(left)):
+            if token["end"]:
+                position = token.end()
+                break
+            yield token[0]
+
+
+def check_artifact(artifact: Artifact, declared: Declared, at: Place) -> None:
+    at.required("source", artifact.source, "an artifact needs a source")
+    if _OBJECT_STORE.match(artifact.source):
+        (at / "source").wrong(refusal("object_store"))
+    elif (scheme := re.match(r"(\w+)(://|::)", artifact.source)) is not None:
+        at.one_of("source", scheme[1].lower(), ("http", "https", "git"), "artifact scheme")
+    at.one_of("mode", artifact.mode, ("any", "file", "dir"), "artifact mode")
+    check_inside_allocation(artifact.destination, at / "destination")
+    for field in ("source", "destination", "options", "headers"):
+        declared.check_references(getattr(artifact, field), at / field)
+    checksum = artifact.options.get("checksum")
+    if checksum is not None and "${" not in checksum:
+        _check_checksum(checksum, at / "options")
+
+
+def _check_checksum(checksum: str, at: Place) -> None:
+    kind, _, digits = checksum.strip().partition(":")
+    at.one_of("checksum", kind, _CHECKSUM_DIGITS, "kind of checksum")
+    length = _CHECKSUM_DIGITS.get(kind)
+    if length and not re.fullmatch(f"[0-9A-Fa-f]{{{length}}}", digits):
+        (at / "checksum").wrong(f"a {kind} checksum has {length} hexadecimal digits")

@@ -1,0 +1,89 @@
+"""The job block's own settings."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from steppe_model.cron import check_cron, check_time_zone
+from steppe_model.errors import InvalidError
+from steppe_model.job import Job, Parameterized, Periodic
+from steppe_model.validation import limits
+from steppe_model.validation.groups import check_group
+from steppe_model.validation.names import check_name, check_scope_name, check_variables
+from steppe_model.validation.place import Place, quoted
+from steppe_model.validation.rules import check_rules, check_spreads
+from steppe_model.validation.unsupported import refusal
+
+JOB_TYPES = ("service", "batch", "system", "sysbatch")
+
+
+def check_job(job: Job, at: Place) -> None:
+    _check_identity(job, at)
+    at.one_of("type", job.type, JOB_TYPES, "job type")
+    at.between("priority", job.priority, 1, 100)
+    for datacenter, place in at.each("datacenters", job.datacenters):
+        check_name(datacenter, place, "a datacenter's name")
+    check_variables(job.meta, at / "meta")
+    check_rules(job, job.constraints, job.affinities, at, level="job")
+    check_spreads(job, job.spreads, at)
+    if job.periodic:
+        _check_periodic(job.periodic, at / "periodic")
+    if job.parameterized:
+        _check_parameterized(job.parameterized, at / "parameterized")
+    if job.launches_children and job.type in ("service", "system"):
+        block = "periodic" if job.periodic else "parameterized"
+        (at / block).wrong(f'a {block} job must have type "batch" or "sysbatch", not "{job.type}"')
+    _check_groups(job, at)
+
+
+def _check_identity(job: Job, at: Place) -> None:
+    check_name(job.id, at / "id", "a job's id", limits.MAX_ID_BYTES)
+    if " " in job.id and job.id.strip():
+        (at / "id").wrong(f"the job's id {quoted(job.id)} may not hold a space")
+    if not {".", ".."}.isdisjoint(job.id.split("/")):
+        (at / "id").wrong(f"the job's id {quoted(job.id)} could not be named in a URL")
+    if job.name != job.id:
+        check_name(job.name, at / "name", "a job's name", limits.MAX_ID_BYTES)
+    check_scope_name(job.namespace, at / "namespace", "the namespace")
+    check_scope_name(job.node_pool, at / "node_pool", "the node pool")
+    if job.region != "global":
+        (at / "region").wrong(refusal("region", f"region = {quoted(job.region)}"))
+
+
+def _check_groups(job: Job, at: Place) -> None:
+    at.required("groups", job.groups, "a job needs at least one group")
+    if not at.at_most("groups", job.groups, limits.MAX_GROUPS):
+        return
+    at.distinct("groups", (group.name for group in job.groups), "group")
+    for group, place in at.each("groups", job.groups):
+        check_group(job, group, place)
+    total = sum(min(group.count, limits.MAX_COUNT) for group in job.groups)
+    at.between("groups", max(total, 0), 0, limits.MAX_TOTAL_COUNT, "the sum of the groups' counts")
+
+
+def _check_periodic(periodic: Periodic, at: Place) -> None:
+    at.required("crons", periodic.crons, "a periodic block needs cron or crons")
+    zone = "UTC"
+    with _reported(at / "time_zone"):
+        check_time_zone(periodic.time_zone)
+        zone = periodic.time_zone
+    if at.at_most("crons", periodic.crons, limits.MAX_CRONS):
+        for expression, place in at.each("crons", periodic.crons):
+            with _reported(place):
+                check_cron(expression, zone)
+
+
+@contextmanager
+def _reported(at: Place) -> Iterator[None]:
+    try:
+        yield
+    except InvalidError as error:
+        at.wrong(str(error))
+
+
+def _check_parameterized(parameters: Parameterized, at: Place) -> None:
+    at.one_of("payload", parameters.payload, ("optional", "required", "forbidden"))
+    required = set(parameters.meta_required)
+    check_variables(dict.fromkeys(required.union(parameters.meta_optional), ""), at)
+    for key, place in at.each("meta_optional", parameters.meta_optional):
+        if key in required:
+            place.wrong(f"{quoted(key)} is in both meta_required and meta_optional")

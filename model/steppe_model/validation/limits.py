@@ -1,0 +1,16 @@
+"""How large a job may be."""
+
+MAX_JOB_BYTES = 4 << 20
+MAX_GROUPS = 10_000
+MAX_TASKS = 1_000  # in one group
+MAX_COUNT = 1_000_000  # in one group
+MAX_TOTAL_COUNT = 5_000_000
+MAX_PORTS = 10_000  # in one group
+MAX_RULES = 1_000  # constraints, affinities or spreads in one block
+MAX_CRONS = 100
+MAX_ID_BYTES = 255
+MAX_NAME_BYTES = 200  # a task's name, with a suffix, is the name of its log files
+MAX_PATTERN_BYTES = 4_096
+MAX_RESOURCE = 2**31 - 1  # MHz or MB, so that sums over a node stay far inside 64 bits
+MAX_DURATION_YEARS = 100  # so that now plus a duration fits 64 bits
+MAX_PROBLEMS = 100

@@ -1,0 +1,93 @@
+"""A position inside a job, and the simple checks that are made there."""
+
+import json
+from collections.abc import Collection, Iterable, Iterator
+from typing import TypeVar
+
+from steppe_model.base import HOUR
+from steppe_model.durations import duration_text
+from steppe_model.errors import Problem, suggestion
+from steppe_model.validation.limits import MAX_DURATION_YEARS, MAX_PROBLEMS, MAX_RESOURCE
+
+Item = TypeVar("Item")
+
+_SHOWN_CHARACTERS = 80
+_LONGEST = MAX_DURATION_YEARS * 365 * 24 * HOUR
+
+
+class TooManyProblemsError(Exception):
+    """Nobody reads past a page of mistakes, and finding near names for all is slow."""
+
+
+def quoted(text: str) -> str:
+    shown = text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "..."
+    return json.dumps(shown, ensure_ascii=False)
+
+
+def nearest(name: str, valid: Iterable[str]) -> str:
+    return suggestion(name[:_SHOWN_CHARACTERS], valid)
+
+
+class Place:
+    """Collects problems under one path. Checks take the record's field name, then its value."""
+
+    __slots__ = ("_found", "_path")
+
+    def __init__(self, found: list[Problem], path: tuple[str | int, ...] = ()) -> None:
+        self._found = found
+        self._path = path
+
+    def __truediv__(self, step: str | int) -> "Place":
+        return Place(self._found, (*self._path, step))
+
+    def each(self, field: str, items: Iterable[Item]) -> Iterator[tuple[Item, "Place"]]:
+        for position, item in enumerate(items):
+            yield item, Place(self._found, (*self._path, field, position))
+
+    def wrong(self, message: str) -> None:
+        if len(self._found) >= MAX_PROBLEMS:
+            raise TooManyProblemsError
+        self._found.append(Problem(self._path, message))
+
+    def required(self, field: str, value: object, message: str) -> None:
+        if not value:
+            (self / field).wrong(message)
+
+    def one_of(self, field: str, value: str, valid: Collection[str], called: str = "") -> None:
+        if value not in valid:
+            names = [name for name in valid if name]
+            hint = nearest(value, names) or f"; use one of {', '.join(names)}"
+            (self / field).wrong(f"{quoted(value)} is not a valid {called or field}{hint}")
+
+    def between(
+        self, field: str, value: int, low: int, high: int = MAX_RESOURCE, called: str = ""
+    ) -> None:
+        if value < low:
+            (self / field).wrong(f"{called or field} must be at least {low:,}, not {value:,}")
+        elif value > high:
+            (self / field).wrong(f"{called or field} must be at most {high:,}, not {value:,}")
+
+    def duration(self, field: str, value: int, least: int = 0) -> None:
+        if value < least:
+            wanted = "more than 0s" if least == 1 else f"at least {duration_text(least)}"
+            (self / field).wrong(
+                f"{field} must be {wanted}, not {duration_text(max(value, -_LONGEST))}"
+            )
+        elif value > _LONGEST:
+            (self / field).wrong(f"{field} must be at most {MAX_DURATION_YEARS} years")
+
+    def at_most(self, field: str, items: Collection[object], limit: int) -> bool:
+        if len(items) > limit:
+            (self / field).wrong(f"{len(items):,} {field} are too many; the limit is {limit:,}")
+        return len(items) <= limit
+
+    def distinct(self, field: str, names: Iterable[str], called: str) -> None:
+        seen: set[str] = set()
+        for name, place in self.each(field, names):
+            if name in seen:
+                place.wrong(f"there is already a {called} {quoted(name)}")
+            seen.add(name)
+
+    def declared(self, field: str, name: str, known: Collection[str], called: str) -> None:
+        if name not in known:
+            (self / field).wrong(f"the group has no {called} {quoted(name)}{nearest(name, known)}")

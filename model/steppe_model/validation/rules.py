@@ -1,0 +1,164 @@
+"""Constraints, affinities and spreads."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+import re2
+
+from steppe_model.job import Job, Spread
+from steppe_model.task import Affinity, Constraint
+from steppe_model.validation.limits import MAX_PATTERN_BYTES, MAX_RULES
+from steppe_model.validation.place import Place, quoted
+from steppe_model.validation.references import NODE_FIELDS, unknown_target
+
+Level = Literal["job", "group", "task", "device"]
+
+_COMPARISONS = ("=", "==", "is", "!=", "not", "<", "<=", ">", ">=")
+_MATCHES = ("regexp", "version", "semver", "set_contains", "set_contains_all", "set_contains_any")
+_PRESENCE = ("is_set", "is_not_set")
+_SWITCHES = ("distinct_hosts", "balance_datacenters")
+_ACROSS_ALLOCATIONS = (*_SWITCHES, "distinct_property")
+_ON_ONE_NODE = (*_COMPARISONS, *_MATCHES, *_PRESENCE)
+_OPERATORS = (*_ON_ONE_NODE, *_ACROSS_ALLOCATIONS)
+
+_DEVICE_FIELDS = ("device.ids", "device.type", "device.vendor", "device.model")
+_WHOLE_REFERENCE = re.compile(r"\$\{([^{}]*)\}")
+_VERSION_TAIL = r"(-[0-9A-Za-z.~-]+)?(\+[0-9A-Za-z.~-]+)?\s*"
+_VERSION_CLAUSES = {
+    "version": re.compile(
+        r"\s*((=|!=|>=?|<=?|~>)\s*)?v?[0-9]{1,18}(\.[0-9]{1,18})*"
+        r"([A-Za-z~][0-9A-Za-z.~]*)?" + _VERSION_TAIL
+    ),
+    "semver": re.compile(r"\s*((=|!=|>=?|<=?)\s*)?v?[0-9]{1,18}(\.[0-9]{1,18})*" + _VERSION_TAIL),
+}
+_QUIET = re2.Options()
+_QUIET.log_errors = False
+
+
+def check_rules(
+    job: Job,
+    constraints: Sequence[Constraint],
+    affinities: Sequence[Affinity],
+    at: Place,
+    level: Level,
+) -> None:
+    if at.at_most("constraints", constraints, MAX_RULES):
+        for constraint, place in at.each("constraints", constraints):
+            place.one_of("operator", constraint.operator, _OPERATORS)
+            if constraint.operator in _ACROSS_ALLOCATIONS:
+                _check_across_allocations(job, constraint, place, level)
+            elif constraint.operator in _ON_ONE_NODE:
+                _check_comparison(constraint, place, level)
+    if at.at_most("affinities", affinities, MAX_RULES):
+        for affinity, place in at.each("affinities", affinities):
+            _check_affinity(job, affinity, place, level)
+
+
+def _check_affinity(job: Job, affinity: Affinity, at: Place, level: Level) -> None:
+    if job.runs_on_every_node and level != "device":
+        at.wrong(f"a {job.type} job runs on every node, so it takes no affinity block")
+    at.one_of("operator", affinity.operator, _ON_ONE_NODE, "operator for an affinity")
+    if affinity.operator in _ON_ONE_NODE:
+        _check_comparison(affinity, at, level)
+    at.between("weight", affinity.weight, -100, 100)
+    at.required("weight", affinity.weight, "an affinity's weight may not be 0")
+
+
+def _check_across_allocations(job: Job, rule: Constraint, at: Place, level: Level) -> None:
+    operator, value = rule.operator, rule.value
+    if level in ("task", "device") and (operator, level) != ("distinct_hosts", "task"):
+        (at / "operator").wrong(f"{operator} belongs on a job or a group, not on a {level}")
+    if operator == "distinct_property":
+        _check_property(rule.attribute, at / "attribute", operator)
+        if value and not re.fullmatch(r"[1-9][0-9]{0,8}", value):
+            (at / "value").wrong(f"{operator} takes a count of 1 or more, not {quoted(value)}")
+        return
+    if value:
+        at.one_of("value", value, ("true", "false"), f"value for {operator}")
+    if rule.attribute:
+        (at / "attribute").wrong(f"{operator} takes no attribute")
+    if operator == "balance_datacenters" and value != "false" and job.runs_on_every_node:
+        at.wrong(f"a {job.type} job runs on every node, so it cannot balance datacenters")
+
+
+def _check_comparison(rule: Constraint | Affinity, at: Place, level: Level) -> None:
+    operator, value = rule.operator, rule.value
+    at.required("attribute", rule.attribute, f"the operator {operator} needs an attribute")
+    _check_target(rule.attribute, at / "attribute", level)
+    if rule.attribute and "${" not in rule.attribute and "${" not in value:
+        (at / "attribute").wrong(_plain_text(rule.attribute))
+    if operator in _PRESENCE:
+        if value:
+            (at / "value").wrong(f"{operator} takes no value")
+    elif operator in _MATCHES and not value:
+        (at / "value").wrong(f"{operator} needs a value")
+    elif value.startswith("${") or operator in _COMPARISONS:
+        _check_target(value, at / "value", level)
+    elif operator == "regexp":
+        _check_pattern(value, at / "value")
+    elif operator in _VERSION_CLAUSES:
+        clause = _VERSION_CLAUSES[operator]
+        if len(value) > MAX_PATTERN_BYTES or not all(map(clause.fullmatch, value.split(","))):
+            (at / "value").wrong(
+                f'{quoted(value)} is not a {operator} requirement such as ">= 1.2.0, < 2.0.0"'
+            )
+
+
+def _check_pattern(pattern: str, at: Place) -> None:
+    if len(pattern.encode()) > MAX_PATTERN_BYTES:
+        at.wrong(f"a regular expression may be at most {MAX_PATTERN_BYTES:,} bytes long")
+        return
+    try:
+        re2.compile(pattern, _QUIET)
+    except re2.error as error:
+        reason = error.args[0].decode(errors="replace")
+        at.wrong(f"{quoted(pattern)} is not a regular expression: {reason}")
+
+
+def _check_target(text: str, at: Place, level: Level) -> None:
+    if "${" not in text:
+        return
+    fields = _DEVICE_FIELDS if level == "device" else NODE_FIELDS
+    families = ("device.attr.",) if level == "device" else ("attr.", "meta.")
+    reference = _WHOLE_REFERENCE.fullmatch(text)
+    if not reference:
+        at.wrong(f"{quoted(text)} must be one whole ${{...}} reference, or plain text")
+    elif reference[1] not in fields and (
+        not reference[1].startswith(families) or reference[1] in families
+    ):
+        last = reference[1].partition(".")[2] or "NAME"
+        guesses = () if reference[1].startswith("node.") else (f + last for f in families)
+        at.wrong(unknown_target(text, (*fields, *guesses)))
+
+
+def _plain_text(attribute: str) -> str:
+    example = attribute if attribute.startswith(("attr.", "meta.", "node.")) else "attr.kernel.name"
+    return (
+        f"the attribute {quoted(attribute)} is plain text, the same for every node; "
+        f"name a property, as in {quoted('${' + example + '}')}"
+    )
+
+
+def _check_property(attribute: str, at: Place, owner: str) -> None:
+    if not attribute:
+        at.wrong(f"{owner} needs an attribute")
+    elif "${" not in attribute:
+        at.wrong(_plain_text(attribute))
+    _check_target(attribute, at, "job")
+
+
+def check_spreads(job: Job, spreads: Sequence[Spread], at: Place) -> None:
+    if not at.at_most("spreads", spreads, MAX_RULES):
+        return
+    for spread, place in at.each("spreads", spreads):
+        if job.runs_on_every_node:
+            place.wrong(f"a {job.type} job runs on every node, so it takes no spread block")
+        _check_property(spread.attribute, place / "attribute", "a spread")
+        place.between("weight", spread.weight, 1, 100)
+        place.distinct("targets", (target.value for target in spread.targets), "target")
+        for target, at_target in place.each("targets", spread.targets):
+            at_target.between("percent", target.percent, 0, 100)
+        total = sum(min(target.percent, 100) for target in spread.targets)
+        if total > 100:
+            place.wrong(f"the targets add up to {total}%, which is more than 100%")

@@ -1,0 +1,62 @@
+"""Whether a job survives being stored and sent, whatever it means."""
+
+import math
+from collections.abc import Iterable
+
+import msgspec
+
+from steppe_model.defaults import MAX_CONFIG_DEPTH
+from steppe_model.job import Job
+from steppe_model.validation.limits import MAX_JOB_BYTES
+from steppe_model.validation.place import Place
+
+_INT64 = range(-(2**63), 2**63)
+_decode = msgspec.msgpack.Decoder(Job).decode
+
+
+def check_storable(job: Job, top: Place) -> None:
+    """Later checks bound each integer field, and may rely on every field's type."""
+    try:
+        stored = msgspec.msgpack.encode(job)
+        if len(stored) > MAX_JOB_BYTES:
+            top.wrong(f"the job takes {len(stored):,} bytes; the limit is {MAX_JOB_BYTES:,}")
+            return
+        _decode(stored)
+    except (OverflowError, UnicodeError, TypeError, RecursionError):
+        _check_value(job, top, 2 * MAX_CONFIG_DEPTH)
+    except msgspec.ValidationError as error:
+        top.wrong(f"a field has the wrong type: {error}")
+    else:
+        for group, at_group in top.each("groups", job.groups):
+            for task, at_task in at_group.each("tasks", group.tasks):
+                _check_value(task.config, at_task / "config", MAX_CONFIG_DEPTH)
+
+
+def _check_value(value: object, at: Place, depth: int) -> None:
+    if isinstance(value, str):
+        if not value.isascii() and any("\ud800" <= each <= "\udfff" for each in value):
+            at.wrong("the text is not valid Unicode")
+    elif isinstance(value, int):
+        if int(value) not in _INT64:
+            at.wrong("the number does not fit 64 bits")
+    elif isinstance(value, float):
+        if not math.isfinite(value):
+            at.wrong("the number is not finite")
+    elif value is not None and not depth:
+        at.wrong(f"values may nest at most {MAX_CONFIG_DEPTH} deep")
+    elif value is not None:
+        for step, part in _parts(value, at):
+            _check_value(part, at / step, depth - 1)
+
+
+def _parts(value: object, at: Place) -> Iterable[tuple[str | int, object]]:
+    if isinstance(value, msgspec.Struct):
+        return msgspec.structs.asdict(value).items()
+    if isinstance(value, list | tuple):
+        return enumerate(value)
+    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+        for key in value:
+            _check_value(key, at, 0)
+        return value.items()
+    at.wrong(f"a job cannot hold this {type(value).__name__}")
+    return ()

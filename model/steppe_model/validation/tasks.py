@@ -1,0 +1,102 @@
+"""A task's own settings and its resources."""
+
+from steppe_model.job import Group, Job
+from steppe_model.task import Numa, Resources, Task
+from steppe_model.validation.drivers import check_driver
+from steppe_model.validation.files import check_artifact, check_templates
+from steppe_model.validation.names import (
+    check_inside_allocation,
+    check_name,
+    check_signal,
+    check_task_name,
+    check_variables,
+)
+from steppe_model.validation.place import Place, nearest, quoted
+from steppe_model.validation.policies import check_restart
+from steppe_model.validation.references import Declared
+from steppe_model.validation.rules import check_rules
+from steppe_model.validation.services import check_services
+
+_LEAST_MEMORY_MB = 10
+_MOST_CORES = 4096
+_MOST_DEVICES = 4096
+
+
+def check_task(job: Job, group: Group, task: Task, declared: Declared, at: Place) -> None:
+    check_task_name(task.name, at / "name")
+    check_driver(task, declared, at)
+    if task.user:
+        check_name(task.user, at / "user", "user")
+    for field, variables in (("env", task.env), ("meta", task.meta)):
+        if variables:
+            check_variables(variables, at / field)
+            declared.check_references(variables, at / field)
+    _check_resources(job, task.resources, at / "resources")
+    check_rules(job, task.constraints, task.affinities, at, level="task")
+    if task.restart and task.restart != group.restart:
+        check_restart(task.restart, at / "restart")
+    _check_life(task, at)
+    (at / "logs").between("max_files", task.logs.max_files, 1)
+    (at / "logs").between("max_file_size_mb", task.logs.max_file_size_mb, 1, called="max_file_size")
+    check_services(task.services, declared, at, task)
+    check_templates(task.templates, declared, at)
+    for artifact, place in at.each("artifacts", task.artifacts):
+        check_artifact(artifact, declared, place)
+    _check_mounts(task, declared, at)
+    if task.dispatch_payload_file:
+        place = at / "dispatch_payload_file"
+        check_inside_allocation(task.dispatch_payload_file, place, start="task/local")
+
+
+def _check_life(task: Task, at: Place) -> None:
+    at.duration("kill_timeout", task.kill_timeout)
+    at.duration("shutdown_delay", task.shutdown_delay)
+    if task.kill_signal:
+        check_signal(task.kill_signal, at / "kill_signal")
+    if task.lifecycle:
+        hooks = ("prestart", "poststart", "poststop")
+        (at / "lifecycle").one_of("hook", task.lifecycle.hook, hooks, "lifecycle hook")
+        if task.lifecycle.sidecar and task.lifecycle.hook == "poststop":
+            (at / "lifecycle" / "sidecar").wrong("a poststop task cannot be a sidecar")
+
+
+def _check_mounts(task: Task, declared: Declared, at: Place) -> None:
+    for mount, place in at.each("volume_mounts", task.volume_mounts):
+        place.declared("volume", mount.volume, declared.volumes, "volume")
+        check_name(mount.destination, place / "destination", "a mount's destination", 4096)
+        if ".." in mount.destination.split("/"):
+            (place / "destination").wrong('the destination of a mount may not hold ".."')
+        if task.driver == "raw_exec":
+            place.wrong("raw_exec tasks see the host's files and cannot mount; use exec or docker")
+
+
+def _check_resources(job: Job, resources: Resources, at: Place) -> None:
+    at.between("cores", resources.cores, 0, _MOST_CORES)
+    if not resources.cores:
+        at.between("cpu", resources.cpu, 1)
+    elif resources.cpu:
+        (at / "cores").wrong("set cpu or cores, not both")
+    at.between("memory_mb", resources.memory_mb, _LEAST_MEMORY_MB, called="memory")
+    if resources.memory_max_mb not in (0, -1):
+        at.between(
+            "memory_max_mb", resources.memory_max_mb, resources.memory_mb, called="memory_max"
+        )
+    for device, place in at.each("devices", resources.devices):
+        if not all(device.name.split("/", 2)):
+            (place / "name").wrong("name a device as type, vendor/type or vendor/type/model")
+        place.between("count", device.count, 1, _MOST_DEVICES)
+        check_rules(job, device.constraints, device.affinities, place, level="device")
+    if resources.numa:
+        _check_numa(resources.numa, resources, at / "numa")
+
+
+def _check_numa(numa: Numa, resources: Resources, at: Place) -> None:
+    at.one_of("affinity", numa.affinity, ("none", "prefer", "require"), "NUMA affinity")
+    if numa.affinity != "none" and not resources.cores:
+        at.wrong("a numa block needs cores in place of cpu")
+    if numa.devices and numa.affinity != "require":
+        (at / "devices").wrong('devices in a numa block need affinity "require"')
+    requested = {device.name for device in resources.devices}
+    for name, place in at.each("devices", numa.devices):
+        if name not in requested:
+            place.wrong(f"the task has no device block {quoted(name)}{nearest(name, requested)}")
