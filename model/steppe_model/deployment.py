@@ -8,15 +8,29 @@ class GroupRollout(Record, frozen=True):
 
     desired_total: int = 0
     desired_canaries: int = 0
-    placed: int = 0
-    healthy: int = 0
-    unhealthy: int = 0
+    placed: int = 0  # ever, including those since replaced
+    healthy: int = 0  # now
+    unhealthy: int = 0  # ever
     placed_canaries: tuple[str, ...] = ()
     promoted: bool = False
     auto_promote: bool = False
     auto_revert: bool = False
     progress_deadline: Duration = 0
     require_progress_by: Timestamp = 0
+    standing: int = 0  # placed, and neither stopped nor out of reach
+
+    @property
+    def awaits_promotion(self) -> bool:
+        return self.desired_canaries > 0 and not self.promoted
+
+    @property
+    def target(self) -> int:
+        """How many must be healthy before the group is promoted or, after that, done."""
+        return self.desired_canaries if self.awaits_promotion else self.desired_total
+
+    @property
+    def lagging(self) -> bool:
+        return self.healthy < self.target
 
 
 class Deployment(Record, frozen=True):

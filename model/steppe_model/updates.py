@@ -1,0 +1,64 @@
+"""Which changes to a job a running allocation can take, and which replace it.
+
+The lists name what changes in place, so a new field replaces allocations until it is listed.
+Nothing listed may alter what an allocation holds on its node.
+"""
+
+import msgspec
+from msgspec.structs import replace
+
+from steppe_model.base import Record
+from steppe_model.job import Job
+from steppe_model.task import Task
+
+_PLACEMENT = {"constraints", "affinities", "spreads"}
+_JOB_IN_PLACE = frozenset(
+    _PLACEMENT
+    | {"name", "priority", "datacenters", "node_pool", "all_at_once", "periodic", "parameterized"}
+)
+_GROUP_IN_PLACE = frozenset(
+    _PLACEMENT
+    | {"count", "scaling", "services", "shutdown_delay", "max_run_duration"}
+    | {"restart", "reschedule", "update", "migrate", "disconnect"}
+)
+_TASK_IN_PLACE = frozenset(
+    _PLACEMENT | {"services", "restart", "kill_signal", "kill_timeout", "shutdown_delay"}
+)
+
+# Python holds 1, 1.0 and True equal, and a list unequal to a tuple. A driver sees the opposite.
+_canonical = msgspec.msgpack.Encoder(order="deterministic").encode
+
+
+def needs_replacement(old: Job, new: Job, group: str) -> bool:
+    """Whether an allocation of `old`'s group must be replaced to run `new`'s."""
+    before, after = old.group(group), new.group(group)
+    if before is None or after is None:
+        return True
+    if _differ(old, new, _JOB_IN_PLACE | {"groups"}):
+        return True
+    if _differ(before, after, _GROUP_IN_PLACE | {"tasks"}):
+        return True
+    tasks = {task.name: task for task in before.tasks}
+    return tasks.keys() != {task.name for task in after.tasks} or any(
+        task_needs_replacement(tasks[task.name], task) for task in after.tasks
+    )
+
+
+def task_needs_replacement(old: Task, new: Task) -> bool:
+    return _differ(old, new, _TASK_IN_PLACE)
+
+
+def only_scaled(old: Job, new: Job) -> bool:
+    """Whether the two differ in counts, and in nothing else."""
+    return old != new and _canonical(_uncounted(old)) == _canonical(_uncounted(new))
+
+
+def _uncounted(job: Job) -> Job:
+    return replace(job, groups=tuple(replace(group, count=0) for group in job.groups))
+
+
+def _differ(old: Record, new: Record, ignored: frozenset[str]) -> bool:
+    compared = [name for name in old.__struct_fields__ if name not in ignored]
+    before = [getattr(old, name) for name in compared]
+    after = [getattr(new, name) for name in compared]
+    return _canonical(before) != _canonical(after)
