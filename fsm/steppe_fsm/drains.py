@@ -1,0 +1,147 @@
+"""Drains mark allocations for migration; the scheduler then stops and replaces them."""
+
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from steppe_fsm import evaluations
+from steppe_fsm.state import State
+from steppe_fsm.transaction import Transaction
+from steppe_model.allocation import Allocation
+from steppe_model.api.common import Written
+from steppe_model.api.nodes import DrainRequest
+from steppe_model.base import JobKey, Timestamp
+from steppe_model.job import Group, MigratePolicy
+from steppe_model.node import Drain, LastDrain, Node
+
+AT_ONCE = -1  # the deadline of a drain that was forced, or whose time is up
+
+
+def set_drain(tx: Transaction, node: Node, request: DrainRequest) -> Written:
+    if request.drain is None:
+        _cancel(tx, node, request)
+        return Written(index=tx.index)
+    deadline = request.drain.deadline
+    started_at = node.drain.started_at if node.drain else tx.now
+    force_at = tx.now + max(deadline, 0) if deadline else 0
+    drain = replace(request.drain, started_at=started_at, force_at=force_at)
+    meta = request.meta or (node.last_drain.meta if node.drain and node.last_drain else {})
+    node = tx.update_node(
+        node,
+        "Node drain strategy updated" if node.drain else "Node drain strategy set",
+        "Drain",
+        drain=drain,
+        eligible=False,
+        last_drain=LastDrain("draining", started_at, tx.now, meta),
+    )
+    eval_ids = _advance_node(tx, node)
+    for job_key in sorted({each.job_key for each in tx.state.node_allocs(node.id) if each.live}):
+        eval_ids += _advance_job(tx, job_key)
+    return Written(index=tx.index, eval_ids=tuple(dict.fromkeys(eval_ids)))
+
+
+def settle(tx: Transaction, job_keys: list[JobKey], node_ids: list[str]) -> None:
+    """Take the next step of every drain that these jobs' and nodes' changes allow."""
+    for node_id in sorted(set(node_ids)):
+        if node_id in tx.state.indexes.draining:
+            _advance_node(tx, tx.state.nodes[node_id])
+    for job_key in sorted(set(job_keys)):
+        _advance_job(tx, job_key)
+
+
+def due(node: Node) -> Timestamp:
+    return node.drain.force_at if node.drain and node.drain.deadline > 0 else 0
+
+
+def expire(tx: Transaction, node: Node) -> None:
+    if node.drain is not None:
+        forced = replace(node.drain, deadline=AT_ONCE)
+        _advance_node(
+            tx, tx.update_node(node, "Node drain deadline reached", "Drain", drain=forced)
+        )
+
+
+def _cancel(tx: Transaction, node: Node, request: DrainRequest) -> None:
+    eligible = node.eligible or request.mark_eligible
+    if node.drain is not None:
+        _end(tx, replace(node, eligible=eligible), "canceled", "Node drain disabled", request.meta)
+    elif eligible != node.eligible:
+        node = tx.update_node(node, "Node marked as eligible for scheduling", eligible=True)
+        evaluations.trigger_node_followers(tx, node)
+
+
+def _end(tx: Transaction, node: Node, status: str, event: str, meta: dict[str, str]) -> None:
+    last = node.last_drain or LastDrain()
+    last = replace(last, status=status, updated_at=tx.now, meta=meta or last.meta)
+    node = tx.update_node(node, event, "Drain", drain=None, last_drain=last)
+    evaluations.trigger_node_followers(tx, node)
+
+
+def _advance_node(tx: Transaction, node: Node) -> list[str]:
+    """System jobs go last, since the rest may need them. The drain ends when all have exited."""
+    drain = node.drain
+    assert drain is not None
+    present = [
+        each
+        for each in tx.state.node_allocs(node.id)
+        if not each.ended and not _is_spared(tx.state, drain, each)
+    ]
+    if not present:
+        _end(tx, node, "complete", "Node drain complete", {})
+        return []
+    only_system = all(tx.state.version_of(each).job.type == "system" for each in present)
+    return _mark(tx, present) if only_system or drain.deadline < 0 else []
+
+
+def _is_spared(state: State, drain: Drain, allocation: Allocation) -> bool:
+    if not drain.ignore_system_jobs or allocation.migrate or not allocation.live:
+        return False
+    return state.version_of(allocation).job.runs_on_every_node
+
+
+def _advance_job(tx: Transaction, job_key: JobKey) -> list[str]:
+    """Only services move before the deadline; batch work gets that long to finish."""
+    stored = tx.state.jobs.get(job_key)
+    if stored is None or stored.stop or stored.job.type != "service":
+        return []
+    staying = [each for each in tx.state.job_allocs(job_key) if each.live and not each.migrate]
+    leaving: list[Allocation] = []
+    for name in {each.group for each in staying if each.node_id in tx.state.indexes.draining}:
+        if group := stored.job.group(name):
+            members = [each for each in staying if each.group == name]
+            leaving += _may_leave(tx.state, group, members)
+    return _mark(tx, leaving)
+
+
+def _may_leave(state: State, group: Group, members: list[Allocation]) -> list[Allocation]:
+    """At most `max_parallel` of the group's count may be out of service, for whatever reason."""
+    policy = group.migrate or MigratePolicy()
+    spare = sum(map(_serves, members)) - (group.count - policy.max_parallel)
+    draining = [each for each in members if each.node_id in state.indexes.draining]
+    idle = [each for each in draining if _is_idle(each)]
+    serving = sorted(filter(_serves, draining), key=attrgetter("index", "id"))
+    return idle + serving[: max(spare, 0)]
+
+
+def _is_idle(allocation: Allocation) -> bool:
+    """Whether moving it takes nothing from the group's count in service."""
+    return allocation.client_status == "pending" or allocation.healthy is False or allocation.canary
+
+
+def _serves(allocation: Allocation) -> bool:
+    if allocation.client_status != "running" or _is_idle(allocation):
+        return False
+    is_judged = bool(allocation.deployment_id or allocation.previous_id)
+    return allocation.healthy is True or not is_judged
+
+
+def _mark(tx: Transaction, allocations: list[Allocation]) -> list[str]:
+    nodes_by_job: dict[JobKey, str] = {}
+    for allocation in sorted(allocations, key=attrgetter("id")):
+        if allocation.live and not allocation.migrate:
+            tx.update_alloc(allocation, migrate=True)
+            nodes_by_job.setdefault(allocation.job_key, allocation.node_id)
+    return [
+        evaluations.trigger(tx, job_key, "node-drain", node_id=node_id)
+        for job_key, node_id in nodes_by_job.items()
+    ]
