@@ -13,6 +13,7 @@ from steppe_model.node import Node
 
 VersionKey = tuple[str, str, int]  # namespace, job id, revision
 ServiceKey = tuple[str, str]  # namespace, service name
+AllocKind = tuple[str, str, bool, int]  # group, client status, whether it is live, job revision
 
 
 def version_key(allocation: Allocation) -> VersionKey:
@@ -25,8 +26,7 @@ class Indexes:
     allocs_by_node: Groups[str, str] = field(default_factory=Groups)
     allocs_by_service: Groups[ServiceKey, str] = field(default_factory=Groups)
     usage: dict[str, Usage] = field(default_factory=dict)  # of live allocations, by node
-    # By job, then by group, client status and whether the allocation is live.
-    alloc_counts: dict[JobKey, dict[tuple[str, str, bool], int]] = field(default_factory=dict)
+    alloc_counts: dict[JobKey, dict[AllocKind, int]] = field(default_factory=dict)
     version_users: dict[VersionKey, int] = field(default_factory=dict)
     evals_by_job: Groups[JobKey, str] = field(default_factory=Groups)
     open_evals: Groups[JobKey, str] = field(default_factory=Groups)  # pending or blocked
@@ -48,7 +48,7 @@ class Indexes:
         counts = self.alloc_counts.setdefault(job_key, {})
         for each, step in ((old, -1), (new, 1)):
             if each is not None:
-                count(counts, (each.group, each.client_status, each.live), step)
+                count(counts, (each.group, each.client_status, each.live, each.job_revision), step)
                 count(self.version_users, version_key(each), step)
         if not counts:
             del self.alloc_counts[job_key]

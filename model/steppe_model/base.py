@@ -19,5 +19,9 @@ ALL_POOLS = "all"
 JobKey = tuple[str, str]  # namespace, job id
 
 
-class Record(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
-    """An immutable value. Stored forms leave out defaults, so a default never changes."""
+class Record(msgspec.Struct, frozen=True, gc=False, omit_defaults=True, forbid_unknown_fields=True):
+    """An immutable value.
+
+    Stored forms leave out defaults, so a default never changes. A field from a newer release is
+    refused, since dropping it would be a silent misread.
+    """

@@ -44,6 +44,7 @@ class VariableLock(Record, frozen=True):
     id: str = ""
     ttl: Duration = 15 * SECOND
     delay: Duration = 15 * SECOND  # how long an expired lock stays unavailable
+    expires: Timestamp = 0
 
 
 class Variable(Record, frozen=True):

@@ -130,6 +130,7 @@ class Node(Record, frozen=True):
     drain: Drain | None = None
     last_drain: LastDrain | None = None
     events: tuple[NodeEvent, ...] = ()  # the latest few
+    facts_index: int = 0  # the last change of its facts
     create_index: int = 0
     modify_index: int = 0
 

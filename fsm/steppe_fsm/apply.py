@@ -1,0 +1,120 @@
+"""One log entry in, its result and its changes out."""
+
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+from steppe_fsm import (
+    allocations,
+    collection,
+    commands,
+    deadlines,
+    deployments,
+    drains,
+    evaluations,
+    jobs,
+    launches,
+    nodes,
+    plans,
+    settings,
+    summaries,
+    variables,
+)
+from steppe_fsm.commands import Entry, Result, encode
+from steppe_fsm.state import Receipt, State
+from steppe_fsm.table import Change
+from steppe_fsm.transaction import Transaction
+from steppe_model.allocation import Allocation
+from steppe_model.api.common import Written
+from steppe_model.base import JobKey
+from steppe_model.errors import SteppeError
+
+KEPT_RECEIPTS = 100_000  # a retry is recognised until this many later requests have been written
+RECEIPTS_DROPPED_AT_ONCE = 1000
+
+HANDLERS: dict[type, Callable[[Transaction, Any], Result | Written | None]] = {
+    commands.RegisterJob: jobs.register,
+    commands.StopJob: jobs.stop,
+    commands.EvaluateJob: jobs.evaluate,
+    commands.RevertJob: jobs.revert,
+    commands.ScaleJob: jobs.scale,
+    commands.DispatchJob: launches.dispatch,
+    commands.LaunchDue: launches.launch_due,
+    commands.LaunchNow: launches.launch_now,
+    commands.RegisterNode: nodes.register,
+    commands.MarkSilent: nodes.mark_silent,
+    commands.SetDrain: nodes.set_drain,
+    commands.SetEligibility: nodes.set_eligibility,
+    commands.PurgeNode: nodes.purge,
+    commands.ReportAllocations: allocations.report,
+    commands.StopAllocation: allocations.stop,
+    commands.ApplyPlan: plans.apply_plan,
+    commands.FailEvaluation: evaluations.fail,
+    commands.SteerDeployment: lambda tx, command: deployments.steer(tx, command.request),
+    commands.Expire: deadlines.expire,
+    commands.Collect: collection.collect,
+    commands.WriteVariable: variables.write,
+    commands.PutNamespace: settings.put_namespace,
+    commands.DeleteNamespace: settings.delete_namespace,
+    commands.PutNodePool: settings.put_pool,
+    commands.DeleteNodePool: settings.delete_pool,
+    commands.SetSchedulerConfig: settings.set_scheduler_config,
+}
+
+
+def apply(state: State, index: int, entry: Entry) -> tuple[bytes, list[Change]]:
+    """Deterministic. Returns the encoded Result, and what changed."""
+    state.index = index
+    if receipt := state.receipts.get(entry.request_id):
+        return receipt.result, []
+    tx = Transaction(state, index, entry.time, entry.seed)
+    try:
+        answer = HANDLERS[type(entry.command)](tx, entry.command)
+    except SteppeError as error:
+        assert not tx.changes, "a handler refuses before it writes"
+        answer = Result(error_kind=type(error).__name__, error=str(error))
+    _settle(tx)
+    result = encode(answer if isinstance(answer, Result) else Result(answer or Written(index)))
+    if entry.request_id:
+        _keep_receipt(state, Receipt(entry.request_id, result))
+    return result, tx.changes
+
+
+def _keep_receipt(state: State, receipt: Receipt) -> None:
+    receipts = state.receipts
+    receipts.write(receipt.request_id, receipt)
+    if len(receipts) >= KEPT_RECEIPTS + RECEIPTS_DROPPED_AT_ONCE:
+        for request_id in list(islice(receipts, RECEIPTS_DROPPED_AT_ONCE)):
+            receipts.write(request_id, None)
+
+
+def _settle(tx: Transaction) -> None:
+    """Work out what follows from the command's writes, and from those that follow, in one entry."""
+    summarised: dict[JobKey, None] = {}
+    seen = 0
+    while seen < len(tx.changes):
+        fresh, seen = tx.changes[seen:], len(tx.changes)
+        by_job: dict[JobKey, list[tuple[Allocation | None, Allocation]]] = {}
+        node_ids: dict[str, None] = {}
+        for table, key, old, new in fresh:
+            row = new or old
+            if table == "allocs":
+                changed = by_job.setdefault((row.namespace, row.job_id), [])
+                if new:
+                    changed.append((old, new))
+                node_ids[row.node_id] = None
+            elif table == "jobs":
+                by_job.setdefault(key, [])
+                if row.parent_id:
+                    summarised[key[0], row.parent_id] = None
+            elif table == "evals":
+                summarised[row.job_key] = None
+            elif table == "nodes":
+                node_ids[key] = None
+        for job_key, changed in by_job.items():
+            summarised[job_key] = None
+            deployments.settle(tx, job_key, changed)
+        if tx.state.indexes.draining and (by_job or node_ids):
+            drains.settle(tx, list(by_job), list(node_ids))
+    for job_key in summarised:
+        summaries.refresh(tx, job_key)

@@ -1,0 +1,107 @@
+"""Forgetting what has ended and what nothing needs."""
+
+from collections.abc import Callable
+from typing import Any
+
+from steppe_fsm import nodes, versions
+from steppe_fsm.commands import Collect
+from steppe_fsm.state import State
+from steppe_fsm.transaction import Transaction
+from steppe_model.allocation import CLIENT_ENDED, Allocation
+from steppe_model.base import Timestamp
+from steppe_model.deployment import Deployment
+from steppe_model.evaluation import Evaluation
+from steppe_model.job import StoredJob
+from steppe_model.node import Node
+from steppe_model.updates import needs_replacement
+
+
+def at_rest(state: State, stored: StoredJob) -> bool:
+    kinds = state.indexes.alloc_counts.get(stored.key, ())
+    idle = stored.status == "dead" and stored.key not in state.indexes.open_evals
+    return idle and all(kind[1] in CLIENT_ENDED for kind in kinds)
+
+
+def _job(state: State, stored: StoredJob, cutoff: Timestamp) -> bool:
+    over = stored.stop or stored.job.runs_to_completion
+    return (
+        over
+        and stored.submit_time <= cutoff
+        and at_rest(state, stored)
+        and stored.key not in state.indexes.children
+        and all(each.modify_time <= cutoff for each in state.job_allocs(stored.key))
+    )
+
+
+def _allocation(state: State, allocation: Allocation, cutoff: Timestamp) -> bool:
+    if not allocation.ended or allocation.modify_time > cutoff:
+        return False
+    stored = state.jobs.get(allocation.job_key)
+    if stored is None or stored.stop or allocation.job_revision < stored.create_index:
+        return True
+    deployment = state.deployments.get(allocation.deployment_id)
+    followup = state.evals.get(allocation.followup_eval_id)
+    if (deployment and deployment.active) or (followup and not followup.ended):
+        return False
+    if allocation.next_id or allocation.desired_status != "run":
+        return True
+    if stored.job.group(allocation.group) is None:
+        return True
+    # It is the only proof that this instance finished, or used up its attempts.
+    return needs_replacement(state.version_of(allocation).job, stored.job, allocation.group)
+
+
+def _evaluation(state: State, evaluation: Evaluation, cutoff: Timestamp) -> bool:
+    return evaluation.ended and evaluation.modify_time <= cutoff
+
+
+def _deployment(state: State, deployment: Deployment, cutoff: Timestamp) -> bool:
+    stored = state.jobs.get(deployment.job_key)
+    # The current version's deployment says whether its rollout may go on.
+    current = stored is not None and stored.revision == deployment.job_revision
+    return not (deployment.active or current) and deployment.modify_time <= cutoff
+
+
+def _node(state: State, node: Node, cutoff: Timestamp) -> bool:
+    return node.status == "down" and node.status_time <= cutoff
+
+
+# By table, in the order in which one pass frees the most.
+COLLECTABLE: dict[str, Callable[[State, Any, Timestamp], bool]] = {
+    "jobs": _job,
+    "allocs": _allocation,
+    "evals": _evaluation,
+    "deployments": _deployment,
+    "nodes": _node,
+}
+
+
+def collect(tx: Transaction, command: Collect) -> None:
+    state = tx.state
+    table = state.tables[command.table]
+    bereft = {}
+    for key in command.keys:
+        row = table.get(key)
+        if row is None or not COLLECTABLE[table.name](state, row, command.cutoff):
+            continue
+        if isinstance(row, StoredJob):
+            forget_job(tx, row)
+        elif isinstance(row, Node):
+            nodes.forget(tx, row)
+        else:
+            tx.delete(table, key)
+            bereft[row.job_key] = True
+    for job_key in bereft:
+        versions.prune(tx, job_key)
+
+
+def forget_job(tx: Transaction, stored: StoredJob) -> None:
+    state, key = tx.state, stored.key
+    for alloc_id in sorted(state.indexes.allocs_by_job.members(key)):
+        tx.delete(state.allocs, alloc_id)
+    for eval_id in sorted(state.indexes.evals_by_job.members(key)):
+        tx.delete(state.evals, eval_id)
+    for deployment in state.job_deployments(key):
+        tx.delete(state.deployments, deployment.id)
+    tx.delete(state.jobs, key)
+    versions.prune(tx, key)

@@ -1,0 +1,30 @@
+"""The state machine as consensus drives it: bytes in, bytes out."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from steppe_fsm import snapshot
+from steppe_fsm.apply import apply
+from steppe_fsm.commands import decode_entry
+from steppe_fsm.state import State
+from steppe_fsm.table import Change
+
+
+class Machine:
+    def __init__(self) -> None:
+        self.state = State()  # a restore puts another object here
+        self.on_changes: Callable[[list[Change]], None] = lambda changes: None
+        self.on_restore: Callable[[], None] = lambda: None
+
+    def apply(self, index: int, command: bytes) -> bytes:
+        result, changes = apply(self.state, index, decode_entry(command))
+        if changes:
+            self.on_changes(changes)
+        return result
+
+    def snapshot(self) -> Iterator[bytes]:
+        return snapshot.capture(self.state)
+
+    def restore(self, index: int, parts: Iterable[bytes]) -> None:
+        self.state = snapshot.load(parts)
+        self.state.index = max(self.state.index, index)
+        self.on_restore()

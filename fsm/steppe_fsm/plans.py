@@ -1,0 +1,128 @@
+"""Applying a plan. Each placement is checked again, so no leader can overbook a node."""
+
+from steppe_fsm import deployments, evaluations
+from steppe_fsm.commands import ApplyPlan, Result
+from steppe_fsm.indexes import version_key
+from steppe_fsm.sharing import Sharer
+from steppe_fsm.state import State
+from steppe_fsm.transaction import Transaction
+from steppe_fsm.usage import PORT_COLLISION, refusal, would_hold
+from steppe_model.api.common import Written
+from steppe_model.api.events import PortCollision
+from steppe_model.job import StoredJob
+from steppe_model.plan import InPlaceUpdate, Placement, Plan, Stop
+
+PORT_COLLISIONS = "port_collisions"  # the kind of change that announces one
+
+
+def apply_plan(tx: Transaction, command: ApplyPlan) -> Result:
+    plan, state = command.plan, tx.state
+    evaluation = state.evals.get(plan.eval_id)
+    if evaluation is None or evaluation.ended:
+        return Result(refusal="the evaluation has ended")
+    stored = state.jobs.get(evaluation.job_key)
+    if plan.job_revision != (stored.revision if stored else 0):
+        return Result(refusal="the job has changed")
+
+    if plan.deployment:
+        deployments.start(tx, plan.deployment)
+    for stop in plan.stops:
+        _stop(tx, stop)
+    for update in plan.updates:
+        assert stored is not None
+        _update(tx, update, stored, plan)
+    refused = ""
+    sharer = Sharer()
+    for placement in plan.placements:
+        if reason := placement_refusal(state, placement, plan.snapshot_index):
+            refused = refused or reason
+            _announce_collision(tx, placement, reason)
+        else:
+            _place(tx, placement, sharer)
+    for postponement in plan.postponements:
+        evaluations.postpone(tx, evaluation, postponement)
+    if plan.outcome and not refused:
+        evaluations.conclude(tx, state.evals[plan.eval_id], plan, plan.outcome)
+    return Result(Written(tx.index), refusal=refused)
+
+
+def placement_refusal(state: State, placement: Placement, snapshot_index: int) -> str | None:
+    new = placement.allocation
+    node, version = state.nodes.get(new.node_id), state.versions.get(version_key(new))
+    if node is None or not node.schedulable:
+        return "the node takes no allocations"
+    if node.facts_index > snapshot_index:
+        return "the node has changed"
+    if version is None or new.id in state.allocs:
+        return "the plan is out of date"
+    leaving_ids = (
+        (*new.preempted, placement.replaces.alloc_id) if placement.replaces else new.preempted
+    )
+    if version.job.runs_on_every_node and any(
+        other.job_id == new.job_id
+        and (other.namespace, other.group) == (new.namespace, new.group)
+        and other.live
+        and other.id not in leaving_ids
+        for other in state.node_allocs(node.id)
+    ):
+        return "the node has an allocation of this group"
+    usage = state.node_usage(node.id)
+    if leaving_ids:
+        leaving = (state.allocs[each] for each in leaving_ids if each in state.allocs)
+        usage = would_hold(usage, (each for each in leaving if each.node_id == node.id))
+    return refusal(node.facts, usage, new.grant)
+
+
+def _announce_collision(tx: Transaction, placement: Placement, reason: str) -> None:
+    if reason.startswith(PORT_COLLISION):
+        new = placement.allocation
+        collision = PortCollision(new.node_id, new.job_id, new.group, new.id, reason)
+        tx.announce(PORT_COLLISIONS, new.namespace, collision)
+
+
+def _stop(tx: Transaction, stop: Stop) -> None:
+    allocation = tx.state.allocs.get(stop.alloc_id)
+    if allocation and allocation.desired_status == "run":
+        tx.instruct_alloc(allocation, desired_status="stop", desired_description=stop.description)
+
+
+def _update(tx: Transaction, update: InPlaceUpdate, stored: StoredJob, plan: Plan) -> None:
+    allocation = tx.state.allocs.get(update.alloc_id)
+    if allocation is None or not allocation.live:
+        return
+    afresh = {"deployment_id": update.deployment_id, "healthy": None, "health_time": 0}
+    tx.instruct_alloc(
+        allocation,
+        job_version=stored.version,
+        job_revision=stored.revision,
+        eval_id=plan.eval_id,
+        canary=False,
+        **(afresh if update.deployment_id else {}),
+    )
+
+
+def _place(tx: Transaction, placement: Placement, sharer: Sharer) -> None:
+    new, allocs = placement.allocation, tx.state.allocs
+    for victim_id in new.preempted:
+        victim = allocs.get(victim_id)
+        if victim and victim.live:
+            tx.instruct_alloc(
+                victim,
+                desired_status="evict",
+                desired_description=f"Preempted by alloc ID {new.id}",
+                preempted_by=new.id,
+            )
+            evaluations.trigger(tx, victim.job_key, "preemption")
+    if placement.replaces:
+        _stop(tx, placement.replaces)
+    if previous := allocs.get(new.previous_id):
+        tx.update_alloc(previous, next_id=new.id)
+    stamped = sharer.share(
+        new,
+        create_time=tx.now,
+        modify_time=tx.now,
+        create_index=tx.index,
+        modify_index=tx.index,
+        desire_index=tx.index,
+    )
+    tx.put(allocs, stamped)

@@ -1,0 +1,37 @@
+"""Decoding makes a copy of everything. Sharing what is equal cuts an allocation to a third."""
+
+from sys import intern
+from typing import Any
+
+from msgspec.structs import replace
+
+from steppe_model.allocation import Allocation
+
+
+class Sharer:
+    """Allocations arrive in runs of the same group, so comparing with the last one is enough."""
+
+    def __init__(self) -> None:
+        self._last = Allocation()
+
+    def share(self, allocation: Allocation, **fields: Any) -> Allocation:
+        last, grant, metrics = self._last, allocation.grant, allocation.metrics
+        if grant == last.grant:
+            grant = last.grant
+        elif grant.tasks == last.grant.tasks:
+            grant = replace(grant, tasks=last.grant.tasks)
+        self._last = replace(
+            allocation,
+            namespace=intern(allocation.namespace),
+            job_id=intern(allocation.job_id),
+            group=intern(allocation.group),
+            node_id=intern(allocation.node_id),
+            eval_id=intern(allocation.eval_id),
+            deployment_id=intern(allocation.deployment_id),
+            desired_status=intern(allocation.desired_status),
+            client_status=intern(allocation.client_status),
+            grant=grant,
+            metrics=last.metrics if metrics == last.metrics else metrics,
+            **fields,
+        )
+        return self._last

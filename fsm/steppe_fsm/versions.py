@@ -1,0 +1,73 @@
+"""A job's history: writing a version, and forgetting those that nothing needs."""
+
+from msgspec.structs import replace
+
+from steppe_fsm.evaluations import open_evaluation
+from steppe_fsm.state import State
+from steppe_fsm.transaction import Transaction
+from steppe_model.api.common import Written
+from steppe_model.base import JobKey, Timestamp
+from steppe_model.job import Job, JobSource, StoredJob
+
+KEPT_VERSIONS = 6
+
+
+def next_version(
+    state: State, job: Job, source: JobSource | None, index: int, now: Timestamp
+) -> StoredJob:
+    """The version that submitting `job` leaves current. A dry run plans the same one."""
+    current = state.jobs.get(job.key)
+    if current and current.job == job and not current.stop:
+        return current
+    same_calendar = current and not current.stop and current.job.periodic == job.periodic
+    return replace(
+        current or StoredJob(create_index=index),
+        job=job,
+        source=source,
+        version=current.version + 1 if current else 0,
+        revision=index,
+        modify_index=index,
+        stop=False,
+        stable=False,
+        submit_time=now,
+        last_launch=current.last_launch if current and same_calendar else now,
+    )
+
+
+def submit(
+    tx: Transaction, stored: StoredJob, triggered_by: str = "job-register", priority: int = 0
+) -> Written:
+    """Make a version current, if it is not yet, and evaluate the job."""
+    state = tx.state
+    if stored is not state.jobs.get(stored.key):
+        tx.put(state.versions, stored)
+        tx.put(state.jobs, stored)
+        prune(tx, stored.key)
+    eval_ids: tuple[str, ...] = ()
+    if not stored.job.launches_children:
+        eval_ids = (open_evaluation(tx, stored.key, triggered_by, priority).id,)
+    return Written(tx.index, eval_ids, stored.job.id, stored.revision, stored.version)
+
+
+def revert(tx: Transaction, earlier: StoredJob) -> Written:
+    return submit(tx, next_version(tx.state, earlier.job, earlier.source, tx.index, tx.now))
+
+
+def mark_stable(tx: Transaction, job_key: JobKey, revision: int) -> None:
+    state = tx.state
+    if version := state.versions.get((*job_key, revision)):
+        tx.put(state.versions, replace(version, stable=True))
+    current = state.jobs.get(job_key)
+    if current and current.revision == revision:
+        tx.put(state.jobs, replace(current, stable=True, modify_index=tx.index))
+
+
+def prune(tx: Transaction, key: JobKey) -> None:
+    """Keep the newest few versions, the newest stable one, and any that an allocation runs."""
+    state = tx.state
+    history = state.history(key)
+    stable = [each for each in history if each.stable][:1]
+    kept = {each.revision for each in history[:KEPT_VERSIONS] + stable}
+    for revision in sorted(state.indexes.revisions.members(key)):
+        if revision not in kept and (*key, revision) not in state.indexes.version_users:
+            tx.delete(state.versions, (*key, revision))

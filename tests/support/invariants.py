@@ -1,0 +1,26 @@
+"""What must be true of the state after every entry."""
+
+from collections import Counter
+
+from steppe_fsm import snapshot
+
+
+def check_indexes(state):
+    """The indexes equal a rebuild, and a snapshot gives back every row."""
+    rebuilt = snapshot.load(snapshot.capture(state))
+    assert rebuilt.tables == state.tables
+    assert rebuilt.indexes == state.indexes
+
+
+def check_not_overbooked(state):
+    """Summed from the allocations themselves. Holds unless a node has shrunk under its load."""
+    for node in state.nodes.values():
+        grants = [each.grant for each in state.node_allocs(node.id) if each.live]
+        for name in ("cpu", "memory_mb", "disk_mb"):
+            room = getattr(node.facts.capacity, name) - getattr(node.facts.reserved, name)
+            assert sum(getattr(grant, name) for grant in grants) <= room, (node.facts.name, name)
+        tasks = [task for grant in grants for task in grant.tasks.values()]
+        held = Counter(("port", p.host_ip, p.value) for grant in grants for p in grant.ports)
+        held.update(("core", core) for task in tasks for core in task.cores)
+        held.update(("device", i) for task in tasks for d in task.devices for i in d.ids)
+        assert [each for each, holders in held.items() if holders > 1] == [], node.facts.name
