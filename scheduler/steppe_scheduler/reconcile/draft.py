@@ -1,0 +1,66 @@
+"""An Intent in the making, with its tally of work."""
+
+from collections import Counter, defaultdict
+
+from steppe_fsm.state import State
+from steppe_model.allocation import Allocation
+from steppe_model.base import SECOND, Timestamp
+from steppe_model.evaluation import Evaluation
+from steppe_model.placement import GroupWork
+from steppe_model.plan import InPlaceUpdate, Postponement, Stop
+from steppe_scheduler.intent import Intent
+
+# Nomad's words, where it has the case.
+NOT_NEEDED = "alloc not needed due to job update"
+UPDATING = "alloc is being updated due to job update"
+MIGRATING = "alloc is being migrated"
+RESCHEDULED = "alloc was rescheduled because it failed"
+RECONNECTED = "alloc not needed due to disconnected client reconnect"
+NODE_UNSUITED = "alloc not needed as its node no longer matches the job"
+REBALANCING = "alloc is being moved to balance datacenters"
+
+SHARED_WAIT = SECOND  # waits that end this close together share one evaluation
+
+
+class Draft:
+    def __init__(self, state: State, evaluation: Evaluation) -> None:
+        self.intent = Intent()
+        self.work: dict[str, Counter[str]] = defaultdict(Counter)  # by group, GroupWork's fields
+        self._state = state
+        self._evaluation = evaluation
+        self._waits: list[tuple[str, Timestamp, str]] = []
+
+    def stop(self, allocation: Allocation, description: str, *, counted: bool = True) -> None:
+        """One that has ended is only struck off, which is no work."""
+        self.intent.stops.append(Stop(allocation.id, description))
+        if counted and allocation.live:
+            self.work[allocation.group]["stop"] += 1
+
+    def update(self, allocation: Allocation, deployment_id: str) -> None:
+        self.intent.updates.append(InPlaceUpdate(allocation.id, deployment_id))
+        self.work[allocation.group]["in_place"] += 1
+
+    def postpone(self, allocation: Allocation, until: Timestamp, triggered_by: str) -> None:
+        followup = self._state.evals.get(allocation.followup_eval_id)
+        is_arranged = (
+            followup is not None
+            and followup.status == "pending"
+            and followup.id != self._evaluation.id
+            and until <= followup.wait_until <= until + SHARED_WAIT
+        )
+        if not is_arranged:
+            self._waits.append((triggered_by, until, allocation.id))
+
+    def finish(self) -> Intent:
+        batches: list[list[tuple[str, Timestamp, str]]] = []
+        for wait in sorted(self._waits):
+            first = batches[-1][0] if batches else None
+            if first is None or first[0] != wait[0] or wait[1] > first[1] + SHARED_WAIT:
+                batches.append([])
+            batches[-1].append(wait)
+        for batch in batches:
+            triggered_by, until, _ = batch[-1]
+            alloc_ids = tuple(alloc_id for _, _, alloc_id in batch)
+            self.intent.postponements.append(Postponement(until, triggered_by, alloc_ids))
+        self.intent.work = {name: GroupWork(**tally) for name, tally in self.work.items()}
+        return self.intent

@@ -1,0 +1,234 @@
+"""What the groups of all job types share: who holds a place, and how one is updated or retried."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from steppe_fsm.state import State
+from steppe_model.allocation import Allocation, RescheduleEvent
+from steppe_model.base import Timestamp
+from steppe_model.job import Group, ReschedulePolicy, StoredJob
+from steppe_model.plan import Stop
+from steppe_model.updates import needs_replacement
+from steppe_scheduler.intent import Fleet, Want
+from steppe_scheduler.reconcile import backoff
+from steppe_scheduler.reconcile.draft import NOT_NEEDED, RECONNECTED, RESCHEDULED, UPDATING, Draft
+
+Place = TypeVar("Place", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The inputs of one reconciliation, and its output."""
+
+    state: State
+    version: StoredJob
+    fleet: Fleet
+    now: Timestamp
+    draft: Draft
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Where a group's rollout stands. The default is that there is none."""
+
+    deployment_id: str = ""  # of an active deployment
+    canaries: int = 0  # how many there should be, until they are promoted
+    paused: bool = False
+    failed: bool = False
+
+    @property
+    def halted(self) -> bool:
+        return self.paused or self.failed
+
+
+class Roster(ABC):
+    """One group's allocations. Building it calls the roll; `act` then asks for what is missing."""
+
+    def __init__(self, scope: Scope, group: Group) -> None:
+        self.scope = scope
+        self.group = group
+        self.version = scope.version
+        self.draft = scope.draft
+        self.work = scope.draft.work[group.name]
+        self.stage = Stage()
+        self.current: list[Allocation] = []  # live, and can take the job's version in place
+        self.outdated: list[Allocation] = []  # live, and must be replaced to run it
+        self.in_flight = 0  # places out of service, which count against max_parallel
+        self._to_completion = scope.version.job.runs_to_completion
+        self._differs = {scope.version.revision: False}
+        self._older: dict[int, StoredJob] = {}
+
+    @property
+    @abstractmethod
+    def total(self) -> int:
+        """How many healthy allocations complete a rollout."""
+
+    @abstractmethod
+    def canaries_wanted(self, so_far: int | None) -> int:
+        """For a rollout that starts now, or for one that has been asking for `so_far`."""
+
+    @abstractmethod
+    def act(self, stage: Stage) -> None: ...
+
+    @property
+    def rolls(self) -> bool:
+        return bool(self.group.update and self.group.update.max_parallel > 0)
+
+    @property
+    def is_untried(self) -> bool:
+        """Whether the version replaces allocations, and none but canaries run it yet."""
+        return bool(self.outdated) and all(each.canary for each in self.current)
+
+    def is_finished(self, allocation: Allocation) -> bool:
+        return self._to_completion and allocation.client_status == "complete"
+
+    def is_past(self, allocation: Allocation) -> bool:
+        """Batch work that ended under another version says nothing about this one."""
+        return (
+            self._to_completion
+            and allocation.ended
+            and allocation.job_revision != self.version.revision
+        )
+
+    def differs(self, allocation: Allocation) -> bool:
+        """Whether its tasks are not those of the job's version."""
+        known = self._differs.get(allocation.job_revision)
+        if known is None:
+            old = self.scope.state.version_of(allocation).job
+            known = needs_replacement(old, self.version.job, self.group.name)
+            self._differs[allocation.job_revision] = known
+        return known
+
+    def suits(self, node_id: str) -> bool:
+        return self.scope.fleet.matches(self.version, self.group.name, node_id)
+
+    def one_per_place(
+        self, allocations: Iterable[Allocation], place_of: Callable[[Allocation], Place]
+    ) -> dict[Place, Allocation]:
+        """Rivals arise when a canary is promoted, and when a replaced allocation reconnects."""
+        holders: dict[Place, Allocation] = {}
+        for challenger in allocations:
+            place = place_of(challenger)
+            holder = holders.setdefault(place, challenger)
+            if holder is not challenger:
+                loser, holders[place] = sorted((challenger, holder), key=self._claim)
+                # One that is out of reach may yet come back and win.
+                if loser.client_status != "unknown" or loser.migrate:
+                    reconnected = holder.next_id and holder.disconnected_at
+                    self.draft.stop(loser, RECONNECTED if reconnected else NOT_NEEDED)
+        for holder in holders.values():
+            if not holder.canary:
+                self._note_version(holder)
+        return holders
+
+    def _note_version(self, allocation: Allocation) -> None:
+        revision = allocation.job_revision
+        if revision != self.version.revision and revision not in self._older:
+            self._older[revision] = self.scope.state.version_of(allocation)
+
+    def _claim(self, allocation: Allocation) -> tuple[float, ...]:
+        """Of two rivals the greater stays; of equals, the older."""
+        if allocation.client_status == "unknown":
+            return (-1, allocation.create_index)
+        fitness = (
+            self.is_finished(allocation),
+            allocation.live and not allocation.migrate,
+            allocation.job_revision,
+        )
+        rule = self.group.disconnect.reconcile if self.group.disconnect else "best_score"
+        running = allocation.client_status == "running"
+        if rule == "keep_original":
+            return (*fitness, -allocation.create_index)
+        if rule == "keep_replacement":
+            return (*fitness, allocation.create_index)
+        if rule == "longest_running":
+            states = (allocation.task_states or {}).values()
+            starts = [max(each.started_at, each.last_restart) for each in states if each.started_at]
+            return (*fitness, running, -min(starts, default=self.scope.now))
+        return (*fitness, running, allocation.score.final if allocation.score else 0.0)
+
+    def version_after(self, previous: Allocation | None) -> StoredJob:
+        """A version that awaits promotion, or whose rollout has halted, does not spread."""
+        holds_back = self.stage.canaries or (
+            self.stage.halted and (previous is None or self.differs(previous))
+        )
+        if not holds_back:
+            return self.version
+        if self._older:
+            return max(self._older.values(), key=lambda each: (each.stable, each.revision))
+        return self.scope.state.version_of(previous) if previous else self.version
+
+    def want(
+        self,
+        previous: Allocation,
+        version: StoredJob,
+        kind: str,
+        replaces: Stop | None = None,
+        reschedules: tuple[RescheduleEvent, ...] = (),
+    ) -> None:
+        """Ask for an allocation in `previous`'s place."""
+        node_id = previous.node_id if self.version.job.runs_on_every_node else ""
+        enrolled = self.enrolment(version, canary=kind == "canary")
+        name, index = self.group.name, previous.index
+        want = Want(version, name, index, kind, node_id, previous, replaces, reschedules, enrolled)
+        self.draft.intent.wants.append(want)
+        self.work[kind] += 1
+        self.in_flight += 1
+
+    def enrolment(self, version: StoredJob, *, canary: bool) -> str:
+        """The deployment that an allocation joins. Until promotion, only canaries do."""
+        if version is not self.version or (self.stage.canaries and not canary):
+            return ""
+        return self.stage.deployment_id
+
+    def retry(self, failed: Allocation, version: StoredJob, kind: str) -> None:
+        """Replace it now, later or never. A new version of the job always gets a try at once."""
+        policy, now = self.reschedule_policy, self.scope.now
+        if failed.force_reschedule or failed.job_revision != version.revision:
+            retry: backoff.Retry | None = backoff.Retry(now, 0)
+        else:
+            retry = backoff.after_failure(self.scope.state, policy, failed)
+        if retry and retry.at <= now:
+            is_new_code = version is self.version and self.differs(failed)
+            history = () if is_new_code else backoff.history_with(policy, failed, now, retry.delay)
+            self.want(failed, version, kind, Stop(failed.id, RESCHEDULED), history)
+            return
+        self.in_flight += failed.deployment_id == self.stage.deployment_id
+        if retry:
+            self.draft.postpone(failed, retry.at, "alloc-failure")
+
+    @property
+    def reschedule_policy(self) -> ReschedulePolicy:
+        """A system job has no such block, and backs off as a service does by default."""
+        return self.group.reschedule or ReschedulePolicy(unlimited=not self._to_completion)
+
+    def refresh(self, allocations: list[Allocation]) -> None:
+        """Move allocations to the job's version, and into its deployment, without a restart."""
+        for allocation in allocations:
+            enrolled = self.enrolment(self.version, canary=allocation.canary)
+            joins = enrolled if enrolled != allocation.deployment_id else ""
+            if joins or allocation.job_revision != self.version.revision:
+                self.draft.update(allocation, joins)
+            else:
+                self.work["ignore"] += 1
+            if enrolled and (joins or not allocation.healthy):
+                self.in_flight += 1
+
+    def roll(self, most: int, kind: str = "destructive") -> None:
+        """Replace up to `most` outdated allocations, as far as `max_parallel` allows."""
+        if self.stage.halted:
+            most = 0
+        elif self.rolls and self.group.update:
+            most = min(most, self.group.update.max_parallel - self.in_flight)
+        in_service_last = sorted(self.outdated, key=_is_in_service)
+        batch = in_service_last[: max(most, 0)]
+        for allocation in batch:
+            self.want(allocation, self.version, kind, Stop(allocation.id, UPDATING))
+        self.work["ignore"] += len(self.outdated) - len(batch)
+        self.draft.intent.retiring.update(each.id for each in self.outdated)
+
+
+def _is_in_service(allocation: Allocation) -> bool:
+    return allocation.client_status == "running" and allocation.healthy is not False
