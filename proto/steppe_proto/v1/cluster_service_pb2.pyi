@@ -1,0 +1,57 @@
+from steppe_proto.v1 import cluster_pb2 as _cluster_pb2
+from steppe_proto.v1 import common_pb2 as _common_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class StatusRequest(_message.Message):
+    __slots__ = ("probe",)
+    PROBE_FIELD_NUMBER: _ClassVar[int]
+    probe: bool
+    def __init__(self, probe: _Optional[bool] = ...) -> None: ...
+
+class ClusterStatus(_message.Message):
+    __slots__ = ("server_id", "leader", "servers", "index")
+    SERVER_ID_FIELD_NUMBER: _ClassVar[int]
+    LEADER_FIELD_NUMBER: _ClassVar[int]
+    SERVERS_FIELD_NUMBER: _ClassVar[int]
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    server_id: str
+    leader: str
+    servers: _containers.RepeatedCompositeFieldContainer[_cluster_pb2.Server]
+    index: int
+    def __init__(self, server_id: _Optional[str] = ..., leader: _Optional[str] = ..., servers: _Optional[_Iterable[_Union[_cluster_pb2.Server, _Mapping]]] = ..., index: _Optional[int] = ...) -> None: ...
+
+class TransferRequest(_message.Message):
+    __slots__ = ("id",)
+    ID_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    def __init__(self, id: _Optional[str] = ...) -> None: ...
+
+class SnapshotChunk(_message.Message):
+    __slots__ = ("data",)
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    data: bytes
+    def __init__(self, data: _Optional[bytes] = ...) -> None: ...
+
+class SchedulerConfigResponse(_message.Message):
+    __slots__ = ("config", "index")
+    CONFIG_FIELD_NUMBER: _ClassVar[int]
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    config: _cluster_pb2.SchedulerConfig
+    index: int
+    def __init__(self, config: _Optional[_Union[_cluster_pb2.SchedulerConfig, _Mapping]] = ..., index: _Optional[int] = ...) -> None: ...
+
+class SetSchedulerConfigRequest(_message.Message):
+    __slots__ = ("config", "check_index", "request_id")
+    CONFIG_FIELD_NUMBER: _ClassVar[int]
+    CHECK_INDEX_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    config: _cluster_pb2.SchedulerConfig
+    check_index: int
+    request_id: str
+    def __init__(self, config: _Optional[_Union[_cluster_pb2.SchedulerConfig, _Mapping]] = ..., check_index: _Optional[int] = ..., request_id: _Optional[str] = ...) -> None: ...

@@ -1,0 +1,374 @@
+from steppe_proto.v1 import task_pb2 as _task_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class SpreadTarget(_message.Message):
+    __slots__ = ("value", "percent")
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    PERCENT_FIELD_NUMBER: _ClassVar[int]
+    value: str
+    percent: int
+    def __init__(self, value: _Optional[str] = ..., percent: _Optional[int] = ...) -> None: ...
+
+class Spread(_message.Message):
+    __slots__ = ("attribute", "weight", "targets")
+    ATTRIBUTE_FIELD_NUMBER: _ClassVar[int]
+    WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    TARGETS_FIELD_NUMBER: _ClassVar[int]
+    attribute: str
+    weight: int
+    targets: _containers.RepeatedCompositeFieldContainer[SpreadTarget]
+    def __init__(self, attribute: _Optional[str] = ..., weight: _Optional[int] = ..., targets: _Optional[_Iterable[_Union[SpreadTarget, _Mapping]]] = ...) -> None: ...
+
+class Port(_message.Message):
+    __slots__ = ("label", "static", "to", "host_network")
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    STATIC_FIELD_NUMBER: _ClassVar[int]
+    TO_FIELD_NUMBER: _ClassVar[int]
+    HOST_NETWORK_FIELD_NUMBER: _ClassVar[int]
+    label: str
+    static: int
+    to: int
+    host_network: str
+    def __init__(self, label: _Optional[str] = ..., static: _Optional[int] = ..., to: _Optional[int] = ..., host_network: _Optional[str] = ...) -> None: ...
+
+class Dns(_message.Message):
+    __slots__ = ("servers", "searches", "options")
+    SERVERS_FIELD_NUMBER: _ClassVar[int]
+    SEARCHES_FIELD_NUMBER: _ClassVar[int]
+    OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    servers: _containers.RepeatedScalarFieldContainer[str]
+    searches: _containers.RepeatedScalarFieldContainer[str]
+    options: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, servers: _Optional[_Iterable[str]] = ..., searches: _Optional[_Iterable[str]] = ..., options: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Network(_message.Message):
+    __slots__ = ("mode", "hostname", "ports", "dns")
+    MODE_FIELD_NUMBER: _ClassVar[int]
+    HOSTNAME_FIELD_NUMBER: _ClassVar[int]
+    PORTS_FIELD_NUMBER: _ClassVar[int]
+    DNS_FIELD_NUMBER: _ClassVar[int]
+    mode: str
+    hostname: str
+    ports: _containers.RepeatedCompositeFieldContainer[Port]
+    dns: Dns
+    def __init__(self, mode: _Optional[str] = ..., hostname: _Optional[str] = ..., ports: _Optional[_Iterable[_Union[Port, _Mapping]]] = ..., dns: _Optional[_Union[Dns, _Mapping]] = ...) -> None: ...
+
+class Volume(_message.Message):
+    __slots__ = ("name", "source", "read_only", "per_alloc")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    READ_ONLY_FIELD_NUMBER: _ClassVar[int]
+    PER_ALLOC_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    source: str
+    read_only: bool
+    per_alloc: bool
+    def __init__(self, name: _Optional[str] = ..., source: _Optional[str] = ..., read_only: _Optional[bool] = ..., per_alloc: _Optional[bool] = ...) -> None: ...
+
+class EphemeralDisk(_message.Message):
+    __slots__ = ("size_mb", "sticky", "migrate")
+    SIZE_MB_FIELD_NUMBER: _ClassVar[int]
+    STICKY_FIELD_NUMBER: _ClassVar[int]
+    MIGRATE_FIELD_NUMBER: _ClassVar[int]
+    size_mb: int
+    sticky: bool
+    migrate: bool
+    def __init__(self, size_mb: _Optional[int] = ..., sticky: _Optional[bool] = ..., migrate: _Optional[bool] = ...) -> None: ...
+
+class ReschedulePolicy(_message.Message):
+    __slots__ = ("attempts", "interval", "delay", "delay_function", "max_delay", "unlimited")
+    ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
+    INTERVAL_FIELD_NUMBER: _ClassVar[int]
+    DELAY_FIELD_NUMBER: _ClassVar[int]
+    DELAY_FUNCTION_FIELD_NUMBER: _ClassVar[int]
+    MAX_DELAY_FIELD_NUMBER: _ClassVar[int]
+    UNLIMITED_FIELD_NUMBER: _ClassVar[int]
+    attempts: int
+    interval: int
+    delay: int
+    delay_function: str
+    max_delay: int
+    unlimited: bool
+    def __init__(self, attempts: _Optional[int] = ..., interval: _Optional[int] = ..., delay: _Optional[int] = ..., delay_function: _Optional[str] = ..., max_delay: _Optional[int] = ..., unlimited: _Optional[bool] = ...) -> None: ...
+
+class UpdatePolicy(_message.Message):
+    __slots__ = ("max_parallel", "health_check", "min_healthy_time", "healthy_deadline", "progress_deadline", "stagger", "canary", "auto_revert", "auto_promote")
+    MAX_PARALLEL_FIELD_NUMBER: _ClassVar[int]
+    HEALTH_CHECK_FIELD_NUMBER: _ClassVar[int]
+    MIN_HEALTHY_TIME_FIELD_NUMBER: _ClassVar[int]
+    HEALTHY_DEADLINE_FIELD_NUMBER: _ClassVar[int]
+    PROGRESS_DEADLINE_FIELD_NUMBER: _ClassVar[int]
+    STAGGER_FIELD_NUMBER: _ClassVar[int]
+    CANARY_FIELD_NUMBER: _ClassVar[int]
+    AUTO_REVERT_FIELD_NUMBER: _ClassVar[int]
+    AUTO_PROMOTE_FIELD_NUMBER: _ClassVar[int]
+    max_parallel: int
+    health_check: str
+    min_healthy_time: int
+    healthy_deadline: int
+    progress_deadline: int
+    stagger: int
+    canary: int
+    auto_revert: bool
+    auto_promote: bool
+    def __init__(self, max_parallel: _Optional[int] = ..., health_check: _Optional[str] = ..., min_healthy_time: _Optional[int] = ..., healthy_deadline: _Optional[int] = ..., progress_deadline: _Optional[int] = ..., stagger: _Optional[int] = ..., canary: _Optional[int] = ..., auto_revert: _Optional[bool] = ..., auto_promote: _Optional[bool] = ...) -> None: ...
+
+class MigratePolicy(_message.Message):
+    __slots__ = ("max_parallel", "health_check", "min_healthy_time", "healthy_deadline")
+    MAX_PARALLEL_FIELD_NUMBER: _ClassVar[int]
+    HEALTH_CHECK_FIELD_NUMBER: _ClassVar[int]
+    MIN_HEALTHY_TIME_FIELD_NUMBER: _ClassVar[int]
+    HEALTHY_DEADLINE_FIELD_NUMBER: _ClassVar[int]
+    max_parallel: int
+    health_check: str
+    min_healthy_time: int
+    healthy_deadline: int
+    def __init__(self, max_parallel: _Optional[int] = ..., health_check: _Optional[str] = ..., min_healthy_time: _Optional[int] = ..., healthy_deadline: _Optional[int] = ...) -> None: ...
+
+class DisconnectPolicy(_message.Message):
+    __slots__ = ("lost_after", "replace", "reconcile", "stop_on_client_after")
+    LOST_AFTER_FIELD_NUMBER: _ClassVar[int]
+    REPLACE_FIELD_NUMBER: _ClassVar[int]
+    RECONCILE_FIELD_NUMBER: _ClassVar[int]
+    STOP_ON_CLIENT_AFTER_FIELD_NUMBER: _ClassVar[int]
+    lost_after: int
+    replace: bool
+    reconcile: str
+    stop_on_client_after: int
+    def __init__(self, lost_after: _Optional[int] = ..., replace: _Optional[bool] = ..., reconcile: _Optional[str] = ..., stop_on_client_after: _Optional[int] = ...) -> None: ...
+
+class Scaling(_message.Message):
+    __slots__ = ("min", "max", "enabled")
+    MIN_FIELD_NUMBER: _ClassVar[int]
+    MAX_FIELD_NUMBER: _ClassVar[int]
+    ENABLED_FIELD_NUMBER: _ClassVar[int]
+    min: int
+    max: int
+    enabled: bool
+    def __init__(self, min: _Optional[int] = ..., max: _Optional[int] = ..., enabled: _Optional[bool] = ...) -> None: ...
+
+class Group(_message.Message):
+    __slots__ = ("name", "count", "tasks", "meta", "constraints", "affinities", "spreads", "network", "services", "volumes", "ephemeral_disk", "restart", "reschedule", "update", "migrate", "disconnect", "scaling", "shutdown_delay", "max_run_duration")
+    class MetaEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    TASKS_FIELD_NUMBER: _ClassVar[int]
+    META_FIELD_NUMBER: _ClassVar[int]
+    CONSTRAINTS_FIELD_NUMBER: _ClassVar[int]
+    AFFINITIES_FIELD_NUMBER: _ClassVar[int]
+    SPREADS_FIELD_NUMBER: _ClassVar[int]
+    NETWORK_FIELD_NUMBER: _ClassVar[int]
+    SERVICES_FIELD_NUMBER: _ClassVar[int]
+    VOLUMES_FIELD_NUMBER: _ClassVar[int]
+    EPHEMERAL_DISK_FIELD_NUMBER: _ClassVar[int]
+    RESTART_FIELD_NUMBER: _ClassVar[int]
+    RESCHEDULE_FIELD_NUMBER: _ClassVar[int]
+    UPDATE_FIELD_NUMBER: _ClassVar[int]
+    MIGRATE_FIELD_NUMBER: _ClassVar[int]
+    DISCONNECT_FIELD_NUMBER: _ClassVar[int]
+    SCALING_FIELD_NUMBER: _ClassVar[int]
+    SHUTDOWN_DELAY_FIELD_NUMBER: _ClassVar[int]
+    MAX_RUN_DURATION_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    count: int
+    tasks: _containers.RepeatedCompositeFieldContainer[_task_pb2.Task]
+    meta: _containers.ScalarMap[str, str]
+    constraints: _containers.RepeatedCompositeFieldContainer[_task_pb2.Constraint]
+    affinities: _containers.RepeatedCompositeFieldContainer[_task_pb2.Affinity]
+    spreads: _containers.RepeatedCompositeFieldContainer[Spread]
+    network: Network
+    services: _containers.RepeatedCompositeFieldContainer[_task_pb2.Service]
+    volumes: _containers.RepeatedCompositeFieldContainer[Volume]
+    ephemeral_disk: EphemeralDisk
+    restart: _task_pb2.RestartPolicy
+    reschedule: ReschedulePolicy
+    update: UpdatePolicy
+    migrate: MigratePolicy
+    disconnect: DisconnectPolicy
+    scaling: Scaling
+    shutdown_delay: int
+    max_run_duration: int
+    def __init__(self, name: _Optional[str] = ..., count: _Optional[int] = ..., tasks: _Optional[_Iterable[_Union[_task_pb2.Task, _Mapping]]] = ..., meta: _Optional[_Mapping[str, str]] = ..., constraints: _Optional[_Iterable[_Union[_task_pb2.Constraint, _Mapping]]] = ..., affinities: _Optional[_Iterable[_Union[_task_pb2.Affinity, _Mapping]]] = ..., spreads: _Optional[_Iterable[_Union[Spread, _Mapping]]] = ..., network: _Optional[_Union[Network, _Mapping]] = ..., services: _Optional[_Iterable[_Union[_task_pb2.Service, _Mapping]]] = ..., volumes: _Optional[_Iterable[_Union[Volume, _Mapping]]] = ..., ephemeral_disk: _Optional[_Union[EphemeralDisk, _Mapping]] = ..., restart: _Optional[_Union[_task_pb2.RestartPolicy, _Mapping]] = ..., reschedule: _Optional[_Union[ReschedulePolicy, _Mapping]] = ..., update: _Optional[_Union[UpdatePolicy, _Mapping]] = ..., migrate: _Optional[_Union[MigratePolicy, _Mapping]] = ..., disconnect: _Optional[_Union[DisconnectPolicy, _Mapping]] = ..., scaling: _Optional[_Union[Scaling, _Mapping]] = ..., shutdown_delay: _Optional[int] = ..., max_run_duration: _Optional[int] = ...) -> None: ...
+
+class Periodic(_message.Message):
+    __slots__ = ("crons", "time_zone", "prohibit_overlap", "enabled")
+    CRONS_FIELD_NUMBER: _ClassVar[int]
+    TIME_ZONE_FIELD_NUMBER: _ClassVar[int]
+    PROHIBIT_OVERLAP_FIELD_NUMBER: _ClassVar[int]
+    ENABLED_FIELD_NUMBER: _ClassVar[int]
+    crons: _containers.RepeatedScalarFieldContainer[str]
+    time_zone: str
+    prohibit_overlap: bool
+    enabled: bool
+    def __init__(self, crons: _Optional[_Iterable[str]] = ..., time_zone: _Optional[str] = ..., prohibit_overlap: _Optional[bool] = ..., enabled: _Optional[bool] = ...) -> None: ...
+
+class Parameterized(_message.Message):
+    __slots__ = ("payload", "meta_required", "meta_optional")
+    PAYLOAD_FIELD_NUMBER: _ClassVar[int]
+    META_REQUIRED_FIELD_NUMBER: _ClassVar[int]
+    META_OPTIONAL_FIELD_NUMBER: _ClassVar[int]
+    payload: str
+    meta_required: _containers.RepeatedScalarFieldContainer[str]
+    meta_optional: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, payload: _Optional[str] = ..., meta_required: _Optional[_Iterable[str]] = ..., meta_optional: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Job(_message.Message):
+    __slots__ = ("id", "name", "namespace", "region", "type", "priority", "datacenters", "node_pool", "all_at_once", "meta", "constraints", "affinities", "spreads", "groups", "periodic", "parameterized")
+    class MetaEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    REGION_FIELD_NUMBER: _ClassVar[int]
+    TYPE_FIELD_NUMBER: _ClassVar[int]
+    PRIORITY_FIELD_NUMBER: _ClassVar[int]
+    DATACENTERS_FIELD_NUMBER: _ClassVar[int]
+    NODE_POOL_FIELD_NUMBER: _ClassVar[int]
+    ALL_AT_ONCE_FIELD_NUMBER: _ClassVar[int]
+    META_FIELD_NUMBER: _ClassVar[int]
+    CONSTRAINTS_FIELD_NUMBER: _ClassVar[int]
+    AFFINITIES_FIELD_NUMBER: _ClassVar[int]
+    SPREADS_FIELD_NUMBER: _ClassVar[int]
+    GROUPS_FIELD_NUMBER: _ClassVar[int]
+    PERIODIC_FIELD_NUMBER: _ClassVar[int]
+    PARAMETERIZED_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    name: str
+    namespace: str
+    region: str
+    type: str
+    priority: int
+    datacenters: _containers.RepeatedScalarFieldContainer[str]
+    node_pool: str
+    all_at_once: bool
+    meta: _containers.ScalarMap[str, str]
+    constraints: _containers.RepeatedCompositeFieldContainer[_task_pb2.Constraint]
+    affinities: _containers.RepeatedCompositeFieldContainer[_task_pb2.Affinity]
+    spreads: _containers.RepeatedCompositeFieldContainer[Spread]
+    groups: _containers.RepeatedCompositeFieldContainer[Group]
+    periodic: Periodic
+    parameterized: Parameterized
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., namespace: _Optional[str] = ..., region: _Optional[str] = ..., type: _Optional[str] = ..., priority: _Optional[int] = ..., datacenters: _Optional[_Iterable[str]] = ..., node_pool: _Optional[str] = ..., all_at_once: _Optional[bool] = ..., meta: _Optional[_Mapping[str, str]] = ..., constraints: _Optional[_Iterable[_Union[_task_pb2.Constraint, _Mapping]]] = ..., affinities: _Optional[_Iterable[_Union[_task_pb2.Affinity, _Mapping]]] = ..., spreads: _Optional[_Iterable[_Union[Spread, _Mapping]]] = ..., groups: _Optional[_Iterable[_Union[Group, _Mapping]]] = ..., periodic: _Optional[_Union[Periodic, _Mapping]] = ..., parameterized: _Optional[_Union[Parameterized, _Mapping]] = ...) -> None: ...
+
+class JobSource(_message.Message):
+    __slots__ = ("text", "format", "filename", "variable_flags", "variables")
+    class VariableFlagsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    FORMAT_FIELD_NUMBER: _ClassVar[int]
+    FILENAME_FIELD_NUMBER: _ClassVar[int]
+    VARIABLE_FLAGS_FIELD_NUMBER: _ClassVar[int]
+    VARIABLES_FIELD_NUMBER: _ClassVar[int]
+    text: str
+    format: str
+    filename: str
+    variable_flags: _containers.ScalarMap[str, str]
+    variables: str
+    def __init__(self, text: _Optional[str] = ..., format: _Optional[str] = ..., filename: _Optional[str] = ..., variable_flags: _Optional[_Mapping[str, str]] = ..., variables: _Optional[str] = ...) -> None: ...
+
+class StoredJob(_message.Message):
+    __slots__ = ("job", "version", "revision", "stop", "stable", "status", "submit_time", "source", "parent_id", "dispatched", "payload", "idempotency_token", "last_launch", "create_index", "modify_index")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    STOP_FIELD_NUMBER: _ClassVar[int]
+    STABLE_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    SUBMIT_TIME_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    PARENT_ID_FIELD_NUMBER: _ClassVar[int]
+    DISPATCHED_FIELD_NUMBER: _ClassVar[int]
+    PAYLOAD_FIELD_NUMBER: _ClassVar[int]
+    IDEMPOTENCY_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    LAST_LAUNCH_FIELD_NUMBER: _ClassVar[int]
+    CREATE_INDEX_FIELD_NUMBER: _ClassVar[int]
+    MODIFY_INDEX_FIELD_NUMBER: _ClassVar[int]
+    job: Job
+    version: int
+    revision: int
+    stop: bool
+    stable: bool
+    status: str
+    submit_time: int
+    source: JobSource
+    parent_id: str
+    dispatched: bool
+    payload: bytes
+    idempotency_token: str
+    last_launch: int
+    create_index: int
+    modify_index: int
+    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., version: _Optional[int] = ..., revision: _Optional[int] = ..., stop: _Optional[bool] = ..., stable: _Optional[bool] = ..., status: _Optional[str] = ..., submit_time: _Optional[int] = ..., source: _Optional[_Union[JobSource, _Mapping]] = ..., parent_id: _Optional[str] = ..., dispatched: _Optional[bool] = ..., payload: _Optional[bytes] = ..., idempotency_token: _Optional[str] = ..., last_launch: _Optional[int] = ..., create_index: _Optional[int] = ..., modify_index: _Optional[int] = ...) -> None: ...
+
+class GroupSummary(_message.Message):
+    __slots__ = ("queued", "starting", "running", "complete", "failed", "lost", "unknown")
+    QUEUED_FIELD_NUMBER: _ClassVar[int]
+    STARTING_FIELD_NUMBER: _ClassVar[int]
+    RUNNING_FIELD_NUMBER: _ClassVar[int]
+    COMPLETE_FIELD_NUMBER: _ClassVar[int]
+    FAILED_FIELD_NUMBER: _ClassVar[int]
+    LOST_FIELD_NUMBER: _ClassVar[int]
+    UNKNOWN_FIELD_NUMBER: _ClassVar[int]
+    queued: int
+    starting: int
+    running: int
+    complete: int
+    failed: int
+    lost: int
+    unknown: int
+    def __init__(self, queued: _Optional[int] = ..., starting: _Optional[int] = ..., running: _Optional[int] = ..., complete: _Optional[int] = ..., failed: _Optional[int] = ..., lost: _Optional[int] = ..., unknown: _Optional[int] = ...) -> None: ...
+
+class ChildrenSummary(_message.Message):
+    __slots__ = ("pending", "running", "dead")
+    PENDING_FIELD_NUMBER: _ClassVar[int]
+    RUNNING_FIELD_NUMBER: _ClassVar[int]
+    DEAD_FIELD_NUMBER: _ClassVar[int]
+    pending: int
+    running: int
+    dead: int
+    def __init__(self, pending: _Optional[int] = ..., running: _Optional[int] = ..., dead: _Optional[int] = ...) -> None: ...
+
+class JobSummary(_message.Message):
+    __slots__ = ("namespace", "job_id", "groups", "children", "create_index", "modify_index")
+    class GroupsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: GroupSummary
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[GroupSummary, _Mapping]] = ...) -> None: ...
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    GROUPS_FIELD_NUMBER: _ClassVar[int]
+    CHILDREN_FIELD_NUMBER: _ClassVar[int]
+    CREATE_INDEX_FIELD_NUMBER: _ClassVar[int]
+    MODIFY_INDEX_FIELD_NUMBER: _ClassVar[int]
+    namespace: str
+    job_id: str
+    groups: _containers.MessageMap[str, GroupSummary]
+    children: ChildrenSummary
+    create_index: int
+    modify_index: int
+    def __init__(self, namespace: _Optional[str] = ..., job_id: _Optional[str] = ..., groups: _Optional[_Mapping[str, GroupSummary]] = ..., children: _Optional[_Union[ChildrenSummary, _Mapping]] = ..., create_index: _Optional[int] = ..., modify_index: _Optional[int] = ...) -> None: ...

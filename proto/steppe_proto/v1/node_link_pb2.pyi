@@ -1,0 +1,67 @@
+from steppe_proto.v1 import allocation_pb2 as _allocation_pb2
+from steppe_proto.v1 import job_pb2 as _job_pb2
+from steppe_proto.v1 import node_pb2 as _node_pb2
+from steppe_proto.v1 import node_calls_pb2 as _node_calls_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Registration(_message.Message):
+    __slots__ = ("node_id", "secret", "facts", "http_address")
+    NODE_ID_FIELD_NUMBER: _ClassVar[int]
+    SECRET_FIELD_NUMBER: _ClassVar[int]
+    FACTS_FIELD_NUMBER: _ClassVar[int]
+    HTTP_ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    node_id: str
+    secret: str
+    facts: _node_pb2.NodeFacts
+    http_address: str
+    def __init__(self, node_id: _Optional[str] = ..., secret: _Optional[str] = ..., facts: _Optional[_Union[_node_pb2.NodeFacts, _Mapping]] = ..., http_address: _Optional[str] = ...) -> None: ...
+
+class FromNode(_message.Message):
+    __slots__ = ("sequence", "registration", "reports")
+    SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    REGISTRATION_FIELD_NUMBER: _ClassVar[int]
+    REPORTS_FIELD_NUMBER: _ClassVar[int]
+    sequence: int
+    registration: Registration
+    reports: _containers.RepeatedCompositeFieldContainer[_allocation_pb2.AllocationReport]
+    def __init__(self, sequence: _Optional[int] = ..., registration: _Optional[_Union[Registration, _Mapping]] = ..., reports: _Optional[_Iterable[_Union[_allocation_pb2.AllocationReport, _Mapping]]] = ...) -> None: ...
+
+class ToNode(_message.Message):
+    __slots__ = ("acknowledged", "heartbeat_interval", "servers", "jobs", "allocations", "removed", "complete", "call_id", "call")
+    ACKNOWLEDGED_FIELD_NUMBER: _ClassVar[int]
+    HEARTBEAT_INTERVAL_FIELD_NUMBER: _ClassVar[int]
+    SERVERS_FIELD_NUMBER: _ClassVar[int]
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    ALLOCATIONS_FIELD_NUMBER: _ClassVar[int]
+    REMOVED_FIELD_NUMBER: _ClassVar[int]
+    COMPLETE_FIELD_NUMBER: _ClassVar[int]
+    CALL_ID_FIELD_NUMBER: _ClassVar[int]
+    CALL_FIELD_NUMBER: _ClassVar[int]
+    acknowledged: int
+    heartbeat_interval: int
+    servers: _containers.RepeatedScalarFieldContainer[str]
+    jobs: _containers.RepeatedCompositeFieldContainer[_job_pb2.StoredJob]
+    allocations: _containers.RepeatedCompositeFieldContainer[_allocation_pb2.Allocation]
+    removed: _containers.RepeatedScalarFieldContainer[str]
+    complete: bool
+    call_id: str
+    call: _node_calls_pb2.NodeCall
+    def __init__(self, acknowledged: _Optional[int] = ..., heartbeat_interval: _Optional[int] = ..., servers: _Optional[_Iterable[str]] = ..., jobs: _Optional[_Iterable[_Union[_job_pb2.StoredJob, _Mapping]]] = ..., allocations: _Optional[_Iterable[_Union[_allocation_pb2.Allocation, _Mapping]]] = ..., removed: _Optional[_Iterable[str]] = ..., complete: _Optional[bool] = ..., call_id: _Optional[str] = ..., call: _Optional[_Union[_node_calls_pb2.NodeCall, _Mapping]] = ...) -> None: ...
+
+class AnswerFrame(_message.Message):
+    __slots__ = ("call_id", "reply", "error_kind", "error")
+    CALL_ID_FIELD_NUMBER: _ClassVar[int]
+    REPLY_FIELD_NUMBER: _ClassVar[int]
+    ERROR_KIND_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    call_id: str
+    reply: _node_calls_pb2.NodeReply
+    error_kind: str
+    error: str
+    def __init__(self, call_id: _Optional[str] = ..., reply: _Optional[_Union[_node_calls_pb2.NodeReply, _Mapping]] = ..., error_kind: _Optional[str] = ..., error: _Optional[str] = ...) -> None: ...
