@@ -94,17 +94,17 @@ def _settle(tx: Transaction) -> None:
     seen = 0
     while seen < len(tx.changes):
         fresh, seen = tx.changes[seen:], len(tx.changes)
-        by_job: dict[JobKey, list[tuple[Allocation | None, Allocation]]] = {}
+        by_job: dict[JobKey, dict[str, tuple[Allocation | None, Allocation]]] = {}
         node_ids: dict[str, None] = {}
         for table, key, old, new in fresh:
             row = new or old
             if table == "allocs":
-                changed = by_job.setdefault((row.namespace, row.job_id), [])
+                changed = by_job.setdefault((row.namespace, row.job_id), {})
                 if new:
-                    changed.append((old, new))
+                    changed[key] = changed[key][0] if key in changed else old, new
                 node_ids[row.node_id] = None
             elif table == "jobs":
-                by_job.setdefault(key, [])
+                by_job.setdefault(key, {})
                 if row.parent_id:
                     summarised[key[0], row.parent_id] = None
             elif table == "evals":
@@ -113,7 +113,7 @@ def _settle(tx: Transaction) -> None:
                 node_ids[key] = None
         for job_key, changed in by_job.items():
             summarised[job_key] = None
-            deployments.settle(tx, job_key, changed)
+            deployments.settle(tx, job_key, list(changed.values()))
         if tx.state.indexes.draining and (by_job or node_ids):
             drains.settle(tx, list(by_job), list(node_ids))
     for job_key in summarised:

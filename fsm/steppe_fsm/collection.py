@@ -57,8 +57,8 @@ def _evaluation(state: State, evaluation: Evaluation, cutoff: Timestamp) -> bool
 
 def _deployment(state: State, deployment: Deployment, cutoff: Timestamp) -> bool:
     stored = state.jobs.get(deployment.job_key)
-    # The current version's deployment says whether its rollout may go on.
-    current = stored is not None and stored.revision == deployment.job_revision
+    # A job's latest deployment says whether its rollout may go on.
+    current = stored and not stored.stop and deployment is state.latest_deployment(stored.key)
     return not (deployment.active or current) and deployment.modify_time <= cutoff
 
 

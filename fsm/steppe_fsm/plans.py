@@ -96,7 +96,6 @@ def _update(tx: Transaction, update: InPlaceUpdate, stored: StoredJob, plan: Pla
         job_version=stored.version,
         job_revision=stored.revision,
         eval_id=plan.eval_id,
-        canary=False,
         **(afresh if update.deployment_id else {}),
     )
 

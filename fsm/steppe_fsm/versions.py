@@ -63,11 +63,12 @@ def mark_stable(tx: Transaction, job_key: JobKey, revision: int) -> None:
 
 
 def prune(tx: Transaction, key: JobKey) -> None:
-    """Keep the newest few versions, the newest stable one, and any that an allocation runs."""
+    """Keep the newest few versions, the newest stable one, and any that is in use."""
     state = tx.state
     history = state.history(key)
     stable = [each for each in history if each.stable][:1]
     kept = {each.revision for each in history[:KEPT_VERSIONS] + stable}
+    kept |= {each.job_revision for each in state.job_deployments(key) if each.active}
     for revision in sorted(state.indexes.revisions.members(key)):
         if revision not in kept and (*key, revision) not in state.indexes.version_users:
             tx.delete(state.versions, (*key, revision))

@@ -1,8 +1,10 @@
 """Parts that many requests and responses share."""
 
-from steppe_model.base import DEFAULT_NAMESPACE, Duration, Record
+from steppe_model.base import DEFAULT_NAMESPACE, MINUTE, Duration, Record
 
 ALL_NAMESPACES = "*"
+DEFAULT_WAIT = 5 * MINUTE
+MAX_WAIT = 10 * MINUTE
 
 
 class Read(Record, frozen=True):
@@ -12,9 +14,13 @@ class Read(Record, frozen=True):
     wait: Duration = 0  # but no longer than this: 5 minutes if unset, 10 at most
     stale: bool = False  # answer from this server's replica, even with no leader
 
+    @property
+    def patience(self) -> Duration:
+        return min(max(self.wait, 0) or DEFAULT_WAIT, MAX_WAIT) if self.index else 0
+
 
 class Page(Record, frozen=True):
-    """Which part of a list, in the order of its ids, to return."""
+    """Which part of a list to return. Lists go by name, or by age where ids are random."""
 
     prefix: str = ""
     limit: int = 0  # 0: all

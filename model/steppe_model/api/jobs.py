@@ -77,6 +77,7 @@ class ScaleJobRequest(Record, frozen=True):
     namespace: str = DEFAULT_NAMESPACE
     group: str = ""
     count: int = 0
+    message: str = ""  # why, for the job's scaling events
     check_index: int | None = None
     request_id: str = ""
 

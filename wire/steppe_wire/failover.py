@@ -1,0 +1,110 @@
+"""Which server to try next, and when to give up. Both callers share this."""
+
+import os
+import time
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from steppe_model.api.common import Read
+from steppe_model.base import SECOND
+from steppe_model.errors import InvalidError, SteppeError, UnavailableError
+from steppe_wire.status import UnreachableError
+
+Request = TypeVar("Request")
+
+DEFAULT_PORT = 4647
+MAX_MESSAGE_BYTES = 64 << 20
+PATIENCE_S = 10.0  # how long a call is retried, once some server has been seen
+ATTEMPT_TIMEOUT_S = 30.0
+PAUSE_S = 0.1
+
+CHANNEL_OPTIONS = (
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.enable_retries", 0),
+    ("grpc.service_config_disable_resolution", 1),
+    ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.min_reconnect_backoff_ms", 3000),  # despite its name, the time limit of a connect
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
+    ("grpc.http2.max_pings_without_data", 0),
+)
+
+
+def host_and_port(address: str) -> str:
+    if "/" in address or not address or address.split() != [address]:
+        raise InvalidError(f'"{address}" is not an rpc address; write host:port, as 127.0.0.1:4647')
+    host, colon, port = address.rpartition(":")
+    if not colon or address.endswith("]"):
+        return f"{address}:{DEFAULT_PORT}"
+    if not (host and port.isascii() and port.isdigit() and 0 < int(port[:6]) < 65_536):
+        raise InvalidError(f'"{address}" has no valid port; write host:port, as 127.0.0.1:4647')
+    return address
+
+
+def with_request_id(request: Request) -> Request:
+    """Every attempt at a write carries the same id, so it takes effect once."""
+    record: Any = request
+    if getattr(record, "request_id", None) == "":
+        record = replace(record, request_id=os.urandom(16).hex())
+    stamped: Request = record
+    return stamped
+
+
+def attempt_timeout(request: object) -> float:
+    read = request if isinstance(request, Read) else getattr(request, "read", None)
+    return ATTEMPT_TIMEOUT_S + (read.patience / SECOND if read else 0)
+
+
+class Servers:
+    """The known addresses. The first is in use; one that fails goes last."""
+
+    def __init__(self, addresses: Sequence[str]) -> None:
+        if not addresses:
+            raise InvalidError("no server address was given")
+        self._given = list(dict.fromkeys(map(host_and_port, addresses)))
+        self.addresses = list(self._given)
+        self.ever_answered = False
+
+    def learn(self, addresses: Sequence[str]) -> None:
+        known = dict.fromkeys([*self._given, *addresses])
+        kept = [each for each in self.addresses if each in known]
+        self.addresses = list(dict.fromkeys([*kept, *known]))
+
+    def note(self, address: str, error: SteppeError | None = None) -> None:
+        self.ever_answered |= not isinstance(error, UnreachableError)
+        if isinstance(error, UnavailableError) and address in self.addresses:
+            self.addresses = [*(each for each in self.addresses if each != address), address]
+
+
+class Attempts:
+    """The failures of one call."""
+
+    def __init__(self, servers: Servers, patience_s: float) -> None:
+        self._servers = servers
+        self._patience_s = patience_s
+        self._deadline: float | None = None
+        self._failed = 0
+        self._answer: SteppeError | None = None
+
+    def pause_after(self, address: str, error: SteppeError) -> float:
+        """How long to wait before trying again. Raises if that would be of no use."""
+        servers = self._servers
+        servers.note(address, error)
+        if not isinstance(error, UnavailableError):
+            raise error from None
+        if not isinstance(error, UnreachableError):
+            self._answer = error
+        self._failed += 1
+        self._deadline = self._deadline or time.monotonic() + self._patience_s
+        if self._failed % len(servers.addresses):
+            return 0
+        if servers.ever_answered and time.monotonic() < self._deadline:
+            return PAUSE_S
+        tried = ", ".join(sorted(servers.addresses))
+        raise self._answer or UnavailableError(f"no Steppe server answers at {tried}") from None

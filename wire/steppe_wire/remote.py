@@ -1,0 +1,125 @@
+"""A cluster reached over gRPC, for asyncio."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from typing import Any
+
+import grpc
+
+from steppe_model.api.method import Duplex, Feed, Request, Response, Unary
+from steppe_model.errors import UnavailableError
+from steppe_wire import bridge, failover
+from steppe_wire.status import error_of
+
+
+class Remote:
+    """Calls are retried across the servers. A stream that breaks raises, and the next one moves on."""
+
+    def __init__(self, addresses: Sequence[str], patience_s: float = failover.PATIENCE_S) -> None:
+        self._servers = failover.Servers(addresses)
+        self._patience_s = patience_s
+        self._channels: dict[str, grpc.aio.Channel] = {}
+        self._closed = False
+
+    def learn_servers(self, addresses: Sequence[str]) -> None:
+        self._servers.learn(addresses)
+
+    async def close(self) -> None:
+        self._closed = True
+        for channel in self._channels.values():
+            await channel.close()
+
+    def _channel(self) -> tuple[str, grpc.aio.Channel]:
+        if self._closed:
+            raise UnavailableError("the connection to the cluster was closed")
+        address = self._servers.addresses[0]
+        if address not in self._channels:
+            self._channels[address] = grpc.aio.insecure_channel(address, failover.CHANNEL_OPTIONS)
+        return address, self._channels[address]
+
+    async def call(self, method: Unary[Request, Response], request: Request) -> Response:
+        data = bridge.encode(failover.with_request_id(request))
+        attempts = failover.Attempts(self._servers, self._patience_s)
+        while True:
+            address, channel = self._channel()
+            try:
+                reply: bytes = await channel.unary_unary(method.path)(
+                    data, timeout=failover.attempt_timeout(request)
+                )
+            except grpc.RpcError as failure:
+                await asyncio.sleep(attempts.pause_after(address, error_of(failure, address)))
+            else:
+                self._servers.note(address)
+                return bridge.decode(reply, method.response)
+
+    async def feed(
+        self, method: Feed[Request, Response], request: Request
+    ) -> AsyncGenerator[Response, None]:
+        attempts = failover.Attempts(self._servers, self._patience_s)
+        while True:
+            address, channel = self._channel()
+            call: Any = channel.unary_stream(method.path)(bridge.encode(request))
+            begun = False
+            try:
+                async for reply in call:
+                    begun = True
+                    self._servers.note(address)
+                    yield bridge.decode(reply, method.response)
+                return
+            except grpc.RpcError as failure:
+                error = error_of(failure, address)
+                if begun:
+                    self._servers.note(address, error)
+                    raise error from None
+                await asyncio.sleep(attempts.pause_after(address, error))
+            finally:
+                call.cancel()
+
+    async def duplex(
+        self, method: Duplex[Request, Response], requests: AsyncIterator[Request]
+    ) -> AsyncGenerator[Response, None]:
+        address, call = await self._open(method.path)
+        sender = asyncio.create_task(_send_all(call, requests))
+        try:
+            async for reply in call:
+                self._servers.note(address)
+                yield bridge.decode(reply, method.response)
+        except grpc.RpcError as failure:
+            error = error_of(failure, address)
+            self._servers.note(address, error)
+            raise error from None
+        except asyncio.CancelledError:
+            if sender.done() and not sender.cancelled():
+                sender.result()  # what the caller's own iterator raised
+            raise
+        finally:
+            sender.cancel()
+            call.cancel()
+
+    async def _open(self, path: str) -> tuple[str, Any]:
+        """Requests cannot be sent twice, so find a server that answers before taking the first."""
+        attempts = failover.Attempts(self._servers, 0)
+        while True:
+            address, channel = self._channel()
+            call: Any = channel.stream_stream(path)()
+            try:
+                await call.wait_for_connection()
+            except grpc.RpcError as failure:
+                attempts.pause_after(address, error_of(failure, address))
+            except asyncio.CancelledError:
+                call.cancel()
+                raise
+            else:
+                return address, call
+
+
+async def _send_all(call: Any, requests: AsyncIterator[Any]) -> None:
+    try:
+        async for request in requests:
+            await call.write(bridge.encode(request))
+        await call.done_writing()
+    except (grpc.RpcError, asyncio.InvalidStateError):
+        return  # the stream has ended, and its reader learns why
+    except Exception:
+        call.cancel()
+        raise
