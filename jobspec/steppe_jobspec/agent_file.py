@@ -1,0 +1,206 @@
+"""Agent files, in HCL or JSON, to the Struct that describes them."""
+
+import types
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+
+import msgspec
+
+from steppe_jobspec import coercion
+from steppe_jobspec.files import read_text
+from steppe_jobspec.hcl import syntax as s
+from steppe_jobspec.hcl import values as v
+from steppe_jobspec.hcl.evaluate import Evaluator
+from steppe_jobspec.hcl.reader import Reader, constant
+from steppe_jobspec.json_text import looks_like_json, read_json
+from steppe_jobspec.limits import MAX_NESTING
+from steppe_jobspec.places import Mistakes, Section, Text, nearest, quoted
+from steppe_jobspec.schema.table import Kind
+from steppe_model.errors import InvalidError
+
+T = TypeVar("T", bound=msgspec.Struct)
+Given = tuple[Any, str]  # a value and its place
+
+
+def read_agent_files(paths: Sequence[Path], into: type[T]) -> T:
+    """Later files override earlier ones: blocks and maps key by key, anything else whole.
+
+    A directory stands for its *.hcl and *.json files in order of name.
+    """
+    mistakes = Mistakes()
+    given = [_read(file, mistakes) for path in paths for file in _files(path)]
+    mistakes.check()
+    settings: T = _Decoder(mistakes).struct(into, given, "")
+    mistakes.check()
+    return settings
+
+
+def _files(path: Path) -> list[Path]:
+    try:
+        names = sorted(path.iterdir())
+    except OSError:
+        return [path]  # reading it will say what is wrong, if it is not simply a file
+    return [
+        file for file in names if file.suffix in (".hcl", ".json") and not file.name.startswith(".")
+    ]
+
+
+def _read(path: Path, mistakes: Mistakes) -> Given:
+    text = Text(str(path), read_text(path).replace("\r\n", "\n"))
+    if path.suffix == ".json" or looks_like_json(text.content):
+        return read_json(text), text.place(0)
+    reader = Reader(text, Evaluator(), mistakes)
+    return _section(reader, reader.parse(relaxed=True)), text.place(0)
+
+
+def _section(reader: Reader, block: s.Block) -> Section:
+    """The block as JSON would have it: a label is a key, and a repeated block is a list."""
+    section = Section(reader.place(block))
+    for item in block.items:
+        place = reader.place(item)
+        with reader.noting(item):
+            earlier = section.get(item.name, _Blocks())
+            if item.name in section and not (type(earlier) is _Blocks and type(item) is s.Block):
+                raise ValueError(
+                    f"{quoted(item.name)} is already set at {section.where(item.name)}"
+                )
+            if isinstance(item, s.Attribute):
+                section.put(item.name, constant(item.value, reader.evaluator), place)
+                continue
+            if len(item.labels) > MAX_NESTING:
+                raise ValueError(f"nested deeper than the limit of {MAX_NESTING} levels")
+            inner = _section(reader, item)
+            for label in reversed(item.labels):
+                labelled = Section(place)
+                labelled.put(label, inner, place)
+                inner = labelled
+            earlier.append(inner)
+            section.put(item.name, earlier, section.places.get(item.name, place))
+    return section
+
+
+class _Blocks(list[Section]):
+    """The blocks of one name."""
+
+
+class _Decoder:
+    def __init__(self, mistakes: Mistakes) -> None:
+        self._mistakes = mistakes
+        self._failures = 0
+
+    def _fail(self, place: str, message: str) -> None:
+        self._failures += 1
+        self._mistakes.add(place, message)
+
+    def struct(self, kind: type[msgspec.Struct], given: list[Given], path: str) -> Any:
+        failures = self._failures
+        fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
+        members = self._members(given, path)
+        values = {}
+        for name, settings in members.items():
+            if name in fields:
+                inner = f"{path}.{name}" if path else name
+                values[fields[name].name] = self._value(fields[name].type, settings, inner)
+                continue
+            inside = f' in "{path}"' if path else ""
+            for _, place in settings:
+                self._fail(place, f"unknown setting {quoted(name)}{inside}{nearest(name, fields)}")
+        place = given[-1][1] if given else ""
+        for name, field in fields.items():
+            if field.required and name not in members:
+                self._fail(place, f'"{path or "the file"}" needs "{name}"')
+        if self._failures == failures:
+            try:
+                return kind(**values)
+            except (InvalidError, ValueError) as error:
+                self._fail(_place_named(str(error), members) or place, str(error))
+        return None
+
+    def _members(self, given: list[Given], path: str) -> dict[str, list[Given]]:
+        """Each key of the given blocks, with every value that it was given."""
+        members: dict[str, list[Given]] = {}
+        for value, place in given:
+            for block in value if isinstance(value, list) else [value]:
+                if not isinstance(block, dict):
+                    self._fail(place, f'"{path or "the file"}": {v.mismatch("a block", block)}')
+                    continue
+                for key, item in block.items():
+                    where = block.where(key) if isinstance(block, Section) else place
+                    if item is not None:
+                        members.setdefault(key, []).append((item, where))
+        return members
+
+    def _value(self, kind: Any, given: list[Given], path: str) -> Any:
+        kind = _without_none(kind)
+        if _is_struct(kind):
+            return self.struct(kind, given, path)
+        if get_origin(kind) is dict:
+            return {
+                key: self._value(get_args(kind)[1], settings, f"{path}.{quoted(key)[1:-1]}")
+                for key, settings in self._members(given, path).items()
+            }
+        if get_origin(kind) in (tuple, list) and _is_struct(each := get_args(kind)[0]):
+            return get_origin(kind)(
+                self.struct(each, [(block, getattr(block, "place", place))], path)
+                for value, place in given
+                for block in (value if isinstance(value, list) else [value])
+            )
+        convert = _converter(kind)
+        result = None
+        for value, place in given:
+            try:
+                if isinstance(value, _Blocks):
+                    raise ValueError('it is not a block; set it with "="')
+                result = convert(value)
+            except ValueError as error:
+                self._fail(place, f'"{path}": {error}')
+        return result
+
+
+def _place_named(message: str, members: dict[str, list[Given]]) -> str:
+    """The place of the setting that a message begins with, if it does."""
+    first_word = message.split(" ", 1)[0].strip('":')
+    return members[first_word][-1][1] if first_word in members else ""
+
+
+def _is_struct(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, msgspec.Struct)
+
+
+def _without_none(kind: Any) -> Any:
+    if get_origin(kind) in (Union, types.UnionType):
+        (kind,) = (member for member in get_args(kind) if member is not types.NoneType)
+    return kind
+
+
+def _converter(kind: Any) -> Callable[[Any], Any]:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is Annotated:
+        return _duration if "duration" in arguments else _converter(arguments[0])
+    if origin in (tuple, list):
+        each = _converter(arguments[0])
+        return lambda value: origin(each(item) for item in v.to_list(value))
+    if origin is Literal:
+        return lambda value: _one_of(v.to_text(value), arguments)
+    return _CONVERTERS[kind]
+
+
+def _duration(value: Any) -> Any:
+    """A bare number would mean nanoseconds, which nobody means in an agent file."""
+    return coercion.SIMPLE[Kind.DURATION](v.to_text(value))
+
+
+def _one_of(value: str, valid: tuple[str, ...]) -> str:
+    if value not in valid:
+        raise ValueError(f"{quoted(value)} is not one of {', '.join(valid)}{nearest(value, valid)}")
+    return value
+
+
+_CONVERTERS: dict[Any, Callable[[Any], Any]] = {
+    str: coercion.SIMPLE[Kind.TEXT],
+    int: v.to_whole,
+    bool: v.to_bool,
+    float: lambda value: float(coercion.plain(v.to_number(value))),
+    Any: coercion.plain,
+}

@@ -1,0 +1,1 @@
+"""The HCL2 language: syntax, values, evaluation and functions. Nothing here knows jobs."""

@@ -1,0 +1,171 @@
+"""Jobs and groups."""
+
+from steppe_jobspec.schema import foreign, tasks
+from steppe_jobspec.schema.resources import AFFINITIES, BALANCE, CONSTRAINTS, NETWORK, SPREAD
+from steppe_jobspec.schema.services import SERVICES
+from steppe_jobspec.schema.table import (
+    BY_HAND,
+    Block,
+    Ignored,
+    Refused,
+    bookkeeping,
+    duration,
+    flag,
+    lacking,
+    many,
+    named,
+    one,
+    opaque,
+    text,
+    text_map,
+    texts,
+    whole,
+)
+from steppe_model import job
+
+UPDATE = Block(
+    job.UpdatePolicy,
+    duration("stagger"),
+    whole("max_parallel"),
+    text("health_check"),
+    duration("min_healthy_time"),
+    duration("healthy_deadline"),
+    duration("progress_deadline"),
+    whole("canary"),
+    flag("auto_revert"),
+    flag("auto_promote"),
+)
+RESCHEDULE = Block(
+    job.ReschedulePolicy,
+    whole("attempts"),
+    duration("interval"),
+    duration("delay"),
+    text("delay_function"),
+    duration("max_delay"),
+    flag("unlimited"),
+)
+MIGRATE = Block(
+    job.MigratePolicy,
+    whole("max_parallel"),
+    text("health_check"),
+    duration("min_healthy_time"),
+    duration("healthy_deadline"),
+)
+VOLUME = Block(
+    job.Volume,
+    text("type", to=lacking("csi", "host")),
+    text("source"),
+    flag("read_only"),
+    flag("sticky", to=Refused("keep the group with its data by a constraint")),
+    text(
+        "access_mode",
+        to=Refused("use read_only or distinct_hosts", ("single-node-multi-writer",)),
+    ),
+    text("attachment_mode", to=Refused("a volume is always a directory", ("file-system",))),
+    one("mount_options", "MountOptions", foreign.MOUNT_OPTIONS, tasks.NO_CSI),
+    flag("per_alloc"),
+    label=text("name"),
+    zeros=True,
+)
+_DISCONNECT = Block(
+    job.DisconnectPolicy,
+    duration("lost_after"),
+    duration("stop_on_client_after"),
+    flag("replace"),
+    text("reconcile"),
+)
+_DISK = Block(
+    job.EphemeralDisk, flag("sticky"), flag("migrate"), whole("size", "SizeMB", "size_mb")
+)
+SCALING = Block(
+    job.Scaling,
+    whole("min"),
+    whole("max", required=True),
+    opaque("policy", to=tasks.NO_AUTOSCALER),
+    flag("enabled"),
+    text("type", to=Refused(tasks.NO_AUTOSCALER.advice, ("horizontal",)), preset="horizontal"),
+    *tasks.SCALING_BOOKKEEPING,
+)
+# In HCL a job or group may hold these, and the document has them in each of its tasks.
+_FOR_TASKS = (one("vault", "", foreign.VAULT, BY_HAND), many("secret", "", foreign.SECRET, BY_HAND))
+_SPREADS = many("spread", "Spreads", SPREAD, "spreads")
+
+GROUP = Block(
+    job.Group,
+    whole("count"),
+    CONSTRAINTS,
+    AFFINITIES,
+    many("task", "Tasks", tasks.TASK, "tasks"),
+    _SPREADS,
+    named("volume", "Volumes", VOLUME, "volumes"),
+    one("restart", "RestartPolicy", tasks.RESTART),
+    one("disconnect", "Disconnect", _DISCONNECT),
+    one("reschedule", "ReschedulePolicy", RESCHEDULE),
+    one("ephemeral_disk", "EphemeralDisk", _DISK),
+    one("update", "Update", UPDATE),
+    one("migrate", "Migrate", MIGRATE),
+    many("network", "Networks", NETWORK, BY_HAND),
+    text_map("meta"),
+    SERVICES,
+    duration("shutdown_delay"),
+    duration("stop_after_client_disconnect", to=Refused("use disconnect { stop_on_client_after }")),
+    duration("max_client_disconnect", to=Refused("use disconnect { lost_after }")),
+    one("scaling", "Scaling", SCALING),
+    tasks.CONSUL,
+    flag("prevent_reschedule_on_lost", to=Refused("use disconnect { replace = false }")),
+    duration("max_run_duration", printed_blank=False),
+    BALANCE,
+    *_FOR_TASKS,
+    label=text("name"),
+)
+
+PERIODIC = Block(
+    job.Periodic,
+    flag("enabled"),
+    text("cron", "Spec", BY_HAND),
+    texts("crons", "Specs"),
+    text("", "SpecType", Refused('the only type is "cron"', ("cron",))),
+    flag("prohibit_overlap"),
+    text("time_zone"),
+)
+_PARAMETERIZED = Block(
+    job.Parameterized, text("payload"), texts("meta_required"), texts("meta_optional"), zeros=True
+)
+_JOB_ID = text("id", "ID")
+JOB = Block(
+    job.Job,
+    text("region"),
+    text("namespace"),
+    _JOB_ID,
+    text("name"),
+    text("type"),
+    whole("priority"),
+    flag("all_at_once"),
+    texts("datacenters"),
+    text("node_pool"),
+    CONSTRAINTS,
+    AFFINITIES,
+    many("group", "TaskGroups", GROUP, "groups"),
+    one("update", "Update", UPDATE, BY_HAND),
+    one("multiregion", "Multiregion", foreign.MULTIREGION, lacking("multiregion")),
+    _SPREADS,
+    one("periodic", "Periodic", PERIODIC),
+    one("parameterized", "ParameterizedJob", _PARAMETERIZED),
+    one("reschedule", "Reschedule", RESCHEDULE, BY_HAND),
+    one("migrate", "Migrate", MIGRATE, BY_HAND),
+    text_map("meta"),
+    one("ui", "UI", foreign.UI, Ignored("descriptions and links are not shown")),
+    bookkeeping("Stop"),
+    bookkeeping("ParentID"),
+    bookkeeping("Dispatched", False),
+    bookkeeping("DispatchIdempotencyToken"),
+    bookkeeping("Payload"),
+    text("", "ConsulNamespace", Refused("there is no Consul; remove it")),
+    text("", "VaultNamespace", tasks.USE_VARIABLES),
+    *map(bookkeeping, ("NomadTokenID", "Status", "StatusDescription", "Stable", "Version")),
+    *map(bookkeeping, ("SubmitTime", "CreateIndex", "ModifyIndex", "JobModifyIndex", "VersionTag")),
+    many("task", "", tasks.TASK, BY_HAND),
+    BALANCE,
+    *_FOR_TASKS,
+    label=_JOB_ID,
+)

@@ -1,0 +1,130 @@
+"""Tasks."""
+
+from steppe_jobspec.schema import foreign
+from steppe_jobspec.schema.resources import AFFINITIES, CONSTRAINTS, LOGS, RESOURCES, VOLUME_MOUNT
+from steppe_jobspec.schema.services import SERVICES
+from steppe_jobspec.schema.table import (
+    BY_HAND,
+    Block,
+    Ignored,
+    Refused,
+    bookkeeping,
+    duration,
+    flag,
+    lacking,
+    many,
+    one,
+    opaque,
+    text,
+    text_map,
+    texts,
+    whole,
+)
+from steppe_model import task
+from steppe_model.base import SECOND
+
+USE_VARIABLES = lacking("vault")
+NO_CSI = lacking("csi")
+NO_AUTOSCALER = Refused('there is no autoscaler; remove it, and scale with "job scale"')
+_NO_IDENTITY = lacking(
+    "identity", {}, {"Name": "default"}, {"Name": "default", "Audience": ["nomadproject.io"]}
+)
+CONSUL = one("consul", "Consul", foreign.CONSUL, lacking("consul", {}, {"Cluster": "default"}))
+SCALING_BOOKKEEPING = (
+    bookkeeping("ID", ""),
+    bookkeeping("Namespace", ""),
+    bookkeeping("Target"),
+    bookkeeping("CreateIndex", 0),
+    bookkeeping("ModifyIndex", 0),
+)
+
+RESTART = Block(
+    task.RestartPolicy,
+    duration("interval"),
+    whole("attempts"),
+    duration("delay"),
+    text("mode"),
+    flag("render_templates"),
+)
+_CHANGE_SCRIPT = Block(
+    task.ChangeScript,
+    text("command", preset=""),
+    texts("args", preset=()),
+    duration("timeout", preset=5 * SECOND),
+    flag("fail_on_error", preset=False),
+)
+_TEMPLATE = Block(
+    task.Template,
+    text("source", "SourcePath"),
+    text("destination", "DestPath"),
+    text("data", "EmbeddedTmpl"),
+    text("change_mode", preset="restart"),
+    one("change_script", "ChangeScript", _CHANGE_SCRIPT),
+    text("change_signal"),
+    flag("once"),
+    duration("splay", preset=5 * SECOND),
+    text("perms", preset="0644"),
+    whole("uid"),
+    whole("gid"),
+    text("left_delimiter", "LeftDelim"),
+    text("right_delimiter", "RightDelim"),
+    flag("env", "Envvars"),
+    duration("vault_grace", to=Ignored("it is obsolete")),
+    one("wait", "Wait", Block(task.TemplateWait, duration("min"), duration("max"))),
+    flag("error_on_missing_key", "ErrMissingKey", preset=False),
+)
+_ARTIFACT = Block(
+    task.Artifact,
+    text("source", "GetterSource"),
+    text_map("options", "GetterOptions"),
+    text_map("headers", "GetterHeaders"),
+    text("mode", "GetterMode"),
+    flag("insecure", "GetterInsecure"),
+    text("destination", "RelativeDest"),
+    flag("chown", blank=False),
+)
+_LIFECYCLE = Block(task.Lifecycle, text("hook", required=True), flag("sidecar"), zeros=True)
+TASK_SCALING = Block(
+    None,
+    whole("min"),
+    whole("max"),
+    opaque("policy"),
+    flag("enabled"),
+    *SCALING_BOOKKEEPING,
+    label=text("type"),
+)
+TASK = Block(
+    task.Task,
+    text("driver"),
+    text("user"),
+    one("lifecycle", "Lifecycle", _LIFECYCLE),
+    opaque("config"),
+    CONSTRAINTS,
+    AFFINITIES,
+    text_map("env"),
+    SERVICES,
+    one("resources", "Resources", RESOURCES),
+    one("restart", "RestartPolicy", RESTART),
+    text_map("meta"),
+    duration("kill_timeout", blank=None),
+    one("logs", "LogConfig", LOGS),
+    many("artifact", "Artifacts", _ARTIFACT, "artifacts"),
+    one("vault", "Vault", foreign.VAULT, USE_VARIABLES),
+    CONSUL,
+    many("template", "Templates", _TEMPLATE, "templates"),
+    one("dispatch_payload", "DispatchPayload", Block(None, text("file"), zeros=True), BY_HAND),
+    many("volume_mount", "VolumeMounts", VOLUME_MOUNT, "volume_mounts"),
+    one("csi_plugin", "CSIPluginConfig", foreign.CSI_PLUGIN, NO_CSI, printed_blank=False),
+    flag("leader"),
+    duration("shutdown_delay"),
+    text("kill_signal"),
+    text("kind", to=Refused("it marks a Consul Connect proxy; remove it")),
+    many("scaling", "ScalingPolicies", TASK_SCALING, NO_AUTOSCALER),
+    many("secret", "Secrets", foreign.SECRET, USE_VARIABLES),
+    one("", "Identity", foreign.IDENTITY, _NO_IDENTITY),
+    many("identity", "Identities", foreign.IDENTITY, _NO_IDENTITY),
+    many("action", "Actions", foreign.ACTION, Refused('run the command with "alloc exec"')),
+    one("schedule", "Schedule", foreign.SCHEDULE, Refused("use a periodic job")),
+    label=text("name"),
+    zeros=True,
+)
