@@ -1,0 +1,170 @@
+"""The leader's side of membership: one change at a time, and a vote only after catching up."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+import msgspec
+
+from steppe_model.errors import (
+    ConflictError,
+    DeniedError,
+    InvalidError,
+    NotFoundError,
+    OverloadedError,
+    UnavailableError,
+)
+from steppe_server.raft.forwarding import Forwarder
+from steppe_server.raft.interface import Member, NotLeaderError
+from steppe_server.raft.log import roster_entry
+from steppe_server.raft.replica import Replica
+from steppe_server.raft.roster import MAX_MEMBERS, Roster
+from steppe_server.raft.stock import now
+
+JOIN, REMOVE, HEIR, TRANSFER = "raft.join", "raft.remove", "raft.heir", "raft.transfer"
+_POLL_S = 0.01
+
+
+class Membership:
+    def __init__(self, replica: Replica, forwarder: Forwarder) -> None:
+        self._replica, self._engine, self._log = replica, replica.engine, replica.log
+        self._changing = asyncio.Lock()
+        self.accepting_writes = asyncio.Event()
+        self.accepting_writes.set()
+        forwarder.serve(JOIN, self._join)
+        forwarder.serve(REMOVE, self._remove)
+        forwarder.serve(HEIR, self._name_heir)
+        forwarder.serve(TRANSFER, self._transfer)
+
+    async def promote_newcomers(self) -> None:
+        replica, engine = self._replica, self._engine
+        while True:
+            newcomers = [member.id for member in self._log.roster.members if not member.voter]
+            if replica.ready_term is None or not newcomers:
+                await replica.changed.wait()
+                continue
+            # Under steady writes nobody is ever level, so caught up means one heartbeat behind.
+            target = self._log.commit
+            await asyncio.sleep(replica.config.heartbeat_s)
+            with contextlib.suppress(NotLeaderError, OverloadedError):
+                for member_id in newcomers:
+                    async with self._one_change_at_a_time() as roster:
+                        member = roster.get(member_id)
+                        if member and not member.voter and engine.match_index(member_id) >= target:
+                            promoted = roster.with_member(member._replace(voter=True))
+                            if member_id in engine.responsive() and self._has_quorum(promoted):
+                                await self._commit(promoted, "now votes", member)
+
+    @contextlib.asynccontextmanager
+    async def pausing_writes(self) -> AsyncIterator[None]:
+        async with self._one_change_at_a_time():
+            self.accepting_writes.clear()
+            try:
+                yield
+            finally:
+                self.accepting_writes.set()
+
+    @contextlib.asynccontextmanager
+    async def _one_change_at_a_time(self) -> AsyncIterator[Roster]:
+        """The core lets a cut-off leader remove every peer at once, and then commit alone."""
+        async with self._changing:
+            self._replica.require_leadership()
+            while self._log.roster_index > self._log.commit:  # its proposer stopped waiting
+                await asyncio.sleep(_POLL_S)
+                self._replica.require_leadership()
+            yield self._log.roster
+
+    def _has_quorum(self, roster: Roster) -> bool:
+        return roster.is_quorum(self._engine.responsive())
+
+    async def _commit(self, roster: Roster, what: str, member: Member) -> None:
+        await self._replica.commit(roster_entry(roster))
+        self._replica.logger.info(f"a server {what}", name=member.name, address=member.address)
+
+    async def _join(self, payload: bytes) -> bytes:
+        joiner = msgspec.msgpack.decode(payload, type=Member)
+        while True:
+            async with self._one_change_at_a_time() as roster:
+                if joiner.id in roster.removed:
+                    raise DeniedError("This server was removed from the cluster.")
+                if known := roster.get(joiner.id):
+                    if known != (updated := joiner._replace(voter=known.voter)):
+                        await self._commit(roster.with_member(updated), "changed", updated)
+                elif former := self._former_self(roster, joiner):
+                    await self._commit(roster.without(former.id), "was replaced", former)
+                    continue
+                elif len(roster.members) >= MAX_MEMBERS:
+                    raise OverloadedError(f"A cluster has at most {MAX_MEMBERS} servers.")
+                else:
+                    newcomer = joiner._replace(voter=False)
+                    await self._commit(roster.with_member(newcomer), "joined", newcomer)
+                return b""
+
+    def _former_self(self, roster: Roster, joiner: Member) -> Member | None:
+        """The member whose address the joiner has taken."""
+        for member in roster.members:
+            is_me = member.id == self._engine.id
+            if not is_me and self._replica.post.address_of(member.id) == joiner.address:
+                is_alive = member.id in self._engine.responsive()
+                if is_alive or not self._has_quorum(roster.without(member.id)):
+                    raise ConflictError(f"Server {member.name} still holds {joiner.address}.")
+                return member
+        return None
+
+    async def _remove(self, payload: bytes) -> bytes:
+        member_id = payload.decode()
+        if member_id == self._engine.id:
+            # The core always counts the leader's own vote, so the next leader removes this one.
+            if len(self._log.roster.voters) == 1:
+                raise InvalidError("The last voting server cannot be removed.")
+            await self._transfer(b"")
+            raise NotLeaderError("The leader has handed over.")
+        if not self._has_quorum(self._log.roster.without(member_id)):
+            await asyncio.sleep(2 * self._replica.config.heartbeat_s)  # a new leader knows little
+        async with self._one_change_at_a_time() as roster:
+            if member_id in roster.removed:
+                return b""
+            member = _find(roster, member_id)
+            if not self._has_quorum(roster.without(member_id)):
+                raise ConflictError(
+                    f"Removing {member.name} would leave no majority of running servers; "
+                    "remove the failed ones first."
+                )
+            await self._commit(roster.without(member_id), "was removed", member)
+        return b""
+
+    async def _transfer(self, payload: bytes) -> bytes:
+        replica, engine = self._replica, self._engine
+        if payload.decode() == engine.id:
+            return b""
+        async with self.pausing_writes():
+            term, heir = engine.term, self._heir(payload.decode())
+            give_up_at = now() + 2 * replica.config.election_timeout_s
+            while replica.leads_in(term):
+                if now() > give_up_at:
+                    raise UnavailableError(f"Server {heir.name} did not take over in time.")
+                engine.hand_over(heir.id)  # which the core ignores until the heir is level
+                replica.wake()
+                await replica.changed.wait(replica.config.heartbeat_s / 4)
+        return b""
+
+    async def _name_heir(self, payload: bytes) -> bytes:
+        return self._heir(payload.decode()).id.encode()
+
+    def _heir(self, member_id: str) -> Member:
+        roster, engine = self._log.roster, self._engine
+        if member_id:
+            if not (member := _find(roster, member_id)).voter:
+                raise InvalidError(f"Server {member.name} does not vote yet, so it cannot lead.")
+            return member
+        others = [voter for voter in roster.voters if voter != engine.id]
+        if not others:
+            raise InvalidError("There is no other voting server to hand over to.")
+        alive = engine.responsive()
+        return _find(roster, max(others, key=lambda key: (key in alive, engine.match_index(key))))
+
+
+def _find(roster: Roster, member_id: str) -> Member:
+    if (member := roster.get(member_id)) is None:
+        raise NotFoundError(f'No server has the id "{member_id}".')
+    return member

@@ -1,0 +1,32 @@
+"""Who belongs to the cluster. Each change is logged as the whole new roster."""
+
+import msgspec
+
+from steppe_server.raft.interface import Member
+
+MAX_MEMBERS = 15
+MAX_REMOVED = 256
+
+
+class Roster(msgspec.Struct, frozen=True):
+    members: tuple[Member, ...] = ()
+    removed: tuple[str, ...] = ()  # ids that may not join again
+
+    def get(self, member_id: str | None) -> Member | None:
+        return next((member for member in self.members if member.id == member_id), None)
+
+    @property
+    def voters(self) -> list[str]:
+        return [member.id for member in self.members if member.voter]
+
+    def is_quorum(self, ids: list[str]) -> bool:
+        voters = self.voters
+        return 2 * sum(voter in ids for voter in voters) > len(voters)
+
+    def with_member(self, member: Member) -> "Roster":
+        others = [each for each in self.members if each.id != member.id]
+        return Roster(tuple(sorted([*others, member], key=lambda each: each.id)), self.removed)
+
+    def without(self, member_id: str) -> "Roster":
+        members = tuple(member for member in self.members if member.id != member_id)
+        return Roster(members, (*self.removed, member_id)[-MAX_REMOVED:])

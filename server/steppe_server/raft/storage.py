@@ -1,0 +1,104 @@
+"""A server's Raft directory as a whole: the log's files and the snapshot that they follow."""
+
+import asyncio
+import contextlib
+import re
+from collections.abc import Iterator
+
+from steppe_model.errors import SteppeError
+from steppe_server.raft import frames
+from steppe_server.raft.disk import Disk
+from steppe_server.raft.log import NO_OP, HardState, Log
+from steppe_server.raft.roster import Roster
+from steppe_server.raft.segments import Segments, unusable
+from steppe_server.raft.snapshot_file import Head, Reader
+
+PARTIAL_SNAPSHOT = "snapshot.partial"
+GENESIS = Head(log_index=1, term=0, roster=Roster())  # the empty state, which needs no file
+_SNAPSHOT = re.compile(r"snapshot-\d{16}")
+
+
+def snapshot_name(log_index: int) -> str:
+    return f"snapshot-{log_index:016d}"
+
+
+def disk_failure(error: OSError) -> SteppeError:
+    return SteppeError(
+        f"Cannot use {error.filename}: {error.strerror}; nothing acknowledged is lost, so free "
+        "space or mend the disk, then start the server again."
+    )
+
+
+class Storage:
+    """Reads the directory when built, and changes nothing until `prepare`."""
+
+    def __init__(self, disk: Disk, segment_bytes: int, new_id: str) -> None:
+        self.disk = disk
+        self.head, self.snapshot_size = GENESIS, 0
+        if names := self._snapshots():
+            with self.read_snapshot(names[-1]) as reader:
+                self.head = reader.head
+            self.snapshot_size = self.size_of(names[-1])
+        self._segments = Segments(disk, segment_bytes)
+        replay = self._segments.read()
+        head, entries = self.head, replay.entries
+        if replay.state is None and names:
+            raise unusable(disk, names[-1], "has no log beside it")
+        if entries and entries[0][1] > head.log_index:
+            raise unusable(disk, "", f"lacks the snapshot or log before index {entries[0][1]}")
+        self.log = Log(
+            replay.state or HardState(new_id),
+            entries or [(NO_OP, 0, 0)],
+            max(replay.commit, head.log_index),
+            [(head.log_index, head.roster)],
+        )
+        # Entries that lead up to the snapshot stay; after a crash there may be many more.
+        if self.log.term_at(head.log_index) != head.term:
+            self.log.restart_at(head.log_index, head.term, head.roster)
+        self._writing = asyncio.Lock()
+
+    async def prepare(self) -> None:
+        """Clear away what a crash left half done."""
+        await self._segments.drop_torn_tail()
+        await self.remove_old_snapshots()
+        await self.sync()
+
+    async def sync(self, seal: bool = False) -> None:
+        """Write the next batch.
+
+        To seal is to write even with nothing to add. Damage to the batch before is
+        then known for damage, and not taken for a torn tail.
+        """
+        async with self._writing:
+            if self.log.dirty or (seal and not self.log.sealed):
+                batch = self.log.take_batch()
+                await self._segments.write(batch)
+                self.log.mark_synced(batch)
+
+    async def trim(self, keep_bytes: int) -> None:
+        self.log.trim(self.head.log_index, keep_bytes)
+        while self._segments.can_trim(self.log.first_index):
+            async with self._writing:
+                await self._segments.trim()
+        await self.remove_old_snapshots()
+
+    async def remove_old_snapshots(self) -> None:
+        for name in self._snapshots()[:-1]:
+            await self.disk.remove(name)
+        if PARTIAL_SNAPSHOT in self.disk.names():
+            await self.disk.remove(PARTIAL_SNAPSHOT)
+
+    @contextlib.contextmanager
+    def read_snapshot(self, name: str) -> Iterator[Reader]:
+        try:
+            with self.disk.open(name) as file:
+                yield Reader(file, self.disk.describe(name))
+        except frames.DamageError as damage:
+            raise unusable(self.disk, name, f"is {damage}") from None
+
+    def size_of(self, name: str) -> int:
+        with self.disk.open(name) as file:
+            return file.seek(0, 2)
+
+    def _snapshots(self) -> list[str]:
+        return [name for name in self.disk.names() if _SNAPSHOT.fullmatch(name)]
