@@ -25,7 +25,7 @@ _TASK_IN_PLACE = frozenset(
     _PLACEMENT | {"services", "restart", "kill_signal", "kill_timeout", "shutdown_delay"}
 )
 
-# Python holds 1, 1.0 and True equal, and a list unequal to a tuple. A driver sees the opposite.
+# In a config, Python holds 1 and True equal and a list unequal to a tuple. A driver does not.
 _canonical = msgspec.msgpack.Encoder(order="deterministic").encode
 
 
@@ -45,12 +45,17 @@ def needs_replacement(old: Job, new: Job, group: str) -> bool:
 
 
 def task_needs_replacement(old: Task, new: Task) -> bool:
-    return _differ(old, new, _TASK_IN_PLACE)
+    reconfigured = _canonical(old.config) != _canonical(new.config)
+    return reconfigured or _differ(old, new, _TASK_IN_PLACE | {"config"})
 
 
 def only_scaled(old: Job, new: Job) -> bool:
     """Whether the two differ in counts, and in nothing else."""
-    return old != new and _canonical(_uncounted(old)) == _canonical(_uncounted(new))
+    return (
+        old != new
+        and _uncounted(old) == _uncounted(new)
+        and not any(needs_replacement(old, new, group.name) for group in new.groups)
+    )
 
 
 def _uncounted(job: Job) -> Job:
@@ -58,7 +63,5 @@ def _uncounted(job: Job) -> Job:
 
 
 def _differ(old: Record, new: Record, ignored: frozenset[str]) -> bool:
-    compared = [name for name in old.__struct_fields__ if name not in ignored]
-    before = [getattr(old, name) for name in compared]
-    after = [getattr(new, name) for name in compared]
-    return _canonical(before) != _canonical(after)
+    compared = (name for name in old.__struct_fields__ if name not in ignored)
+    return any(getattr(old, name) != getattr(new, name) for name in compared)

@@ -53,7 +53,7 @@ class Replicas(Roster):
     def trim(self, surplus: set[str]) -> None:
         """Come down to the count: first what unbalances datacenters, then the highest indexes."""
         if (excess := len(self._holders) - self.group.count) > 0:
-            least_wanted = sorted(reversed(self._holders), key=lambda each: each.id not in surplus)
+            least_wanted = sorted(self._holders, key=lambda it: (it.id not in surplus, -it.index))
             self._holders = self._without(self._holders, least_wanted[:excess])
         for each in filter(_is_settled, self._holders):
             if each.job_revision == self.version.revision:

@@ -116,8 +116,7 @@ class Roster(ABC):
                 loser, holders[place] = sorted((challenger, holder), key=self._claim)
                 # One that is out of reach may yet come back and win.
                 if loser.client_status != "unknown" or loser.migrate:
-                    reconnected = holder.next_id and holder.disconnected_at
-                    self.draft.stop(loser, RECONNECTED if reconnected else NOT_NEEDED)
+                    self.draft.stop(loser, RECONNECTED if holder.next_id else NOT_NEEDED)
         for holder in holders.values():
             if not holder.canary:
                 self._note_version(holder)
