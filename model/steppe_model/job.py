@@ -215,6 +215,17 @@ class JobSource(Record, frozen=True):
     variables: str = ""  # the text of -var-file files
 
 
+class ScalingEvent(Record, frozen=True):
+    """A change of a group's count by `job scale`."""
+
+    group: str = ""
+    count: int = 0
+    previous_count: int = 0
+    message: str = ""
+    time: Timestamp = 0
+    index: int = 0
+
+
 class StoredJob(Record, frozen=True):
     """One version of a job, with the cluster's bookkeeping."""
 
@@ -233,6 +244,7 @@ class StoredJob(Record, frozen=True):
     last_launch: Timestamp = 0  # periodic launches up to this time are dealt with
     create_index: int = 0
     modify_index: int = 0
+    scaling_events: tuple[ScalingEvent, ...] = ()  # the latest few, newest first
 
     @property
     def key(self) -> JobKey:
