@@ -288,8 +288,24 @@ class JobSource(_message.Message):
     variables: str
     def __init__(self, text: _Optional[str] = ..., format: _Optional[str] = ..., filename: _Optional[str] = ..., variable_flags: _Optional[_Mapping[str, str]] = ..., variables: _Optional[str] = ...) -> None: ...
 
+class ScalingEvent(_message.Message):
+    __slots__ = ("group", "count", "previous_count", "message", "time", "index")
+    GROUP_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    PREVIOUS_COUNT_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    group: str
+    count: int
+    previous_count: int
+    message: str
+    time: int
+    index: int
+    def __init__(self, group: _Optional[str] = ..., count: _Optional[int] = ..., previous_count: _Optional[int] = ..., message: _Optional[str] = ..., time: _Optional[int] = ..., index: _Optional[int] = ...) -> None: ...
+
 class StoredJob(_message.Message):
-    __slots__ = ("job", "version", "revision", "stop", "stable", "status", "submit_time", "source", "parent_id", "dispatched", "payload", "idempotency_token", "last_launch", "create_index", "modify_index")
+    __slots__ = ("job", "version", "revision", "stop", "stable", "status", "submit_time", "source", "parent_id", "dispatched", "payload", "idempotency_token", "last_launch", "create_index", "modify_index", "scaling_events")
     JOB_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     REVISION_FIELD_NUMBER: _ClassVar[int]
@@ -305,6 +321,7 @@ class StoredJob(_message.Message):
     LAST_LAUNCH_FIELD_NUMBER: _ClassVar[int]
     CREATE_INDEX_FIELD_NUMBER: _ClassVar[int]
     MODIFY_INDEX_FIELD_NUMBER: _ClassVar[int]
+    SCALING_EVENTS_FIELD_NUMBER: _ClassVar[int]
     job: Job
     version: int
     revision: int
@@ -320,7 +337,8 @@ class StoredJob(_message.Message):
     last_launch: int
     create_index: int
     modify_index: int
-    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., version: _Optional[int] = ..., revision: _Optional[int] = ..., stop: _Optional[bool] = ..., stable: _Optional[bool] = ..., status: _Optional[str] = ..., submit_time: _Optional[int] = ..., source: _Optional[_Union[JobSource, _Mapping]] = ..., parent_id: _Optional[str] = ..., dispatched: _Optional[bool] = ..., payload: _Optional[bytes] = ..., idempotency_token: _Optional[str] = ..., last_launch: _Optional[int] = ..., create_index: _Optional[int] = ..., modify_index: _Optional[int] = ...) -> None: ...
+    scaling_events: _containers.RepeatedCompositeFieldContainer[ScalingEvent]
+    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., version: _Optional[int] = ..., revision: _Optional[int] = ..., stop: _Optional[bool] = ..., stable: _Optional[bool] = ..., status: _Optional[str] = ..., submit_time: _Optional[int] = ..., source: _Optional[_Union[JobSource, _Mapping]] = ..., parent_id: _Optional[str] = ..., dispatched: _Optional[bool] = ..., payload: _Optional[bytes] = ..., idempotency_token: _Optional[str] = ..., last_launch: _Optional[int] = ..., create_index: _Optional[int] = ..., modify_index: _Optional[int] = ..., scaling_events: _Optional[_Iterable[_Union[ScalingEvent, _Mapping]]] = ...) -> None: ...
 
 class GroupSummary(_message.Message):
     __slots__ = ("queued", "starting", "running", "complete", "failed", "lost", "unknown")
