@@ -26,7 +26,8 @@ Given = tuple[Any, str]  # a value and its place
 def read_agent_files(paths: Sequence[Path], into: type[T]) -> T:
     """Later files override earlier ones: blocks and maps key by key, anything else whole.
 
-    A directory stands for its *.hcl and *.json files in order of name.
+    A directory stands for its *.hcl and *.json files in order of name. A Struct may have
+    `REFUSED`, a class-level map from names that it does not take to what to say about them.
     """
     mistakes = Mistakes()
     given = [_read(file, mistakes) for path in paths for file in _files(path)]
@@ -104,8 +105,10 @@ class _Decoder:
                 values[fields[name].name] = self._value(fields[name].type, settings, inner)
                 continue
             inside = f' in "{path}"' if path else ""
+            message = getattr(kind, "REFUSED", {}).get(name)
+            message = message or f"unknown setting {quoted(name)}{inside}{nearest(name, fields)}"
             for _, place in settings:
-                self._fail(place, f"unknown setting {quoted(name)}{inside}{nearest(name, fields)}")
+                self._fail(place, message)
         place = given[-1][1] if given else ""
         for name, field in fields.items():
             if field.required and name not in members:
@@ -188,7 +191,7 @@ def _converter(kind: Any) -> Callable[[Any], Any]:
 
 def _duration(value: Any) -> Any:
     """A bare number would mean nanoseconds, which nobody means in an agent file."""
-    return coercion.SIMPLE[Kind.DURATION](v.to_text(value))
+    return coercion.to_duration(v.to_text(value))
 
 
 def _one_of(value: str, valid: tuple[str, ...]) -> str:

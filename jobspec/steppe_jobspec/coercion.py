@@ -22,7 +22,7 @@ def _texts(value: Any) -> list[str]:
     return [_text(item) for item in v.to_list(value)]
 
 
-def _duration(value: Any) -> int:
+def to_duration(value: Any) -> int:
     """Nanoseconds, from duration text or from a number of them."""
     if v.is_number(value):
         return v.to_whole(value)
@@ -66,7 +66,7 @@ SIMPLE: dict[Kind, Callable[[Any], Any]] = {
     Kind.TEXT: _text,
     Kind.WHOLE: v.to_whole,
     Kind.FLAG: v.to_bool,
-    Kind.DURATION: _duration,
+    Kind.DURATION: to_duration,
     Kind.TEXTS: _texts,
     Kind.WHOLES: lambda value: [v.to_whole(item) for item in v.to_list(value)],
     Kind.ANYTHING: plain,

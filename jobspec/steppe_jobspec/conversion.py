@@ -30,10 +30,10 @@ def to_job(document: Document) -> ParsedJob:
     for place, message in document.objections:
         maker.mistakes.add(place, message)
     written = _Converter(maker, document.data).job()
-    job = defaults.with_defaults(written)
-    for problem in validation.problems(job):
+    for problem in validation.problems(written):
         maker.note(written, problem)
     maker.mistakes.check()
+    job = defaults.with_defaults(written)
     notes = dict.fromkeys(located(*note) for note in (*document.warnings, *maker.warnings))
     return ParsedJob(job, (*notes, *validation.warnings(job)))
 

@@ -22,7 +22,7 @@ class RecordMaker:
     def make(
         self, block: Block, section: Section, base: Record | None = None, /, **fields: Any
     ) -> Any:
-        """The section's record. What it leaves out comes from `base`; `fields` are taken as given."""
+        """The section's record, over `base` if there is one. `fields` are taken as given."""
         for key in section.places:
             setting, value = block.by_key[key], section[key]
             fate = setting.fate

@@ -10,6 +10,7 @@ from steppe_jobspec.hcl import syntax as s
 from steppe_jobspec.hcl import values as v
 from steppe_jobspec.hcl.budget import Budget, LimitError
 from steppe_jobspec.hcl.syntax import HclError
+from steppe_jobspec.hcl.types import converter
 from steppe_jobspec.hcl.values import ARITHMETIC, Value
 from steppe_jobspec.places import nearest, quoted
 
@@ -22,6 +23,7 @@ _ARITHMETIC: dict[str, Callable[[v.Number, v.Number], v.Number]] = {
     "/": ARITHMETIC.divide,
     "%": ARITHMETIC.remainder,
 }
+_NEARLY = decimal.Context(prec=ARITHMETIC.prec - 4)  # so that 1000 / 3 * 3 is 1000
 _ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _NOUNS = {"var": "variable", "local": "local value"}
 
@@ -137,9 +139,16 @@ class Evaluator:
     def _call(self, node: s.Call, scope: Scope) -> Value:
         if node.name in ("try", "can"):
             return self._attempt(node, scope)
+        if node.name == "convert":
+            if len(node.arguments) != 2 or node.expands_last:
+                raise ValueError("convert() takes a value and a type")
+            self.budget.spend(sum(1 for _ in s.walk(node.arguments[1])))
+            return converter(node.arguments[1])(self.result(node.arguments[0], scope))
         # Most files call no function, and need not load the library.
-        from steppe_jobspec.hcl.functions import call
+        from steppe_jobspec.hcl.functions import FUNCTIONS, call
 
+        if node.name not in FUNCTIONS:
+            raise _MissingKeyError("function", node.name, FUNCTIONS)
         arguments = [self.converted(argument, scope, None) for argument in node.arguments]
         if node.expands_last:
             arguments += v.to_list(arguments.pop())
@@ -184,10 +193,10 @@ class Evaluator:
         if not self.converted(node.condition, scope, v.to_bool):
             chosen, other = other, chosen
         value = self.converted(chosen, scope, None)
-        if not isinstance(value, bool) and not v.is_number(value):
+        if value is None or isinstance(value, str):
             return value
-        try:  # both results take one type, so beside text a number becomes text
-            return v.to_text(value) if isinstance(self.value(other, scope), str) else value
+        try:  # the other result matters only for its type
+            return v.beside(self._weighed(value), self.result(other, scope))
         except HclError:
             self.budget.spend(10)
             return value
@@ -231,7 +240,9 @@ def _binary(symbol: str, left: Value, right: Value) -> Value:
     if symbol in "/%" and right == 0:
         raise ValueError("division by zero")
     try:
-        return v.to_number(_ARITHMETIC[symbol](left, right))
+        result = _ARITHMETIC[symbol](left, right)
+        rounded = v.to_number(_NEARLY.plus(result))
+        return rounded if isinstance(rounded, int) else v.to_number(result)
     except decimal.DecimalException:
         raise ValueError(f'the result of "{symbol}" has too many digits') from None
 

@@ -30,8 +30,8 @@ class ValueSet(list[Value]):
     @classmethod
     def of(cls, items: Iterable[Value]) -> "ValueSet":
         members = distinct(unified(list(items)))
-        if all(isinstance(member, str | int | Decimal) for member in members):
-            members.sort()
+        simple = all(isinstance(member, str | int | Decimal) for member in members)
+        members.sort(key=None if simple else lambda member: repr(identity(member)))
         return cls(members)
 
 
@@ -151,6 +151,26 @@ def unified(items: list[Value]) -> list[Value]:
     if str not in kinds or not kinds <= {str, bool, "number"}:
         raise ValueError("the values must all have one type")
     return [None if item is None else to_text(item) for item in items]
+
+
+def beside(value: Value, other: Value) -> Value:
+    """The value in the type that it shares with another: beside text, a number becomes text."""
+    if isinstance(other, str) and (isinstance(value, bool) or is_number(value)):
+        return to_text(value)
+    if isinstance(value, dict) and isinstance(other, dict):
+        if value.keys() == other.keys():
+            return {key: beside(item, other[key]) for key, item in value.items()}
+        return dict(zip(value, _beside_any([*value.values()], [*other.values()]), strict=True))
+    if type(value) is list and isinstance(other, list):
+        if len(value) == len(other):
+            return list(map(beside, value, other))
+        return _beside_any(value, other)
+    return value
+
+
+def _beside_any(items: list[Value], others: list[Value]) -> list[Value]:
+    has_text = any(isinstance(item, str) for item in (*items, *others))
+    return [beside(item, "") for item in items] if has_text else items
 
 
 def from_decoded(data: Any) -> Value:

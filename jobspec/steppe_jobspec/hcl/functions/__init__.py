@@ -1,0 +1,30 @@
+"""The functions that job files may call. Loading a module registers its functions."""
+
+from steppe_jobspec.hcl.functions import (
+    addresses,
+    collections,
+    dates,
+    digests,
+    encodings,
+    files,
+    formatting,
+    numbers,
+    strings,
+    yaml_text,
+)
+from steppe_jobspec.hcl.functions.registry import FUNCTIONS, call
+
+__all__ = [
+    "FUNCTIONS",
+    "addresses",
+    "call",
+    "collections",
+    "dates",
+    "digests",
+    "encodings",
+    "files",
+    "formatting",
+    "numbers",
+    "strings",
+    "yaml_text",
+]
