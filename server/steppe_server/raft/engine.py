@@ -95,7 +95,7 @@ class Engine(Core):
         led = self.leads
         self.doTick()
         if led and not self.leads:
-            self._step_down()
+            self.step_down()
         if not self.leads:
             self._acknowledge_only_what_is_synced()
 
@@ -124,7 +124,7 @@ class Engine(Core):
 
     def renew_term(self) -> None:
         """Stand again at once, so that whatever was begun in this term ends."""
-        self._step_down()
+        self.step_down()
         self._SyncObj__transferInProgress = True
         self.campaign_soon(AT_ONCE)
 
@@ -143,7 +143,7 @@ class Engine(Core):
             return
         if message.term > self.term and not isinstance(message, m.PreVote):
             self._SyncObj__setCurrentTerm(message.term, None)
-            self._step_down()
+            self.step_down()
         match message:
             case m.Append():
                 self._truncate_only_on_conflict(sender, message)
@@ -181,7 +181,7 @@ class Engine(Core):
             case "timeout_now":
                 self._send(to, m.TimeoutNow(term))
 
-    def _step_down(self) -> None:
+    def step_down(self) -> None:
         if self.progress or self.leads:
             self.campaign_soon(self._seeded_timeout())
         self._SyncObj__setState(FOLLOWER)

@@ -23,6 +23,7 @@ from steppe_server.raft.storage import Storage, disk_failure
 
 APPLY_SLICE_S = 0.02
 SEAL_AFTER_S = 1.0
+HUNG_DISK_S = 10.0  # a leader whose sync takes longer makes way
 _TIMER_SLACK_S = 0.001  # the core acts only on a deadline that has passed
 
 
@@ -76,7 +77,7 @@ class Replica:
         self._writer: asyncio.Task[None] | None = None
         self._woken = False
         self._timer: asyncio.TimerHandle | None = None
-        self._synced_at = now()
+        self._disk_moved_at = now()  # when a write last began or ended
         self._seen: tuple[int, str | None] = (0, None)
         self._seen_roster = self.log.roster
         self._proposals: dict[int, asyncio.Future[bytes]] = {}
@@ -124,7 +125,8 @@ class Replica:
         else:
             self.logger.error("consensus failed", exc_info=error)
             self.failure = SteppeError(f"Consensus stopped on an internal error: {error!r}.")
-        self.failure.__cause__ = self.failure.__cause__ or error.__cause__
+        if self.failure is not error:
+            self.failure.__cause__ = error
         self.failed.set()
         self._halt()
 
@@ -213,6 +215,8 @@ class Replica:
 
     def _step(self) -> None:
         self._woken, self._unsent_round = False, None
+        if self._writer and self.engine.leads and now() - self._disk_moved_at > HUNG_DISK_S:
+            self.engine.step_down()
         self.engine.tick()
         self._notice_changes()
         self.post.flush()
@@ -268,9 +272,9 @@ class Replica:
             self.changed.notify()
 
     def _start_writing(self) -> None:
-        seal = not self.log.sealed and now() - self._synced_at > SEAL_AFTER_S
+        seal = not self.log.sealed and now() - self._disk_moved_at > SEAL_AFTER_S
         if self._writer is None and (self.log.dirty or seal):
-            self._writer = asyncio.create_task(self._write())
+            self._writer, self._disk_moved_at = asyncio.create_task(self._write()), now()
 
     async def _write(self) -> None:
         """One sync for everything that gathered during the last."""
@@ -278,7 +282,7 @@ class Replica:
             await self.storage.sync(seal=True)
         except Exception as error:
             self.fail(error)
-        self._writer, self._synced_at = None, now()
+        self._writer, self._disk_moved_at = None, now()
         self.wake()
 
     def _set_timer(self) -> None:
