@@ -40,11 +40,22 @@ class Snapshots:
             replica.spawn(self._run())
 
     def _is_due(self) -> bool:
+        applier = self._replica.applier
+        grown = self._log.bytes_between(self._storage.head.log_index, applier.applied)
+        return grown >= self._interval_bytes and applier.can_compact
+
+    @property
+    def _interval_bytes(self) -> int:
         """Writing a snapshot never costs more than the log that it replaces did."""
-        applier, storage = self._replica.applier, self._storage
-        grown = self._log.bytes_between(storage.head.log_index, applier.applied)
-        limit = max(self._replica.config.snapshot_after_bytes, storage.snapshot_size)
-        return grown >= limit and applier.can_compact
+        return max(self._replica.config.snapshot_after_bytes, self._storage.snapshot_size)
+
+    def _bytes_to_keep(self) -> int:
+        """A follower that lags under load is spared a snapshot, up to a limit."""
+        engine, index = self._replica.engine, self._storage.head.log_index
+        alive = engine.responsive()
+        acked = [each.acked for key, each in engine.progress.items() if key in alive]
+        needed = self._log.bytes_between(min([index, *acked]), index)
+        return max(self._replica.config.trailing_bytes, min(needed, 2 * self._interval_bytes))
 
     async def _run(self) -> None:
         engine = self._replica.engine
@@ -57,7 +68,7 @@ class Snapshots:
             with contextlib.suppress(OSError):  # a full disk gets its space back
                 await self._disk.remove(PARTIAL_SNAPSHOT)
             raise
-        await self._storage.trim(self._replica.config.trailing_bytes)
+        await self._storage.trim(self._bytes_to_keep())
         engine.offer, self._busy = None, False
         self._replica.wake()
 

@@ -132,3 +132,16 @@ async def test_a_wrong_file_restores_nothing():
     await machine.stop()
     await machine.start()
     assert await read(machine) == [b"kept"]
+
+
+@in_virtual_time
+async def test_a_slow_follower_is_not_made_to_copy_a_snapshot():
+    fleet = Fleet(1, Ledger, **SMALL)
+    machines = await fleet.found("abc")
+    leader = await fleet.leader()
+    slow = next(each for each in machines if each is not leader)
+    slow.drive.latency_s = 0.2
+    slow.state.restore = None  # calling it stops the server
+    await write(leader, *numbered(120))
+    assert leader.node.replica.storage.head.log_index > slow.node.replica.log.durable + 20
+    assert await read(slow) == numbered(120)
