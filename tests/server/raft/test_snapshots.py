@@ -47,6 +47,7 @@ async def test_a_damaged_snapshot_is_not_installed():
     leader = await fleet.leader()
     late = next(each for each in machines if each is not leader)
     late.kill()
+    await asyncio.sleep(2)  # until the leader keeps no log for it
     await write(leader, *numbered(200))
     await asyncio.sleep(1)
     content = leader.drive.files[max(leader.drive.files)]
