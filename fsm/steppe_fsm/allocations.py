@@ -6,6 +6,7 @@ from typing import Any
 from steppe_fsm.commands import ReportAllocations, StopAllocation
 from steppe_fsm.evaluations import trigger
 from steppe_fsm.lookup import find
+from steppe_fsm.state import ServiceMark
 from steppe_fsm.transaction import Transaction
 from steppe_model.allocation import CLIENT_ENDED, Allocation, AllocationReport
 from steppe_model.api.common import Written
@@ -22,7 +23,7 @@ def report(tx: Transaction, command: ReportAllocations) -> None:
 
 
 def _take_report(tx: Transaction, old: Allocation, news: AllocationReport) -> None:
-    fields: dict[str, Any] = {"task_states": news.task_states or None}
+    fields: dict[str, Any] = {"task_states": news.task_states}
     if old.client_status in ("complete", "failed"):
         return
     if old.client_status != "lost":  # its replacement may run already, so lost stays lost
@@ -55,6 +56,19 @@ def _calls_for_evaluation(tx: Transaction, old: Allocation, new: Allocation) -> 
         return "alloc-stop" if stored.job.runs_on_every_node else ""
     finished = new.client_status == "complete" and stored.job.runs_to_completion
     return "" if finished else "alloc-failure"
+
+
+def mark_services(tx: Transaction, old: Allocation | None, new: Allocation | None) -> None:
+    before, after = (each.services if each else () for each in (old, new))
+    row = new or old
+    if row is None or before == after:
+        return
+    changed = [each for each in (*before, *after) if (each in before) != (each in after)]
+    for name in sorted({each.name for each in changed}):
+        if (row.namespace, name) in tx.state.indexes.allocs_by_service:
+            tx.put(tx.state.services, ServiceMark(row.namespace, name, tx.index))
+        elif (row.namespace, name) in tx.state.services:
+            tx.delete(tx.state.services, (row.namespace, name))
 
 
 def stop(tx: Transaction, command: StopAllocation) -> Written:

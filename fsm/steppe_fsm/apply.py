@@ -103,6 +103,8 @@ def _settle(tx: Transaction) -> None:
                 if new:
                     changed[key] = changed[key][0] if key in changed else old, new
                 node_ids[row.node_id] = None
+                if row.services or (old and old.services):
+                    allocations.mark_services(tx, old, new)
             elif table == "jobs":
                 by_job.setdefault(key, {})
                 if row.parent_id:

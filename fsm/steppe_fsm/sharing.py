@@ -5,7 +5,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from steppe_model.allocation import Allocation
+from steppe_model.allocation import Allocation, TaskState
+
+_NO_STATES: dict[str, TaskState] = {}
 
 
 class Sharer:
@@ -31,6 +33,7 @@ class Sharer:
             desired_status=intern(allocation.desired_status),
             client_status=intern(allocation.client_status),
             grant=grant,
+            task_states=allocation.task_states or _NO_STATES,
             metrics=last.metrics if metrics == last.metrics else metrics,
             **fields,
         )

@@ -25,6 +25,14 @@ class NodeSecret(Record, frozen=True):
     digest: bytes
 
 
+class ServiceMark(Record, frozen=True):
+    """When a service's instances, which allocations hold, last changed."""
+
+    namespace: str
+    name: str
+    modify_index: int
+
+
 class Receipt(Record, frozen=True):
     """The result of a write, kept so that a retry gets it again."""
 
@@ -60,6 +68,9 @@ class State:
         )
         self.variables: Table[tuple[str, str], Variable] = Table(
             "variables", Variable, attrgetter("namespace", "path")
+        )
+        self.services: Table[tuple[str, str], ServiceMark] = Table(
+            "services", ServiceMark, attrgetter("namespace", "name")
         )
         self.receipts: Table[str, Receipt] = Table("receipts", Receipt, attrgetter("request_id"))
 

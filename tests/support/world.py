@@ -140,7 +140,7 @@ class World:
         ended = status in ("complete", "failed")
         states = {}
         for task in allocation.grant.tasks:
-            before = (allocation.task_states or {}).get(task)
+            before = allocation.task_states.get(task)
             states[task] = TaskState(
                 state="dead" if ended else status,
                 failed=status == "failed",

@@ -24,7 +24,7 @@ class BlockingRemote:
         while self._channels:
             self._channels.popitem()[1].close()
 
-    def _channel(self) -> tuple[str, grpc.Channel]:
+    def _channel(self) -> tuple[str, Any]:
         address = self._servers.addresses[0]
         if address not in self._channels:
             self._channels[address] = grpc.insecure_channel(address, failover.CHANNEL_OPTIONS)
@@ -58,7 +58,7 @@ class BlockingRemote:
         return self._stream(method.response, lambda at: at.stream_stream(method.path)(frames))
 
     def _stream(
-        self, response: type[Response], start: Callable[[grpc.Channel], Any]
+        self, response: type[Response], start: Callable[[Any], Any]
     ) -> Generator[Response, None, None]:
         # Requests cannot be sent twice, so first find a server that answers.
         self.call(cluster.STATUS, cluster.StatusRequest())

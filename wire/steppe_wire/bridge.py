@@ -4,8 +4,8 @@ A message has its record's name and field names. A field that a message leaves u
 record's default.
 """
 
+import functools
 from collections.abc import Callable
-from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple, TypeVar, get_args, get_origin
 
@@ -17,6 +17,11 @@ from steppe_model.errors import InvalidError
 
 Value = TypeVar("Value")
 Convert = Callable[[Any], Any]
+
+
+def cache(compute: Callable[[Any], Value]) -> Callable[[Any], Value]:
+    """functools.cache, typed so that a class may be the key."""
+    return functools.cache(compute)
 
 
 class Codec(NamedTuple):

@@ -13,7 +13,7 @@ from steppe_wire.status import error_of
 
 
 class Remote:
-    """Calls are retried across the servers. A stream that breaks raises, and the next one moves on."""
+    """Calls are retried across the servers. A broken stream raises; the next one moves on."""
 
     def __init__(self, addresses: Sequence[str], patience_s: float = failover.PATIENCE_S) -> None:
         self._servers = failover.Servers(addresses)
@@ -29,7 +29,7 @@ class Remote:
         for channel in self._channels.values():
             await channel.close()
 
-    def _channel(self) -> tuple[str, grpc.aio.Channel]:
+    def _channel(self) -> tuple[str, Any]:
         if self._closed:
             raise UnavailableError("the connection to the cluster was closed")
         address = self._servers.addresses[0]

@@ -40,7 +40,10 @@ class Event(Record, frozen=True):
 
 
 class EventBatch(Record, frozen=True):
-    """The events of one log entry. An empty batch comes first, and then every 10 seconds."""
+    """The events of one log entry. An empty batch comes first, and then every 10 seconds.
+
+    The first batch's index is the one after which nothing will be missed.
+    """
 
     index: int = 0
     events: tuple[Event, ...] = ()

@@ -1,0 +1,33 @@
+"""A server's settings."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from steppe_model.base import HOUR, MINUTE, SECOND, Duration
+
+
+@dataclass(frozen=True, kw_only=True)
+class LeaderConfig:
+    """What the control plane needs, with or without sockets."""
+
+    workers: int = 16
+    min_heartbeat_ttl: Duration = 10 * SECOND
+    heartbeat_grace: Duration = 10 * SECOND
+    failover_heartbeat_ttl: Duration = 5 * MINUTE
+    job_gc_threshold: Duration = 4 * HOUR
+    eval_gc_threshold: Duration = HOUR  # for allocations too
+    deployment_gc_threshold: Duration = HOUR
+    node_gc_threshold: Duration = 24 * HOUR
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerConfig(LeaderConfig):
+    name: str
+    datacenter: str
+    data_dir: Path
+    bind: str  # host:port
+    advertise: str
+    http_address: str
+    bootstrap_expect: int = 1
+    retry_join: tuple[str, ...] = ()
+    retry_interval_s: float = 1.0

@@ -1,0 +1,1 @@
+"""What only the leader does. All of it starts from the state alone."""

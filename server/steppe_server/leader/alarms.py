@@ -1,0 +1,62 @@
+"""One heap for all of the leader's wall-clock timers."""
+
+import asyncio
+import contextlib
+import heapq
+import itertools
+from collections.abc import Awaitable, Callable, Hashable
+
+from steppe_model.base import SECOND, Timestamp
+from steppe_server.store import Clock
+
+LONGEST_NAP_S = 1.0  # so that a jump of the wall clock is noticed
+RUNG_AT_ONCE = 200
+
+Action = Callable[[], Awaitable[None] | None]
+
+
+class Alarms:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._heap: list[tuple[Timestamp, int, Hashable]] = []
+        self._set: dict[Hashable, tuple[Timestamp, int, Action]] = {}
+        self._serials = itertools.count()
+        self._sooner = asyncio.Event()
+
+    def set(self, key: Hashable, at: Timestamp, action: Action) -> None:
+        """Replace the key's alarm. A time of 0 only removes it."""
+        old = self._set.pop(key, None)
+        if not at:
+            return
+        if old and old[0] == at:
+            self._set[key] = at, old[1], action
+            return
+        serial = next(self._serials)
+        self._set[key] = at, serial, action
+        if len(self._heap) > 2 * len(self._set) + RUNG_AT_ONCE:
+            self._heap = sorted((time, n, name) for name, (time, n, _) in self._set.items())
+        else:
+            heapq.heappush(self._heap, (at, serial, key))
+        if self._heap[0][1] == serial:
+            self._sooner.set()
+
+    async def run(self) -> None:
+        while True:
+            if rung := self._ring():
+                await asyncio.gather(*rung)
+                continue
+            nap = (self._heap[0][0] - self._clock()) / SECOND if self._heap else LONGEST_NAP_S
+            self._sooner.clear()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(min(max(nap, 0.001), LONGEST_NAP_S)):
+                    await self._sooner.wait()
+
+    def _ring(self) -> list[Awaitable[None]]:
+        now, rung = self._clock(), []
+        for _ in range(RUNG_AT_ONCE):
+            if not self._heap or self._heap[0][0] > now:
+                break
+            _, serial, key = heapq.heappop(self._heap)
+            if key in self._set and self._set[key][1] == serial:
+                rung.append(self._set.pop(key)[2]())
+        return [each for each in rung if each is not None]

@@ -1,0 +1,66 @@
+"""Turns the deadlines in the state, and the calendars of periodic jobs, into commands."""
+
+from typing import Any
+
+import structlog
+
+from steppe_fsm.commands import Command, Expire, LaunchDue
+from steppe_fsm.deadlines import DEADLINES
+from steppe_fsm.launches import calendar
+from steppe_model.base import SECOND, Timestamp
+from steppe_model.cron import next_launch
+from steppe_model.errors import InvalidError, OverloadedError
+from steppe_server.leader.alarms import Alarms
+from steppe_server.pacing import breathe
+from steppe_server.store import Store
+
+TIMED_TABLES = frozenset((*DEADLINES, "jobs"))
+RETRY = SECOND // 4
+ROWS_AT_ONCE = 20_000
+
+log = structlog.get_logger()
+
+
+class Deadlines:
+    def __init__(self, store: Store, alarms: Alarms, term: int) -> None:
+        self._store = store
+        self._alarms = alarms
+        self._term = term
+
+    async def arm_all(self) -> None:
+        for name in sorted(TIMED_TABLES):
+            table = self._store.state.tables[name]
+            keys = list(table)
+            step = ROWS_AT_ONCE // 200 if name == "jobs" else ROWS_AT_ONCE  # calendars are slow
+            for start in range(0, len(keys), step):
+                for key in keys[start : start + step]:
+                    self.arm(name, key, table.get(key))
+                await breathe()
+
+    def arm(self, table: str, key: Any, row: Any, not_before: Timestamp = 0) -> None:
+        at = self._due(table, row) if row else 0
+
+        async def ring() -> None:
+            command: Command = (
+                LaunchDue(key, row.revision, at) if table == "jobs" else Expire(table, key)
+            )
+            try:
+                await self._store.commit_as_leader(command, self._term)
+            except OverloadedError:
+                log.warning("a timer must wait for the log", table=table, key=key)
+            # If the clock stepped back meanwhile, the command did nothing.
+            current = self._store.state.tables[table].get(key)
+            if current is row:
+                self.arm(table, key, current, self._store.now() + RETRY)
+
+        self._alarms.set((table, key), at and max(at, not_before), ring)
+
+    def _due(self, table: str, row: Any) -> Timestamp:
+        if table != "jobs":
+            return DEADLINES[table].due(self._store.state, row)
+        periodic = calendar(row)
+        try:
+            return next_launch(periodic, row.last_launch) if periodic else 0
+        except InvalidError as error:
+            log.error("a periodic job cannot launch", job=row.job.id, reason=str(error))
+            return 0

@@ -1,0 +1,92 @@
+"""One term's duties. They are built from the state and end together."""
+
+import asyncio
+from collections.abc import Sequence
+
+import structlog
+from steppe_scheduler.scheduler import Scheduler
+from steppe_scheduler.waking import Waker
+
+from steppe_fsm.table import Change
+from steppe_model.base import MINUTE, SECOND, JobKey
+from steppe_model.errors import OverloadedError
+from steppe_server.collector import collect
+from steppe_server.config import LeaderConfig
+from steppe_server.leader.alarms import Alarms
+from steppe_server.leader.broker import Broker
+from steppe_server.leader.deadlines import TIMED_TABLES, Deadlines
+from steppe_server.leader.liveness import Liveness
+from steppe_server.leader.worker import Worker
+from steppe_server.pacing import Pacer
+from steppe_server.store import Store
+
+COLLECTION_INTERVALS = SECOND, 5 * MINUTE  # the shortest and the longest
+
+log = structlog.get_logger()
+
+
+class Leadership:
+    def __init__(
+        self, store: Store, config: LeaderConfig, scheduler: Scheduler, pacer: Pacer, term: int
+    ) -> None:
+        self._store = store
+        self._config = config
+        self._term = term
+        self._alarms = Alarms(store.now)
+        self._waker = Waker(store.state)
+        self._deadlines = Deadlines(store, self._alarms, term)
+        self.broker = Broker(store, self._alarms)
+        self.liveness = Liveness(store, config, term)
+        self._worker = Worker(store, self.broker, scheduler, self._waker, pacer, term)
+
+    async def run(self) -> None:
+        state = self._store.state
+        self.broker.pause(state.scheduler_config.pause_eval_broker)
+        for key in sorted(state.indexes.open_evals):
+            # What woke a blocked evaluation under the last leader is not known, so try them all.
+            self.broker.wake(each.id for each in state.open_evals(key))
+        async with asyncio.TaskGroup() as duties:
+            duties.create_task(self._deadlines.arm_all())
+            duties.create_task(self._alarms.run())
+            duties.create_task(self.liveness.run())
+            duties.create_task(self._collect_regularly())
+            for _ in range(self._config.workers):
+                duties.create_task(self._worker.run())
+
+    def observe(self, changes: Sequence[Change]) -> None:
+        jobs: dict[JobKey, None] = {}
+        for table, key, old, new in changes:
+            if table == "allocs":
+                if (new and new.disconnected_at) or (old and old.disconnected_at):
+                    self._deadlines.arm(table, key, new)
+            elif table in TIMED_TABLES:
+                self._deadlines.arm(table, key, new)
+                if table == "nodes":
+                    self.liveness.observe(key, new)
+            elif table == "evals":
+                jobs[(new or old).job_key] = None
+                if new is None or new.ended:
+                    self.broker.forget(key)
+            elif table == "settings":
+                self.broker.pause(new.pause_eval_broker)
+        for job_key in jobs:
+            self.broker.offer(job_key)
+        self.broker.wake(self._waker.woken(changes))
+
+    async def _collect_regularly(self) -> None:
+        store, config = self._store, self._config
+        ages = {
+            "jobs": config.job_gc_threshold,
+            "allocs": config.eval_gc_threshold,
+            "evals": config.eval_gc_threshold,
+            "deployments": config.deployment_gc_threshold,
+            "nodes": config.node_gc_threshold,
+        }
+        shortest, longest = COLLECTION_INTERVALS
+        while True:
+            await asyncio.sleep(max(shortest, min(longest, *ages.values())) / SECOND)
+            cutoffs = {table: store.now() - age for table, age in ages.items()}
+            try:
+                await collect(store, cutoffs, lambda each: store.commit_as_leader(each, self._term))
+            except OverloadedError:
+                log.warning("collection must wait for the log")

@@ -1,0 +1,92 @@
+"""Runs the scheduler for one evaluation at a time and commits what it plans."""
+
+import structlog
+from steppe_scheduler.scheduler import Scheduler
+from steppe_scheduler.waking import Waker
+
+from steppe_fsm.commands import ApplyPlan, FailEvaluation
+from steppe_model.base import MINUTE
+from steppe_model.errors import ConflictError, OverloadedError, UnavailableError
+from steppe_model.evaluation import Evaluation
+from steppe_model.plan import Plan
+from steppe_server.leader.broker import Broker
+from steppe_server.pacing import Pacer
+from steppe_server.store import Store
+
+MAX_FRUITLESS_PLANS = 5
+FOLLOW_UP = MINUTE, 6 * MINUTE
+
+log = structlog.get_logger()
+
+
+class Worker:
+    def __init__(
+        self,
+        store: Store,
+        broker: Broker,
+        scheduler: Scheduler,
+        waker: Waker,
+        pacer: Pacer,
+        term: int,
+    ) -> None:
+        self._store = store
+        self._broker = broker
+        self._scheduler = scheduler
+        self._waker = waker
+        self._pacer = pacer
+        self._term = term
+
+    async def run(self) -> None:
+        while True:
+            evaluation = await self._broker.take()
+            try:
+                await self._evaluate(evaluation.id)
+            except UnavailableError:
+                raise  # the leadership is over
+            except Exception as error:  # it must cost this evaluation alone
+                log.exception("an evaluation failed", eval=evaluation.id, job=evaluation.job_id)
+                await self._give_back(evaluation, f"{type(error).__name__}: {error}")
+            else:
+                self._broker.ack(evaluation)
+
+    async def _give_back(self, evaluation: Evaluation, reason: str) -> None:
+        store = self._store
+        if not self._broker.has_deliveries_left(evaluation):
+            retry_at = store.now() + store.rng.randrange(*FOLLOW_UP)
+            failure = FailEvaluation(evaluation.id, reason[:1000], retry_at)
+            try:
+                await store.commit_as_leader(failure, self._term)
+            except OverloadedError:
+                log.warning("an evaluation's failure must wait for the log", eval=evaluation.id)
+        self._broker.nack(evaluation)
+
+    async def _evaluate(self, eval_id: str) -> None:
+        fruitless = 0
+        while (evaluation := self._store.state.evals.get(eval_id)) and not evaluation.ended:
+            committed, refusal = await self._plan_and_commit(evaluation)
+            if not refusal:
+                return
+            fruitless = 0 if committed else fruitless + 1
+            if fruitless == MAX_FRUITLESS_PLANS:
+                raise ConflictError(f"{fruitless} plans in a row were refused: {refusal}")
+
+    async def _plan_and_commit(self, evaluation: Evaluation) -> tuple[int, str]:
+        """Returns the number of slices that were applied whole, and why the next was not."""
+        store, committed = self._store, 0
+        # A delayed evaluation is due, even if the clock has stepped back since it was taken.
+        now = max(store.now(), evaluation.wait_until)
+        slices = self._scheduler.plan(evaluation, now, store.rng.getrandbits(64))
+        while plan := await self._pacer.run(lambda: next(slices, None)):
+            if plan == Plan(plan.eval_id, plan.job_revision, plan.snapshot_index):
+                continue
+            refusal = "the plan was not committed"
+            try:
+                refusal = (await store.commit_as_leader(ApplyPlan(plan), self._term)).refusal
+            finally:
+                self._scheduler.release(plan)
+                if refusal:
+                    self._broker.wake(self._waker.woken_by_refusal(plan))
+            if refusal:
+                return committed, refusal
+            committed += 1
+        return committed, ""

@@ -1,0 +1,1 @@
+"""The streams that nodes hold to this server."""

@@ -1,0 +1,115 @@
+"""What one server still owes each node that is connected to it."""
+
+import asyncio
+from collections import deque
+from collections.abc import Sequence
+from itertools import islice
+
+from msgspec.structs import replace
+
+from steppe_fsm.indexes import version_key
+from steppe_fsm.state import State
+from steppe_fsm.table import Change
+from steppe_model.base import Duration
+from steppe_model.errors import OverloadedError, SteppeError, UnavailableError
+from steppe_model.node_calls import NodeCall
+from steppe_model.node_link import ToNode
+
+MAX_LINKS = 50_000
+MAX_WAITING_CALLS = 256
+ALLOCATIONS_AT_ONCE = 200
+VERSIONS_AT_ONCE = 8
+
+
+class Link:
+    """It keeps ids, not messages, so a slow node costs no more than its allocations' ids."""
+
+    def __init__(self, node_id: str, state: State, ttl: Duration) -> None:
+        self.node_id = node_id
+        self.ttl = ttl
+        self.heard_at = asyncio.get_running_loop().time()
+        self.news = asyncio.Event()
+        self.error: SteppeError | None = None
+        self._changed = dict.fromkeys(sorted(state.indexes.allocs_by_node.members(node_id)))
+        self._calls: deque[tuple[str, NodeCall]] = deque()
+        self._acknowledged = 0
+        self._servers: tuple[str, ...] = ()
+        self._listed = False
+        self.news.set()
+
+    def mark(self, alloc_id: str) -> None:
+        self._changed[alloc_id] = None
+        self.news.set()
+
+    def acknowledge(self, sequence: int) -> None:
+        self._acknowledged = sequence
+        self.news.set()
+
+    def ask(self, call_id: str, call: NodeCall) -> None:
+        if len(self._calls) >= MAX_WAITING_CALLS:
+            raise OverloadedError(f"{MAX_WAITING_CALLS} calls already wait for this node")
+        self._calls.append((call_id, call))
+        self.news.set()
+
+    def end(self, error: SteppeError) -> None:
+        self.error = self.error or error
+        self.news.set()
+
+    def next_message(self, state: State, servers: tuple[str, ...]) -> ToNode:
+        allocations, removed, versions = [], [], {}
+        for alloc_id in list(islice(self._changed, ALLOCATIONS_AT_ONCE)):
+            del self._changed[alloc_id]
+            if allocation := state.allocs.get(alloc_id):
+                allocations.append(replace(allocation, metrics=None, score=None))
+                versions[version_key(allocation)] = state.version_of(allocation)
+                if len(versions) == VERSIONS_AT_ONCE:
+                    break
+            else:
+                removed.append(alloc_id)
+        call_id, call = self._calls.popleft() if self._calls else ("", None)
+        message = ToNode(
+            acknowledged=self._acknowledged,
+            heartbeat_interval=self.ttl,
+            servers=servers if servers != self._servers else (),
+            jobs=tuple(replace(each, source=None) for each in versions.values()),
+            allocations=tuple(allocations),
+            removed=tuple(removed),
+            complete=not (self._listed or self._changed),
+            call_id=call_id,
+            call=call,
+        )
+        self._servers = servers
+        self._listed |= message.complete
+        if not (self._changed or self._calls):
+            self.news.clear()
+        return message
+
+
+class Links(dict[str, Link]):
+    """By node id."""
+
+    def add(self, link: Link) -> None:
+        if older := self.get(link.node_id):
+            older.end(UnavailableError("the node has connected again"))
+        elif len(self) >= MAX_LINKS:
+            raise OverloadedError(f"this server already holds {MAX_LINKS} nodes' streams")
+        self[link.node_id] = link
+
+    def discard(self, link: Link) -> None:
+        if self.get(link.node_id) is link:
+            del self[link.node_id]
+
+    def observe(self, changes: Sequence[Change]) -> None:
+        if not self:
+            return
+        for table, key, old, new in changes:
+            if table == "allocs":
+                link = self.get((new or old).node_id)
+                if link and (new is None or new.desire_index == new.modify_index):
+                    link.mark(key)
+            elif table == "nodes" and key in self and (new is None or new.status != "ready"):
+                self[key].end(UnavailableError("the node was given up and must register again"))
+
+    def end_all(self, why: str) -> None:
+        for link in self.values():
+            link.end(UnavailableError(why))

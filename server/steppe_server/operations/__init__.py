@@ -1,0 +1,1 @@
+"""Each operation, written once. gRPC and HTTP only translate."""

@@ -1,0 +1,150 @@
+"""What node agents say to servers."""
+
+import asyncio
+import hashlib
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
+
+from steppe_fsm.commands import RegisterNode, ReportAllocations, encode
+from steppe_fsm.nodes import is_registered
+from steppe_model.api import nodes
+from steppe_model.api.common import Written
+from steppe_model.base import ALL_POOLS
+from steppe_model.errors import InvalidError, SteppeError, UnavailableError
+from steppe_model.node_calls import NodeCall
+from steppe_model.node_link import MAX_REPORTS, AnswerFrame, FromNode, Registration, ToNode
+from steppe_server.links.link import Link
+from steppe_server.operations.limits import check_scope
+from steppe_server.operations.registry import Context, duplex, first_of, unary
+
+MAX_REGISTRATION_BYTES = 1 << 20
+MAX_NAME = 255
+MAX_AMOUNT = 1 << 40
+MAX_CORE_ID = 1 << 14
+REPORTED_STATUSES = ("pending", "running", "complete", "failed")
+
+
+def _check(registration: Registration) -> None:
+    facts = registration.facts
+    capacity, reserved = facts.capacity, facts.reserved
+    names = {
+        "id": registration.node_id,
+        "secret": registration.secret,
+        "name": facts.name,
+        "datacenter": facts.datacenter,
+    }
+    for field, name in names.items():
+        if not (0 < len(name) <= MAX_NAME and name.isprintable()):
+            raise InvalidError(f"a node's {field} must be 1 to {MAX_NAME} printable characters")
+    check_scope("node pool", facts.pool)
+    if facts.pool == ALL_POOLS:
+        raise InvalidError(f'a node cannot be in the pool "{ALL_POOLS}", which means every pool')
+    amounts = [
+        getattr(of, name) for of in (capacity, reserved) for name in ("cpu", "memory_mb", "disk_mb")
+    ]
+    amounts.append(facts.topology.core_mhz if facts.topology else 0)
+    if not all(0 <= amount <= MAX_AMOUNT for amount in amounts):
+        raise InvalidError(f"a node's capacity and reservations must be from 0 to {MAX_AMOUNT}")
+    if not 0 < capacity.min_dynamic_port <= capacity.max_dynamic_port < 65_536:
+        raise InvalidError("a node's dynamic ports must be a range within 1 to 65535")
+    cores = [
+        core
+        for each in (facts.topology.numa_nodes if facts.topology else ())
+        for core in each.cores
+    ]
+    if len(set(cores)) < len(cores) or not all(0 <= core < MAX_CORE_ID for core in cores):
+        raise InvalidError(f"a node's cores must have distinct ids below {MAX_CORE_ID}")
+    if len(encode(registration)) > MAX_REGISTRATION_BYTES:
+        raise InvalidError(f"a node's facts have at most {MAX_REGISTRATION_BYTES} bytes")
+
+
+async def _register(context: Context, registration: Registration) -> Written:
+    """On return the local state is current, and has the node as ready."""
+    _check(registration)
+    store, digest = context.store, hashlib.sha256(registration.secret.encode()).digest()
+    command = RegisterNode(
+        registration.node_id, digest, registration.facts, registration.http_address
+    )
+    if registration.node_id in store.state.nodes:
+        await store.consensus.read_barrier()
+        if is_registered(store.state, command):
+            return Written(store.state.nodes[registration.node_id].modify_index)
+    return await store.write(command)
+
+
+@unary(nodes.REGISTER)
+async def register(context: Context, request: Registration) -> Written:
+    written = await _register(context, request)
+    context.pulse.note(request.node_id, context.pulse.grant())
+    return written
+
+
+@duplex(nodes.CONNECT)
+async def connect(
+    context: Context, messages: AsyncIterator[FromNode]
+) -> AsyncGenerator[ToNode, None]:
+    first, store = await first_of(messages), context.store
+    if first.registration is None:
+        raise InvalidError("a node's first message must have its registration")
+    await _register(context, first.registration)
+    node = store.state.nodes.get(first.registration.node_id)
+    if node is None or node.status != "ready":
+        raise UnavailableError("the node was given up and must register again")
+    link = Link(node.id, store.state, context.pulse.grant())
+    context.links.add(link)
+    listener = asyncio.create_task(_listen(context, link, first, messages))
+    try:
+        while True:
+            await link.news.wait()
+            if link.error:
+                raise link.error
+            servers = tuple(member.address for member in store.consensus.members)
+            yield link.next_message(store.state, servers)
+    finally:
+        listener.cancel()
+        context.links.discard(link)
+
+
+async def _listen(
+    context: Context, link: Link, first: FromNode, messages: AsyncIterator[FromNode]
+) -> None:
+    try:
+        await _take(context, link, first)
+        async for message in messages:
+            if message.registration:
+                if message.registration.node_id != link.node_id:
+                    raise InvalidError("a stream belongs to the node that opened it")
+                await _register(context, message.registration)
+            await _take(context, link, message)
+    except SteppeError as error:
+        link.end(error)
+    finally:
+        link.end(UnavailableError("the node's stream has ended"))
+
+
+async def _take(context: Context, link: Link, message: FromNode) -> None:
+    if len(message.reports) > MAX_REPORTS:
+        raise InvalidError(f"a message has at most {MAX_REPORTS} reports")
+    if any(each.client_status not in REPORTED_STATUSES for each in message.reports):
+        raise InvalidError(f"a report's status is one of {', '.join(REPORTED_STATUSES)}")
+    link.heard_at = asyncio.get_running_loop().time()
+    # The node keeps to the interval that it was last told, which may be longer than the next.
+    before, link.ttl = link.ttl, context.pulse.grant() if message.sequence else link.ttl
+    ttl = max(before, link.ttl)
+    if message.reports:
+        context.pulse.note(link.node_id, ttl)
+        await context.store.write(ReportAllocations(link.node_id, message.reports))
+    else:
+        await context.pulse.beat(link.node_id, ttl)
+    if message.sequence:
+        link.acknowledge(message.sequence)
+
+
+@duplex(nodes.ANSWER)
+async def answer(
+    context: Context, frames: AsyncIterator[AnswerFrame]
+) -> AsyncGenerator[NodeCall, None]:
+    first = await first_of(frames)
+    async with aclosing(context.relay.answer(first.call_id, frames)) as inputs:
+        async for frame in inputs:
+            yield frame

@@ -1,0 +1,116 @@
+"""Members, snapshots, settings and collection."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator
+
+from steppe_fsm.collection import COLLECTABLE
+from steppe_fsm.commands import SetSchedulerConfig
+from steppe_fsm.state import SCHEDULER_KEY
+from steppe_model.api import cluster
+from steppe_model.api.common import DeleteRequest, Empty, Read, Written
+from steppe_model.cluster import Server
+from steppe_model.errors import InvalidError, NotFoundError, SteppeError, suggestion
+from steppe_server.collector import collect
+from steppe_server.operations.registry import Context, duplex, feed, unary
+from steppe_server.pacing import breathe
+from steppe_server.raft.interface import Member
+
+ALGORITHMS = ("binpack", "spread")
+MAX_SNAPSHOT_BYTES = 4 << 30
+PROBE_S = 1.0
+
+
+@unary(cluster.STATUS)
+async def status(context: Context, request: cluster.StatusRequest) -> cluster.ClusterStatus:
+    consensus = context.store.consensus
+    leader, members = consensus.leader, consensus.members
+
+    async def is_alive(member: Member) -> bool:
+        if member.id == consensus.me.id or not request.probe:
+            return member.id == consensus.me.id
+        try:
+            async with asyncio.timeout(PROBE_S):
+                answer = await context.peer(member.address).call(
+                    cluster.STATUS, cluster.StatusRequest()
+                )
+        except (TimeoutError, SteppeError):
+            return False
+        return answer.server_id == member.id
+
+    alive = await asyncio.gather(*map(is_alive, members))
+    servers = (
+        Server(m.id, m.name, m.address, m.voter, bool(leader and leader.id == m.id), lives, m.tags)
+        for m, lives in zip(members, alive, strict=True)
+    )
+    return cluster.ClusterStatus(
+        consensus.me.id, leader.address if leader else "", tuple(servers), context.store.state.index
+    )
+
+
+async def _member_id(context: Context, label: str) -> str:
+    consensus = context.store.consensus
+    await consensus.read_barrier()
+    found = [each.id for each in consensus.members if label in (each.id, each.name, each.address)]
+    if not found:
+        hint = suggestion(label, (each.name for each in consensus.members))
+        raise NotFoundError(f'no server has the id, name or address "{label}"{hint}')
+    if len(found) > 1:
+        raise InvalidError(f'"{label}" names several servers; give one id: {", ".join(found)}')
+    return found[0]
+
+
+@unary(cluster.REMOVE_SERVER)
+async def remove_server(context: Context, request: DeleteRequest) -> Written:
+    await context.store.consensus.remove_member(await _member_id(context, request.id))
+    return Written(context.store.state.index)
+
+
+@unary(cluster.TRANSFER)
+async def transfer(context: Context, request: cluster.TransferRequest) -> Written:
+    member_id = await _member_id(context, request.id) if request.id else ""
+    await context.store.consensus.transfer_leadership(member_id)
+    return Written(context.store.state.index)
+
+
+@feed(cluster.SAVE)
+async def save(context: Context, request: Read) -> AsyncGenerator[cluster.SnapshotChunk, None]:
+    if not request.stale:
+        await context.store.consensus.read_barrier()
+    for chunk in context.store.consensus.save_snapshot():
+        yield cluster.SnapshotChunk(chunk)
+        await breathe()
+
+
+@duplex(cluster.RESTORE)
+async def restore(
+    context: Context, chunks: AsyncIterator[cluster.SnapshotChunk]
+) -> AsyncGenerator[Written, None]:
+    content = bytearray()
+    async for chunk in chunks:
+        content += chunk.data
+        if len(content) > MAX_SNAPSHOT_BYTES:
+            raise InvalidError(f"a snapshot has at most {MAX_SNAPSHOT_BYTES >> 30} GiB")
+    await context.store.consensus.restore_snapshot(bytes(content))
+    yield Written(context.store.state.index)
+
+
+@unary(cluster.GET_SCHEDULER)
+async def get_scheduler(context: Context, request: Read) -> cluster.SchedulerConfigResponse:
+    store = context.store
+    index = await store.row_ready(request, store.state.settings, SCHEDULER_KEY)
+    return cluster.SchedulerConfigResponse(store.state.scheduler_config, index)
+
+
+@unary(cluster.SET_SCHEDULER)
+async def set_scheduler(context: Context, request: cluster.SetSchedulerConfigRequest) -> Written:
+    if (name := request.config.algorithm) not in ALGORITHMS:
+        raise InvalidError(f'"{name}" is not a scheduler algorithm; use binpack or spread')
+    return await context.store.write(SetSchedulerConfig(request), request.request_id)
+
+
+@unary(cluster.COLLECT)
+async def collect_now(context: Context, request: Empty) -> Written:
+    store = context.store
+    await store.consensus.read_barrier()
+    await collect(store, dict.fromkeys(COLLECTABLE, store.now()), store.write)
+    return Written(store.state.index)

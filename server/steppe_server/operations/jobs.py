@@ -1,0 +1,119 @@
+"""Reading and changing jobs that are registered."""
+
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from steppe_fsm import commands
+from steppe_fsm.lookup import find_job
+from steppe_model import validation
+from steppe_model.api import jobs
+from steppe_model.api.common import GetRequest, ListRequest, Written
+from steppe_model.diff import diff_jobs
+from steppe_model.errors import InvalidError
+from steppe_server.operations import paging
+from steppe_server.operations.registry import Context, unary
+from steppe_server.operations.submitting import check_priority
+from steppe_server.watchers import Watch
+
+MAX_PAYLOAD_BYTES = 16 << 10
+MAX_META_BYTES = 256 << 10
+MAX_LABEL = 256
+MAX_MESSAGE = 1024
+
+
+@unary(jobs.GET)
+async def get(context: Context, request: GetRequest) -> jobs.JobResponse:
+    store, key = context.store, (request.namespace, request.id)
+    index = await store.row_ready(request.read, store.state.jobs, key)
+    return jobs.JobResponse(find_job(store.state, key), index)
+
+
+@unary(jobs.SUMMARY)
+async def summary(context: Context, request: GetRequest) -> jobs.JobSummaryResponse:
+    store, key = context.store, (request.namespace, request.id)
+    index = await store.row_ready(request.read, store.state.summaries, key)
+    find_job(store.state, key)
+    return jobs.JobSummaryResponse(store.state.summaries[key], index)
+
+
+@unary(jobs.VERSIONS)
+async def history(context: Context, request: jobs.JobVersionsRequest) -> jobs.JobVersions:
+    store, key = context.store, (request.namespace, request.id)
+    index = await store.row_ready(request.read, store.state.jobs, key)
+    find_job(store.state, key)
+    found = store.state.history(key)
+    pairs = pairwise(found) if request.diffs else ()
+    return jobs.JobVersions(tuple(found), tuple(diff_jobs(b.job, a.job) for a, b in pairs), index)
+
+
+@unary(jobs.LIST)
+async def list_jobs(context: Context, request: ListRequest) -> jobs.JobList:
+    store = context.store
+    watches = Watch("jobs"), Watch("summaries")
+    index = await store.ready(
+        request.read, watches, lambda state: max(state.jobs.index, state.summaries.index)
+    )
+    state = store.state
+    found, token = paging.by_scoped_name(state.jobs, request.namespace, request.page)
+    summaries = tuple(state.summaries[each.key] for each in found)
+    brief = tuple(replace(each, source=None, payload=b"") for each in found)
+    return jobs.JobList(brief, summaries, token, index)
+
+
+@unary(jobs.STOP)
+async def stop(context: Context, request: jobs.StopJobRequest) -> Written:
+    check_priority(request.eval_priority)
+    return await context.store.write(commands.StopJob(request), request.request_id)
+
+
+@unary(jobs.EVALUATE)
+async def evaluate(context: Context, request: jobs.EvaluateJobRequest) -> Written:
+    return await context.store.write(commands.EvaluateJob(request), request.request_id)
+
+
+@unary(jobs.REVERT)
+async def revert(context: Context, request: jobs.RevertJobRequest) -> Written:
+    return await context.store.write(commands.RevertJob(request), request.request_id)
+
+
+@unary(jobs.SCALE)
+async def scale(context: Context, request: jobs.ScaleJobRequest) -> Written:
+    store = context.store
+    if request.count < 0:
+        raise InvalidError("a count cannot be negative")
+    if len(request.message) > MAX_MESSAGE:
+        raise InvalidError(f"a scaling message has at most {MAX_MESSAGE} characters")
+    await store.consensus.read_barrier()
+    job = find_job(store.state, (request.namespace, request.id)).job
+    # The state machine checks the scaling block itself, against the version that it finds.
+    groups = (
+        replace(each, count=request.count, scaling=None) if each.name == request.group else each
+        for each in job.groups
+    )
+    for problem in validation.problems(replace(job, groups=tuple(groups))):
+        if "count" in problem.path:
+            raise InvalidError(problem.message)
+    return await store.write(commands.ScaleJob(request), request.request_id)
+
+
+@unary(jobs.LAUNCH)
+async def launch(context: Context, request: jobs.LaunchJobRequest) -> Written:
+    command = commands.LaunchNow((request.namespace, request.id))
+    return await context.store.write(command, request.request_id)
+
+
+@unary(jobs.DISPATCH)
+async def dispatch(context: Context, request: jobs.DispatchJobRequest) -> Written:
+    check_priority(request.priority)
+    if len(request.payload) > MAX_PAYLOAD_BYTES:
+        raise InvalidError(f"a dispatch's payload has at most {MAX_PAYLOAD_BYTES} bytes")
+    if sum(map(len, request.meta.values())) > MAX_META_BYTES:
+        raise InvalidError(f"a dispatch's meta has at most {MAX_META_BYTES} bytes")
+    if any("\0" in value for value in request.meta.values()):
+        raise InvalidError("a dispatch's meta cannot hold a NUL character")
+    if max(len(request.idempotency_token), len(request.id_prefix)) > MAX_LABEL:
+        raise InvalidError(f"an idempotency token or id prefix has at most {MAX_LABEL} characters")
+    if not request.id_prefix.isprintable() or " " in request.id_prefix:
+        raise InvalidError("an id prefix cannot hold spaces or control characters")
+    return await context.store.write(commands.DispatchJob(request), request.request_id)

@@ -1,0 +1,73 @@
+"""What operators ask about nodes, and of them."""
+
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
+
+from msgspec.structs import replace
+
+from steppe_fsm import commands
+from steppe_fsm.lookup import find
+from steppe_model.api import nodes
+from steppe_model.api.common import DeleteRequest, GetRequest, ListRequest, Written
+from steppe_model.base import HOUR
+from steppe_model.errors import InvalidError
+from steppe_model.node_calls import NodeCall, NodeReply
+from steppe_server.operations import paging
+from steppe_server.operations.limits import check_meta
+from steppe_server.operations.registry import Context, duplex, first_of, unary
+
+MAX_DRAIN_DEADLINE = 10 * 365 * 24 * HOUR
+
+
+@unary(nodes.GET)
+async def get(context: Context, request: GetRequest) -> nodes.NodeResponse:
+    store = context.store
+    index = await store.row_ready(request.read, store.state.nodes, request.id)
+    return nodes.NodeResponse(find(store.state.nodes, request.id, "node"), index)
+
+
+@unary(nodes.LIST)
+async def list_nodes(context: Context, request: ListRequest) -> nodes.NodeList:
+    store = context.store
+    index = await store.table_ready(request.read, store.state.nodes)
+    return nodes.NodeList(*paging.by_name(store.state.nodes, request.page), index)
+
+
+@unary(nodes.DRAIN)
+async def set_drain(context: Context, request: nodes.DrainRequest) -> Written:
+    check_meta(request.meta)
+    if request.drain and abs(request.drain.deadline) > MAX_DRAIN_DEADLINE:
+        raise InvalidError("a drain's deadline is at most ten years away")
+    return await context.store.write(commands.SetDrain(request), request.request_id)
+
+
+@unary(nodes.ELIGIBILITY)
+async def set_eligibility(context: Context, request: nodes.EligibilityRequest) -> Written:
+    return await context.store.write(commands.SetEligibility(request), request.request_id)
+
+
+@unary(nodes.PURGE)
+async def purge(context: Context, request: DeleteRequest) -> Written:
+    return await context.store.write(commands.PurgeNode(request.id), request.request_id)
+
+
+@duplex(nodes.CALL)
+async def call(
+    context: Context, frames: AsyncIterator[NodeCall]
+) -> AsyncGenerator[NodeReply, None]:
+    first, store = await first_of(frames), context.store
+    if not (first.alloc_id or first.node_id):
+        raise InvalidError("the call names neither an allocation nor a node")
+    # An allocation never moves, so the leader is needed only for one that is not here yet.
+    if first.alloc_id not in store.state.allocs and (
+        first.alloc_id or first.node_id not in store.state.nodes
+    ):
+        await store.consensus.read_barrier()
+    if first.alloc_id:
+        first = replace(
+            first, node_id=find(store.state.allocs, first.alloc_id, "allocation").node_id
+        )
+    find(store.state.nodes, first.node_id, "node")
+    async with aclosing(context.relay.call(first, frames)) as replies:
+        async for reply in replies:
+            yield reply

@@ -1,0 +1,108 @@
+"""Cutting lists into pages, without holding the loop."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Mapping
+from itertools import groupby, islice
+from operator import attrgetter
+from typing import Protocol, TypeVar
+
+from steppe_fsm.table import Row
+from steppe_model.api.common import ALL_NAMESPACES, Page
+from steppe_model.errors import InvalidError
+from steppe_server.pacing import breathe
+
+ROWS_AT_ONCE = 10_000
+_CREATE_INDEX, _ID = attrgetter("create_index"), attrgetter("id")
+
+
+class Aged(Protocol):
+    @property
+    def id(self) -> str: ...
+    @property
+    def create_index(self) -> int: ...
+
+
+Dated = TypeVar("Dated", bound=Aged)
+
+
+def _check(page: Page) -> None:
+    if page.limit < 0:
+        raise InvalidError("a page's limit cannot be negative")
+
+
+def by_name(rows: Mapping[str, Row], page: Page) -> tuple[tuple[Row, ...], str]:
+    return _page_of(rows, [name for name in rows if name.startswith(page.prefix)], page)
+
+
+def by_scoped_name(
+    rows: Mapping[tuple[str, str], Row], namespace: str, page: Page
+) -> tuple[tuple[Row, ...], str]:
+    # No namespace has a full stop, so a token names one row.
+    named = {
+        f"{scope}.{name}": row
+        for (scope, name), row in rows.items()
+        if namespace in (scope, ALL_NAMESPACES) and name.startswith(page.prefix)
+    }
+    return _page_of(named, named, page)
+
+
+def _page_of(
+    rows: Mapping[str, Row], names: Iterable[str], page: Page
+) -> tuple[tuple[Row, ...], str]:
+    _check(page)
+    ordered = sorted(names)
+    if page.reverse:
+        ordered = ordered[: bisect_right(ordered, page.token) if page.token else None][::-1]
+    else:
+        ordered = ordered[bisect_left(ordered, page.token) :]
+    limit = page.limit or len(ordered)
+    return tuple(rows[name] for name in ordered[:limit]), "".join(ordered[limit : limit + 1])
+
+
+def candidates(table: Mapping[str, Dated], page: Page) -> list[Dated]:
+    """A table's rows, oldest first; or the one whose whole id is the prefix."""
+    return [table[page.prefix]] if page.prefix in table else list(table.values())
+
+
+def oldest_first(rows: Iterable[Dated]) -> list[Dated]:
+    return sorted(rows, key=_CREATE_INDEX)
+
+
+async def by_age(
+    rows: list[Dated], page: Page, wanted: Callable[[Dated], bool]
+) -> tuple[tuple[Dated, ...], str]:
+    """`rows` are oldest first. Those of one log entry go by id."""
+    _check(page)
+    start = _position(page.token) if page.token else None
+    remaining: Iterable[Dated]
+    if page.reverse:
+        end = bisect_right(rows, start[0], key=_CREATE_INDEX) if start else len(rows)
+        remaining = islice(reversed(rows), len(rows) - end, None)
+    else:
+        remaining = islice(
+            rows, bisect_left(rows, start[0], key=_CREATE_INDEX) if start else 0, None
+        )
+    found: list[Dated] = []
+    since_breath = 0
+    for index, run in groupby(remaining, _CREATE_INDEX):
+        twins = list(run)
+        kept = [row for row in twins if row.id.startswith(page.prefix) and wanted(row)]
+        if start and index == start[0]:
+            kept = [
+                row for row in kept if row.id == start[1] or (row.id < start[1]) == page.reverse
+            ]
+        found += sorted(kept, key=_ID, reverse=page.reverse)
+        if 0 < page.limit < len(found):
+            following = found[page.limit]
+            return tuple(found[: page.limit]), f"{following.create_index}.{following.id}"
+        if (since_breath := since_breath + len(twins)) >= ROWS_AT_ONCE:
+            since_breath = 0
+            await breathe()
+    return tuple(found), ""
+
+
+def _position(token: str) -> tuple[int, str]:
+    index, dot, row_id = token.partition(".")
+    if not (dot and index.isascii() and index.isdigit() and len(index) < 20):
+        raise InvalidError(f'"{token}" is not a token that this list gave')
+    return int(index), row_id

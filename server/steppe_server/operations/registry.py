@@ -1,0 +1,67 @@
+"""The table of operations, and what each is given to work with."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from steppe_scheduler.scheduler import Scheduler
+
+from steppe_model.api.method import Api, Duplex, Feed, Method, Request, Response, Unary
+from steppe_model.errors import InvalidError
+from steppe_server.event_log import EventLog
+from steppe_server.links.link import Links
+from steppe_server.links.pulse import Pulse
+from steppe_server.links.relay import Relay
+from steppe_server.pacing import Pacer
+from steppe_server.store import Store
+
+Handler = TypeVar("Handler")
+
+
+@dataclass
+class Context:
+    store: Store
+    scheduler: Scheduler
+    pacer: Pacer
+    events: EventLog
+    links: Links
+    pulse: Pulse
+    relay: Relay
+    peer: Callable[[str], Api]
+
+
+OPERATIONS: dict[Method[Any, Any], Any] = {}
+
+
+def _adder(method: Method[Any, Any]) -> Callable[[Handler], Handler]:
+    def add(handler: Handler) -> Handler:
+        OPERATIONS[method] = handler
+        return handler
+
+    return add
+
+
+def unary(
+    method: Unary[Request, Response],
+) -> Callable[[Callable[[Context, Request], Awaitable[Response]]], object]:
+    return _adder(method)
+
+
+def feed(
+    method: Feed[Request, Response],
+) -> Callable[[Callable[[Context, Request], AsyncGenerator[Response, None]]], object]:
+    return _adder(method)
+
+
+def duplex(
+    method: Duplex[Request, Response],
+) -> Callable[
+    [Callable[[Context, AsyncIterator[Request]], AsyncGenerator[Response, None]]], object
+]:
+    return _adder(method)
+
+
+async def first_of(requests: AsyncIterator[Request]) -> Request:
+    async for request in requests:
+        return request
+    raise InvalidError("the stream ended before its first message")

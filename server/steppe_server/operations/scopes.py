@@ -1,0 +1,46 @@
+"""Namespaces and node pools."""
+
+from steppe_fsm import commands
+from steppe_model.api import namespaces, node_pools
+from steppe_model.api.common import DeleteRequest, ListRequest, Written
+from steppe_server.operations import paging
+from steppe_server.operations.limits import check_meta, check_scope
+from steppe_server.operations.registry import Context, unary
+
+
+@unary(namespaces.PUT)
+async def put_namespace(context: Context, request: namespaces.PutNamespaceRequest) -> Written:
+    check_scope("namespace", request.namespace.name, request.namespace.description)
+    check_meta(request.namespace.meta)
+    return await context.store.write(commands.PutNamespace(request.namespace), request.request_id)
+
+
+@unary(namespaces.DELETE)
+async def delete_namespace(context: Context, request: DeleteRequest) -> Written:
+    return await context.store.write(commands.DeleteNamespace(request.id), request.request_id)
+
+
+@unary(namespaces.LIST)
+async def list_namespaces(context: Context, request: ListRequest) -> namespaces.NamespaceList:
+    store = context.store
+    index = await store.table_ready(request.read, store.state.namespaces)
+    return namespaces.NamespaceList(*paging.by_name(store.state.namespaces, request.page), index)
+
+
+@unary(node_pools.PUT)
+async def put_pool(context: Context, request: node_pools.PutNodePoolRequest) -> Written:
+    check_scope("node pool", request.pool.name, request.pool.description)
+    check_meta(request.pool.meta)
+    return await context.store.write(commands.PutNodePool(request.pool), request.request_id)
+
+
+@unary(node_pools.DELETE)
+async def delete_pool(context: Context, request: DeleteRequest) -> Written:
+    return await context.store.write(commands.DeleteNodePool(request.id), request.request_id)
+
+
+@unary(node_pools.LIST)
+async def list_pools(context: Context, request: ListRequest) -> node_pools.NodePoolList:
+    store = context.store
+    index = await store.table_ready(request.read, store.state.pools)
+    return node_pools.NodePoolList(*paging.by_name(store.state.pools, request.page), index)

@@ -1,0 +1,52 @@
+"""Reading the service catalogue."""
+
+from steppe_fsm.state import State
+from steppe_model.allocation import Allocation, ServiceEndpoint
+from steppe_model.api import services
+from steppe_model.api.common import GetRequest, ListRequest
+from steppe_server.operations import paging
+from steppe_server.operations.registry import Context, unary
+
+
+def instance_of(
+    state: State, allocation: Allocation, endpoint: ServiceEndpoint
+) -> services.ServiceInstance:
+    node = state.nodes.get(allocation.node_id)
+    return services.ServiceInstance(
+        endpoint=endpoint,
+        namespace=allocation.namespace,
+        job_id=allocation.job_id,
+        alloc_id=allocation.id,
+        node_id=allocation.node_id,
+        node_name=node.facts.name if node else "",
+        datacenter=node.facts.datacenter if node else "",
+        create_index=allocation.create_index,
+        modify_index=allocation.modify_index,
+    )
+
+
+def _endpoints(state: State, namespace: str, name: str) -> list[tuple[Allocation, ServiceEndpoint]]:
+    holders = sorted(state.indexes.allocs_by_service.members((namespace, name)))
+    allocations = map(state.allocs.__getitem__, holders)
+    return [(each, offer) for each in allocations for offer in each.services if offer.name == name]
+
+
+@unary(services.GET)
+async def get(context: Context, request: GetRequest) -> services.ServiceInstances:
+    store, key = context.store, (request.namespace, request.id)
+    index = await store.row_ready(request.read, store.state.services, key)
+    found = (instance_of(store.state, *pair) for pair in _endpoints(store.state, *key))
+    return services.ServiceInstances(tuple(found), index)
+
+
+@unary(services.LIST)
+async def list_services(context: Context, request: ListRequest) -> services.ServiceList:
+    store = context.store
+    index = await store.table_ready(request.read, store.state.services)
+    marks, token = paging.by_scoped_name(store.state.services, request.namespace, request.page)
+    names = []
+    for mark in marks:
+        endpoints = _endpoints(store.state, mark.namespace, mark.name)
+        tags = sorted({tag for _, endpoint in endpoints for tag in endpoint.tags})
+        names.append(services.ServiceName(mark.namespace, mark.name, tuple(tags)))
+    return services.ServiceList(tuple(names), token, index)

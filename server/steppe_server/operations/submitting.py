@@ -1,0 +1,124 @@
+"""Validating, planning and registering a job."""
+
+import asyncio
+
+from msgspec.structs import replace
+
+import steppe_jobspec
+from steppe_fsm import jobs as job_commands
+from steppe_fsm import versions
+from steppe_fsm.commands import RegisterJob
+from steppe_fsm.launches import calendar
+from steppe_model import validation
+from steppe_model.allocation import Allocation
+from steppe_model.api import jobs
+from steppe_model.api.common import Written
+from steppe_model.changes import FieldDiff
+from steppe_model.cron import next_launch
+from steppe_model.defaults import with_defaults
+from steppe_model.diff import diff_jobs
+from steppe_model.errors import InvalidError
+from steppe_model.job import JobSource, StoredJob
+from steppe_model.plan import Outcome
+from steppe_server.operations.registry import Context, unary
+
+MAX_SOURCE_BYTES = 2 << 20
+
+
+def check_priority(priority: int) -> None:
+    if not 0 <= priority <= 100:
+        raise InvalidError(f"a priority is from 1 to 100, not {priority}")
+
+
+def _parse(source: JobSource) -> jobs.ValidatedJob:
+    return jobs.ValidatedJob(*steppe_jobspec.to_job(steppe_jobspec.read_document(source)))
+
+
+async def _validated(request: jobs.SubmitJobRequest) -> jobs.ValidatedJob:
+    check_priority(request.eval_priority)
+    source = request.source
+    texts = (source.text, source.variables, *source.variable_flags.values()) if source else ()
+    if sum(map(len, texts)) > MAX_SOURCE_BYTES:
+        raise InvalidError(f"a job's source has at most {MAX_SOURCE_BYTES >> 20} MiB")
+    if request.job is None:
+        if source is None:
+            raise InvalidError("the request has neither a job nor its source")
+        return await asyncio.to_thread(_parse, source)
+    if problems := validation.problems(request.job):
+        lines = (f"{'.'.join(map(str, each.path)) or 'job'}: {each.message}" for each in problems)
+        raise InvalidError("\n".join(lines))
+    job = with_defaults(request.job)
+    return jobs.ValidatedJob(job, tuple(validation.warnings(job)))
+
+
+def _warnings(context: Context, valid: jobs.ValidatedJob) -> tuple[str, ...]:
+    tasks = (task for group in valid.job.groups for task in group.tasks)
+    if not context.store.state.scheduler_config.memory_oversubscription and any(
+        task.resources.memory_max_mb for task in tasks
+    ):
+        off = "memory_max has no effect until memory oversubscription is on in the scheduler config"
+        return (*valid.warnings, off)
+    return valid.warnings
+
+
+@unary(jobs.VALIDATE)
+async def validate(context: Context, request: jobs.SubmitJobRequest) -> jobs.ValidatedJob:
+    valid = await _validated(request)
+    return replace(valid, warnings=_warnings(context, valid))
+
+
+@unary(jobs.REGISTER)
+async def register(context: Context, request: jobs.SubmitJobRequest) -> Written:
+    valid = await _validated(request)
+    command = RegisterJob(
+        valid.job,
+        request.source,
+        request.check_index,
+        request.preserve_counts,
+        request.eval_priority,
+    )
+    written = await context.store.write(command, request.request_id)
+    return replace(written, warnings=_warnings(context, valid))
+
+
+@unary(jobs.PLAN)
+async def plan(context: Context, request: jobs.SubmitJobRequest) -> jobs.JobPlan:
+    valid, store = await _validated(request), context.store
+    await store.consensus.read_barrier()
+    state, now = store.state, store.now()
+    job_commands.check_accepting(state)
+    job = job_commands.admit(
+        state, RegisterJob(valid.job, None, request.check_index, request.preserve_counts)
+    )
+    current = state.jobs.get(job.key)
+    version = versions.next_version(state, job, None, state.index + 1, now)
+    diff = diff_jobs(current.job if current else None, job)
+    if current and current.stop:
+        restarted = FieldDiff("Edited", "Stop", "true", "false")
+        diff = replace(diff, type="Edited", fields=(*diff.fields, restarted))
+    periodic = calendar(version)
+    answer = jobs.JobPlan(
+        diff=diff,
+        next_launch=next_launch(periodic, now) if periodic else 0,
+        check_index=current.revision if current else 0,
+        warnings=_warnings(context, valid),
+        index=state.index,
+    )
+    if job.launches_children:
+        if version is current:
+            return answer
+        child = replace(job, id=f"{job.id}/next-launch", periodic=None, parameterized=None)
+        version = versions.next_version(state, child, None, state.index + 1, now)
+    outcome, preempted = await _dry_run(context, version)
+    return replace(answer, work=outcome.work, failures=outcome.failures, preempted=preempted)
+
+
+async def _dry_run(context: Context, version: StoredJob) -> tuple[Outcome, tuple[Allocation, ...]]:
+    store = context.store
+    allocs, outcome, preempted = store.state.allocs, Outcome(), []
+    slices = context.scheduler.dry_run(version, store.now(), store.rng.getrandbits(64))
+    while part := await context.pacer.run(lambda: next(slices, None)):
+        outcome = part.outcome or outcome
+        victims = (each for placed in part.placements for each in placed.allocation.preempted)
+        preempted += [allocs[each] for each in victims if each in allocs]
+    return outcome, tuple(preempted)

@@ -1,0 +1,82 @@
+"""Reading and writing variables."""
+
+import re
+
+from msgspec.structs import replace
+
+from steppe_fsm.commands import WriteVariable
+from steppe_model.api import variables
+from steppe_model.api.common import GetRequest, ListRequest
+from steppe_model.base import HOUR, SECOND
+from steppe_model.cluster import Variable
+from steppe_model.errors import InvalidError, suggestion
+from steppe_server.operations import paging
+from steppe_server.operations.registry import Context, unary
+
+ACTIONS = ("put", "delete", "acquire", "renew", "release")
+MAX_ITEMS_BYTES = 64 << 10
+MIN_LOCK_TTL, MAX_LOCK_TTL = SECOND, 24 * HOUR
+_PATH = re.compile(r"[A-Za-z0-9_~/.-]{1,256}")
+
+
+def _shown(variable: Variable | None) -> Variable | None:
+    """A lock's id is the key to the variable, so only its holder is ever told."""
+    if variable and variable.lock:
+        return replace(variable, lock=replace(variable.lock, id=""))
+    return variable
+
+
+@unary(variables.GET)
+async def get(context: Context, request: GetRequest) -> variables.VariableResponse:
+    store, key = context.store, (request.namespace, request.id)
+    index = await store.row_ready(request.read, store.state.variables, key)
+    return variables.VariableResponse(_shown(store.state.variables.get(key)), index=index)
+
+
+@unary(variables.LIST)
+async def list_variables(context: Context, request: ListRequest) -> variables.VariableList:
+    store = context.store
+    index = await store.table_ready(request.read, store.state.variables)
+    found, token = paging.by_scoped_name(store.state.variables, request.namespace, request.page)
+    brief = (replace(each, items={}) for each in map(_shown, found) if each)
+    return variables.VariableList(tuple(brief), token, index)
+
+
+def _check(request: variables.WriteVariableRequest) -> None:
+    variable, action = request.variable, request.action
+    if action not in ACTIONS:
+        raise InvalidError(
+            f'"{action}" is not an action on a variable{suggestion(action, ACTIONS)}'
+        )
+    if not _PATH.fullmatch(variable.path) or {"", ".", ".."} & set(variable.path.split("/")):
+        raise InvalidError(
+            f'"{variable.path[:300]}" is not a variable\'s path: use up to 256 letters, digits,'
+            " -, _, ~ and full stops, in parts between slashes"
+        )
+    size = sum(len(key.encode()) + len(value.encode()) for key, value in variable.items.items())
+    if size > MAX_ITEMS_BYTES:
+        raise InvalidError(f"a variable's items have at most {MAX_ITEMS_BYTES} bytes, not {size}")
+    if action == "put" and not variable.items:
+        raise InvalidError("a variable needs at least one item")
+    if action == "acquire" and (lock := variable.lock):
+        if not MIN_LOCK_TTL <= lock.ttl <= MAX_LOCK_TTL:
+            raise InvalidError("a lock's ttl is from 1 second to 24 hours")
+        if not 0 <= lock.delay <= MAX_LOCK_TTL:
+            raise InvalidError("a lock's delay is from 0 to 24 hours")
+
+
+@unary(variables.WRITE)
+async def write(
+    context: Context, request: variables.WriteVariableRequest
+) -> variables.VariableResponse:
+    _check(request)
+    store, wanted = context.store, request.variable
+    answer = (await store.commit(WriteVariable(request), request.request_id)).variable
+    assert answer is not None
+    current = store.state.variables.get((wanted.namespace, wanted.path))
+    if answer.conflict:
+        return replace(answer, variable=_shown(current))
+    if answer.variable is None:
+        return answer
+    items = wanted.items if request.action == "put" or current is None else current.items
+    return replace(answer, variable=replace(answer.variable, items=items))

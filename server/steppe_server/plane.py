@@ -1,0 +1,165 @@
+"""One server's control plane: the operations, and the leader's duties while it leads."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from importlib import import_module
+from pkgutil import iter_modules
+from random import Random
+
+import structlog
+from steppe_scheduler.scheduler import Scheduler
+
+from steppe_fsm.machine import Machine
+from steppe_fsm.table import Change
+from steppe_model.api.method import Api, Duplex, Feed, Request, Response, Unary
+from steppe_model.base import SECOND
+from steppe_model.errors import UnavailableError
+from steppe_server import operations
+from steppe_server.config import LeaderConfig
+from steppe_server.event_log import EventLog
+from steppe_server.leader.leadership import Leadership
+from steppe_server.links import pulse
+from steppe_server.links.link import Links
+from steppe_server.links.relay import Relay
+from steppe_server.operations.registry import OPERATIONS, Context
+from steppe_server.pacing import Pacer
+from steppe_server.raft.interface import Consensus
+from steppe_server.store import Clock, Store
+
+RESUME_S = 1.0
+LEADER_CHECK_S = 0.25
+
+log = structlog.get_logger()
+
+for _module in iter_modules(operations.__path__):  # each adds its operations to the table
+    import_module(f"{operations.__name__}.{_module.name}")
+
+
+class ControlPlane:
+    """An Api with no sockets of its own. `peer` reaches another server by its rpc address.
+
+    Build it before the consensus starts, so that it hears of every change and every term.
+    """
+
+    def __init__(
+        self,
+        machine: Machine,
+        consensus: Consensus,
+        config: LeaderConfig,
+        clock: Clock,
+        rng: Random,
+        peer: Callable[[str], Api],
+    ) -> None:
+        store = self.store = Store(machine, consensus, clock, rng)
+        links = Links()
+        self._config = config
+        self._context = Context(
+            store=store,
+            scheduler=Scheduler(store.state),
+            pacer=Pacer(),
+            events=EventLog(),
+            links=links,
+            pulse=pulse.Pulse(store, config),
+            relay=Relay(store, links, peer),
+            peer=peer,
+        )
+        self._term: int | None = None
+        self.leadership: Leadership | None = None
+        self._leading: asyncio.Task[None] | None = None
+        self._chores: list[asyncio.Task[None]] = []
+        machine.on_changes, machine.on_restore = self._observe, self._restored
+        consensus.on_leadership(self._lead)
+        consensus.serve_as_leader(pulse.METHOD, self._hear_heartbeats)
+
+    def start(self) -> None:
+        chores = self._context.pulse.run(), self._vouch_to_new_leaders()
+        self._chores = [asyncio.create_task(each) for each in chores]
+
+    async def stop(self) -> None:
+        tasks = [*self._chores, *filter(None, [self._leading])]
+        self._lead(None)
+        self._context.links.end_all("this server is stopping")
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def call(self, method: Unary[Request, Response], request: Request) -> Response:
+        response: Response = await OPERATIONS[method](self._context, request)
+        return response
+
+    def feed(
+        self, method: Feed[Request, Response], request: Request
+    ) -> AsyncGenerator[Response, None]:
+        responses: AsyncGenerator[Response, None] = OPERATIONS[method](self._context, request)
+        return responses
+
+    def duplex(
+        self, method: Duplex[Request, Response], requests: AsyncIterator[Request]
+    ) -> AsyncGenerator[Response, None]:
+        responses: AsyncGenerator[Response, None] = OPERATIONS[method](self._context, requests)
+        return responses
+
+    def _observe(self, changes: list[Change]) -> None:
+        context = self._context
+        self.store.watchers.notify(changes)
+        context.events.append(self.store.state.index, changes)
+        context.links.observe(changes)
+        try:
+            context.scheduler.observe(changes)
+            if self.leadership:
+                self.leadership.observe(changes)
+        except Exception:  # these are caches; an error here would stop every server in turn
+            log.exception("the scheduler lost track of the state and starts again from it")
+            self._rebuild()
+
+    def _restored(self) -> None:
+        self.store.watchers.wake_all()
+        self._context.events.restart(self.store.state.index)
+        self._context.links.end_all("the server's state was replaced by a snapshot")
+        self._rebuild()
+
+    def _rebuild(self) -> None:
+        self._context.scheduler = Scheduler(self.store.state)
+        self._lead(self._term)
+
+    def _lead(self, term: int | None) -> None:
+        if self._leading:
+            self._leading.cancel()
+        self._term, self.leadership = term, None
+        self._leading = None if term is None else asyncio.create_task(self._do_duties(term))
+
+    async def _do_duties(self, term: int) -> None:
+        context = self._context
+        while self._leading is asyncio.current_task():
+            context.scheduler = Scheduler(self.store.state)  # with no reservations left over
+            self.leadership = Leadership(
+                self.store, self._config, context.scheduler, context.pacer, term
+            )
+            try:
+                await self.leadership.run()
+            except* UnavailableError:
+                log.info("the leader's duties paused: it cannot commit", term=term)
+            except* Exception:
+                log.exception("the leader's duties failed and start again", term=term)
+            if self._leading is asyncio.current_task():
+                self.leadership = None
+                await asyncio.sleep(RESUME_S)
+
+    async def _hear_heartbeats(self, payload: bytes) -> bytes:
+        # Duties that start later give every node a full allowance.
+        if self.leadership:
+            self.leadership.liveness.heard(pulse.decode_batch(payload).items())
+        return b""
+
+    async def _vouch_to_new_leaders(self) -> None:
+        """A new leader allows each node minutes; tell it what this server knows better."""
+        context, known = self._context, None
+        while True:
+            await asyncio.sleep(LEADER_CHECK_S)
+            leader = self.store.consensus.leader
+            if leader and leader.id != known:
+                now = asyncio.get_running_loop().time()
+                for link in context.links.values():
+                    if now - link.heard_at < link.ttl / SECOND:
+                        context.pulse.note(link.node_id, link.ttl)
+            known = leader.id if leader else None

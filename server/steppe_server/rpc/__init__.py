@@ -1,0 +1,1 @@
+"""The operations as gRPC services."""

@@ -1,0 +1,119 @@
+"""Serves every operation at its gRPC path, with health and reflection."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import Any
+
+import grpc
+import structlog
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+import steppe_proto.v1
+from steppe_model.api.catalogue import METHODS
+from steppe_model.api.method import Api, Duplex, Feed, Method, Unary
+from steppe_model.errors import OverloadedError, SteppeError, UnavailableError
+from steppe_wire import bridge
+from steppe_wire.failover import MAX_MESSAGE_BYTES
+from steppe_wire.status import ANSWERED, status_of
+
+MAX_OPEN_CALLS = 100_000  # streams and blocking queries included
+MAX_REQUEST_BYTES = 16 << 20
+SERVICES = tuple(sorted({f"steppe.v1.{method.service}" for method in METHODS}))
+
+log = structlog.get_logger()
+
+Rpc = grpc.aio.ServicerContext[Any, Any]
+
+
+class Services(grpc.GenericRpcHandler):
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._open = 0
+        self._handlers = {method.path: self._handler(method) for method in METHODS}
+
+    def service(self, handler_call_details: grpc.HandlerCallDetails) -> Any:
+        return self._handlers.get(handler_call_details.method)
+
+    def _handler(self, method: Method[Any, Any]) -> Any:
+        api = self._api
+
+        def decode(data: bytes) -> Any:
+            if len(data) > MAX_REQUEST_BYTES:
+                raise OverloadedError(f"a request has at most {MAX_REQUEST_BYTES >> 20} MiB")
+            return bridge.decode(data, method.request, strict=True)
+
+        async def unary(data: bytes, rpc: Rpc) -> bytes:
+            assert isinstance(method, Unary)
+            async with self._answering(method, rpc):
+                return _encode(await api.call(method, decode(data)))
+
+        async def send_all(responses: Any, rpc: Rpc) -> None:
+            async with aclosing(responses):
+                async for response in responses:
+                    await rpc.write(_encode(response))
+
+        async def feed(data: bytes, rpc: Rpc) -> None:
+            assert isinstance(method, Feed)
+            async with self._answering(method, rpc):
+                await send_all(api.feed(method, decode(data)), rpc)
+
+        async def duplex(frames: AsyncIterator[bytes], rpc: Rpc) -> None:
+            assert isinstance(method, Duplex)
+
+            async def requests() -> AsyncIterator[Any]:
+                async for frame in frames:
+                    yield decode(frame)
+                if rpc.cancelled():  # a broken stream must not pass for one that is complete
+                    raise UnavailableError("the stream broke")
+
+            async with self._answering(method, rpc):
+                await rpc.send_initial_metadata(())  # tells the caller that it has a server
+                await send_all(api.duplex(method, requests()), rpc)
+
+        if isinstance(method, Unary):
+            return grpc.unary_unary_rpc_method_handler(unary)
+        if isinstance(method, Feed):
+            return grpc.unary_stream_rpc_method_handler(feed)
+        return grpc.stream_stream_rpc_method_handler(duplex)
+
+    @asynccontextmanager
+    async def _answering(self, method: Method[Any, Any], rpc: Rpc) -> AsyncIterator[None]:
+        self._open += 1
+        try:
+            if self._open > MAX_OPEN_CALLS:
+                raise OverloadedError(f"this server already has {MAX_OPEN_CALLS} calls open")
+            yield
+        except SteppeError as error:
+            await rpc.abort(*status_of(error), (ANSWERED,))
+        except grpc.aio.BaseError:
+            return  # the caller has gone
+        except Exception:
+            log.exception("an operation failed", rpc=method.path)
+            failure = SteppeError("the server failed to answer; its log says why")
+            await rpc.abort(*status_of(failure), (ANSWERED,))
+        finally:
+            self._open -= 1
+
+
+def _encode(response: Any) -> bytes:
+    data = bridge.encode(response)
+    if len(data) > MAX_MESSAGE_BYTES:
+        raise OverloadedError(f"the answer is over {MAX_MESSAGE_BYTES >> 20} MiB; ask for pages")
+    return data
+
+
+async def add_services(server: grpc.aio.Server, api: Api) -> None:
+    server.add_generic_rpc_handlers((Services(api),))
+    checker = health.aio.HealthServicer()
+    health_pb2_grpc.add_HealthServicer_to_server(checker, server)
+    for name in SERVICES:
+        await checker.set(name, health_pb2.HealthCheckResponse.SERVING)
+    for module in iter_modules(steppe_proto.v1.__path__):  # reflection shows what is imported
+        if module.name.endswith("_service_pb2"):
+            import_module(f"steppe_proto.v1.{module.name}")
+    reflection.enable_server_reflection(
+        (*SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME), server
+    )

@@ -1,0 +1,102 @@
+"""A whole server: Raft on a real disk and network, the control plane, and the rpc port."""
+
+import random
+import socket
+import time
+from importlib.metadata import version
+
+import grpc
+
+from steppe_fsm.machine import Machine
+from steppe_model.api.method import Api
+from steppe_model.errors import SteppeError
+from steppe_server.config import ServerConfig
+from steppe_server.plane import ControlPlane
+from steppe_server.raft.config import RaftConfig
+from steppe_server.raft.disk import FileDisk
+from steppe_server.raft.grpc_network import GrpcNetwork
+from steppe_server.raft.node import RaftNode
+from steppe_server.rpc.services import add_services
+from steppe_wire.failover import MAX_MESSAGE_BYTES
+from steppe_wire.remote import Remote
+
+STOP_GRACE_S = 0.2
+
+_OPTIONS = (
+    ("grpc.so_reuseport", 0),  # or two servers would share a port without a word
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.keepalive_time_ms", 30_000),
+    ("grpc.keepalive_timeout_ms", 20_000),
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.min_ping_interval_without_data_ms", 500),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.http2.max_ping_strikes", 0),
+    ("grpc.server.max_pending_requests", 10_000),
+    ("grpc.server.max_pending_requests_hard_limit", 20_000),
+)
+
+
+class Server:
+    def __init__(self, config: ServerConfig) -> None:
+        self._config = config
+        self._peers: dict[str, Remote] = {}
+        self._network = GrpcNetwork()
+        self._rpc: grpc.aio.Server | None = None
+        machine, rng = Machine(), random.SystemRandom()
+        tags = {
+            "datacenter": config.datacenter,
+            "http": config.http_address,
+            "version": version("steppe"),
+        }
+        raft_config = RaftConfig(
+            name=config.name,
+            address=config.advertise,
+            tags=tags,
+            bootstrap_expect=config.bootstrap_expect,
+            retry_join=config.retry_join,
+            retry_interval_s=config.retry_interval_s,
+        )
+        disk = FileDisk(config.data_dir / "raft")
+        self._raft = RaftNode(raft_config, machine, disk, self._network, rng)
+        self.api = ControlPlane(machine, self._raft, config, time.time_ns, rng, self._peer)
+
+    def _peer(self, address: str) -> Api:
+        if address not in self._peers:
+            self._peers[address] = Remote([address], patience_s=0)
+        return self._peers[address]
+
+    async def start(self) -> None:
+        _check_port(self._config.bind)
+        rpc = self._rpc = grpc.aio.server(options=_OPTIONS)
+        rpc.add_generic_rpc_handlers((self._network.handler(),))
+        await add_services(rpc, self.api)
+        try:
+            rpc.add_insecure_port(self._config.bind)
+        except RuntimeError as error:
+            raise SteppeError(f"cannot listen for rpc on {self._config.bind}") from error
+        await self._raft.start()
+        self.api.start()
+        await rpc.start()
+
+    async def wait_failed(self) -> SteppeError:
+        return await self._raft.wait_failed()
+
+    async def stop(self) -> None:
+        await self.api.stop()
+        await self._raft.stop()
+        if self._rpc:
+            await self._rpc.stop(STOP_GRACE_S)
+        for peer in self._peers.values():
+            await peer.close()
+
+
+def _check_port(address: str) -> None:
+    """gRPC would print its own long complaint, and not say why."""
+    host, _, port = address.rpartition(":")
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        with socket.socket(family) as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind((host.strip("[]"), int(port)))
+    except OSError as error:
+        raise SteppeError(f"cannot listen for rpc on {address}: {error.strerror}") from error

@@ -1,0 +1,79 @@
+"""Writing to and reading from the replicated state, on any server."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Sequence
+from random import Random
+
+from steppe_fsm.commands import Command, Entry, Result, decode_result, encode
+from steppe_fsm.machine import Machine
+from steppe_fsm.state import State
+from steppe_fsm.table import Key, Row, Table
+from steppe_model.api.common import Read, Written
+from steppe_model.base import SECOND, Timestamp
+from steppe_model.errors import InvalidError
+from steppe_server.raft.interface import Consensus
+from steppe_server.watchers import Watch, Watchers, by_key
+
+MAX_REQUEST_ID = 128
+SEED_BYTES = 8
+
+Clock = Callable[[], Timestamp]
+
+
+class Store:
+    def __init__(self, machine: Machine, consensus: Consensus, clock: Clock, rng: Random) -> None:
+        self._machine = machine
+        self.consensus = consensus
+        self.now = clock
+        self.rng = rng
+        self.watchers = Watchers()
+
+    @property
+    def state(self) -> State:
+        """Do not keep it across an await: a restore replaces the object."""
+        return self._machine.state
+
+    def _entry(self, command: Command, request_id: str = "") -> bytes:
+        return encode(Entry(command, self.now(), self.rng.randbytes(SEED_BYTES), request_id))
+
+    async def commit(self, command: Command, request_id: str = "") -> Result:
+        if len(request_id) > MAX_REQUEST_ID:
+            raise InvalidError(f"a request id has at most {MAX_REQUEST_ID} characters")
+        # The same id on two kinds of write must not give one the other's result.
+        scoped = f"{type(command).__name__}/{request_id or self.rng.randbytes(12).hex()}"
+        return decode_result(await self.consensus.propose(self._entry(command, scoped))).checked()
+
+    async def write(self, command: Command, request_id: str = "") -> Written:
+        return (await self.commit(command, request_id)).written
+
+    async def commit_as_leader(self, command: Command, term: int) -> Result:
+        result = await self.consensus.propose_as_leader(self._entry(command), term)
+        return decode_result(result).checked()
+
+    async def ready(
+        self, read: Read, watches: Sequence[Watch], index_of: Callable[[State], int]
+    ) -> int:
+        """Wait as `read` asks, then return the index of the answer that the state now gives."""
+        if not read.stale:
+            await self.consensus.read_barrier()
+        if read.index > 0:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(read.patience / SECOND):
+                    while index_of(self.state) <= read.index:
+                        await self.watchers.changed(watches)
+        return max(index_of(self.state), 1)
+
+    async def table_ready(self, read: Read, table: Table[Key, Row]) -> int:
+        name = table.name
+        return await self.ready(read, [Watch(name)], lambda state: state.tables[name].index)
+
+    async def row_ready(self, read: Read, table: Table[Key, Row], key: Key) -> int:
+        name = table.name
+
+        def index_of(state: State) -> int:
+            rows = state.tables[name]
+            index: int = rows[key].modify_index if key in rows else rows.delete_index
+            return index
+
+        return await self.ready(read, [Watch(name, by_key, key)], index_of)

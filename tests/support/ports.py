@@ -1,0 +1,21 @@
+"""Ports for tests' servers."""
+
+import random
+import socket
+
+# Below the dynamic ports that nodes hand out, and those of outgoing connections.
+RANGE = range(10_000, 20_000)
+_given = set()
+
+
+def free_port():
+    for port in random.SystemRandom().sample(RANGE, 1000):
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+        if port not in _given:
+            _given.add(port)
+            return port
+    raise RuntimeError("no free port")
