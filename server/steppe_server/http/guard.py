@@ -1,0 +1,34 @@
+"""Keeps web pages out. A browser would otherwise carry their requests to a loopback port."""
+
+from ipaddress import ip_address
+
+from aiohttp import web
+
+from steppe_model.errors import DeniedError
+from steppe_server.http.errors import shown
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def refuse_foreign(request: web.BaseRequest, on_loopback: bool) -> None:
+    headers = request.headers
+    host = headers.get("Host", "")
+    # A page whose name was rebound to 127.0.0.1 is its own origin; only Host gives it away.
+    if on_loopback and host and not is_loopback(_name_in(host)):
+        raise DeniedError(f"This agent answers only on loopback, not as {shown(host)}.")
+    origin = headers.get("Origin")
+    if origin is not None and origin.lower() != f"{request.scheme}://{host}".lower():
+        raise DeniedError(f"Requests from the web page at {shown(origin)} are refused.")
+    # Images and scripts are fetched with no Origin.
+    if headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
+        raise DeniedError("Requests from another site's web page are refused.")
+
+
+def _name_in(host: str) -> str:
+    name, colon, port = host.rpartition(":")
+    return (name if colon and port.isdecimal() else host).strip("[]")

@@ -1,0 +1,109 @@
+"""This agent, and its view of the servers."""
+
+from steppe_model.api import cluster
+from steppe_model.api.common import DeleteRequest
+from steppe_model.cluster import Server
+from steppe_model.errors import UnavailableError
+from steppe_server.http.call import Call
+from steppe_server.http.replies import Reply, empty_reply, json_reply
+from steppe_server.http.routing import Routes
+from steppe_server.http.shapes import Json
+from steppe_server.http.shapes.cluster import member_json
+from steppe_server.http.values import REGION
+
+routes = Routes()
+
+
+async def cluster_status(call: Call, probe: bool = False) -> cluster.ClusterStatus:
+    return await call.api.call(cluster.STATUS, cluster.StatusRequest(probe))
+
+
+@routes.get("/v1/status/leader")
+async def read_leader(call: Call) -> Reply:
+    leader = (await cluster_status(call)).leader
+    if not leader and not call.flag("stale"):
+        raise UnavailableError("The cluster has no leader.")
+    return await json_reply(call, leader)
+
+
+@routes.get("/v1/status/peers")
+@routes.get("/v1/agent/servers")
+async def list_peers(call: Call) -> Reply:
+    status = await cluster_status(call)
+    return await json_reply(call, [server.address for server in status.servers])
+
+
+@routes.get("/v1/regions")
+async def list_regions(call: Call) -> Reply:
+    return await json_reply(call, [REGION])
+
+
+@routes.get("/v1/agent/members")
+async def list_members(call: Call) -> Reply:
+    status = await cluster_status(call, probe=True)
+    body = {
+        "ServerName": call.agent.name,
+        "ServerRegion": REGION,
+        "ServerDC": call.agent.datacenter,
+        "Members": [member_json(server) for server in status.servers],
+    }
+    return await json_reply(call, body)
+
+
+# A member that leaves is forgotten at once, which is what `prune` asks for.
+@routes.write("/v1/agent/force-leave", "node", "prune")
+async def force_leave(call: Call) -> Reply:
+    name = call.required("node").removesuffix(f".{REGION}")
+    return empty_reply((await call.api.call(cluster.REMOVE_SERVER, DeleteRequest(name))).index)
+
+
+@routes.get("/v1/agent/self")
+async def read_self(call: Call) -> Reply:
+    """A node's agent answers this from what it knows, even when no server does."""
+    agent = call.agent
+    stats: Json = {"client": {"node_id": agent.node_id}} if agent.node_id else {}
+    tags = {"datacenter": agent.datacenter, "version": agent.version}
+    member = member_json(Server("", agent.name, agent.rpc_address, alive=True, tags=tags))
+    if agent.is_server:
+        status = await cluster_status(call)
+        leads = any(server.leader and server.id == status.server_id for server in status.servers)
+        member["Tags"]["id"] = status.server_id
+        stats["nomad"] = {
+            "server": "true",
+            "leader": str(leads).lower(),
+            "leader_addr": status.leader,
+            "known_regions": "1",
+        }
+        stats["raft"] = {
+            "state": "Leader" if leads else "Follower",
+            "applied_index": str(status.index),
+            "num_peers": str(max(len(status.servers) - 1, 0)),
+        }
+    config = {
+        "NodeName": agent.name,
+        "Region": REGION,
+        "Datacenter": agent.datacenter,
+        "Version": {"Version": agent.version},
+        "AdvertiseAddrs": {"HTTP": agent.http_address, "RPC": agent.rpc_address},
+        "Server": {"Enabled": agent.is_server},
+        "Client": {"Enabled": bool(agent.node_id)},
+        "ACL": {"Enabled": False},
+        "UI": {"Enabled": False, "ShowCLIHints": False},
+    }
+    return await json_reply(call, {"config": config, "member": member, "stats": stats})
+
+
+@routes.get("/v1/agent/health", "type")
+async def read_health(call: Call) -> Reply:
+    roles = {"server": call.agent.is_server, "client": bool(call.agent.node_id)}
+    if call.text("type"):
+        asked = [call.choice("type", *roles)]
+    else:
+        asked = [role for role, enabled in roles.items() if enabled]
+    try:
+        trouble = "" if (await cluster_status(call)).leader else "The cluster has no leader."
+    except UnavailableError as error:
+        trouble = str(error)
+    troubles = {role: trouble if roles[role] else f"{role} not enabled" for role in asked}
+    body = {role: {"ok": not text, "message": text or "ok"} for role, text in troubles.items()}
+    return await json_reply(call, body, status=503 if any(troubles.values()) else 200)

@@ -1,0 +1,219 @@
+"""Submitting, checking and changing jobs."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from msgspec.structs import replace
+
+import steppe_jobspec
+from steppe_model.api import jobs
+from steppe_model.api.common import Written
+from steppe_model.defaults import with_defaults
+from steppe_model.errors import InvalidError
+from steppe_model.job import JobSource
+from steppe_server.http.bodies import Fields
+from steppe_server.http.call import Call
+from steppe_server.http.replies import Reply, json_reply
+from steppe_server.http.routing import Routes
+from steppe_server.http.shapes import Json
+from steppe_server.http.shapes.plans import plan_json
+
+routes = Routes()
+
+# Reading a large job can take seconds, which the loop does not have.
+_reader = ThreadPoolExecutor(1, "job-reader")
+_SMALL_BODY_BYTES = 32 * 1024
+
+# PolicyOverride lifts Sentinel policies, of which there are none to lift.
+_SUBMISSION = ("Job", "Submission", "PolicyOverride", "PreserveCounts")
+
+
+def written_json(written: Written) -> Json:
+    return {
+        "EvalID": written.eval_ids[0] if written.eval_ids else "",
+        "EvalCreateIndex": written.index if written.eval_ids else 0,
+        "JobModifyIndex": written.job_revision,
+        "Warnings": "\n".join(written.warnings),
+        "Index": written.index,
+    }
+
+
+async def _reply(call: Call, written: Written) -> Reply:
+    return await json_reply(call, written_json(written), written.index)
+
+
+def _read_job(data: Any) -> steppe_jobspec.ParsedJob:
+    document = steppe_jobspec.document_from_json(data)
+    if document.data.get("Stop"):
+        raise InvalidError('"Stop" is true, but a submitted job runs; clear it, or stop the job.')
+    return steppe_jobspec.to_job(document)
+
+
+async def _submission(call: Call, body: Fields) -> tuple[jobs.SubmitJobRequest, tuple[str, ...]]:
+    """The request that a body stands for, and the warnings from reading its job."""
+    body.require("Job")
+    if call.body_bytes <= _SMALL_BODY_BYTES:
+        parsed = _read_job(body.raw("Job"))
+    else:
+        loop = asyncio.get_running_loop()
+        parsed = await loop.run_in_executor(_reader, _read_job, body.raw("Job"))
+    job = parsed.job
+    if call.id:
+        call.check_same_id("Job.ID", job.id)
+    if call.given_namespace:
+        job = replace(job, namespace=call.given_namespace)
+    request = jobs.SubmitJobRequest(
+        job=job,
+        source=_source(body),
+        check_index=body.number("JobModifyIndex") if body.flag("EnforceIndex") else None,
+        preserve_counts=body.flag("PreserveCounts"),
+        eval_priority=body.number("EvalPriority"),
+    )
+    return request, tuple(parsed.warnings)
+
+
+def _source(body: Fields) -> JobSource | None:
+    if not body.raw("Submission"):
+        return None
+    # A client may send back the submission as it read it, with its bookkeeping.
+    kept = ("JobID", "Namespace", "Version", "JobModifyIndex")
+    given = body.block("Submission", "Source", "Format", "VariableFlags", "Variables", *kept)
+    return JobSource(
+        text=given.text("Source"),
+        format=given.text("Format") or "hcl2",
+        variable_flags=given.text_map("VariableFlags"),
+        variables=given.text("Variables"),
+    )
+
+
+@routes.write("/v1/jobs")
+@routes.write("/v1/job/{path}")
+async def register(call: Call) -> Reply:
+    body = await call.body(*_SUBMISSION, "EnforceIndex", "JobModifyIndex", "EvalPriority")
+    request, warnings = await _submission(call, body)
+    written = await call.api.call(jobs.REGISTER, request)
+    return await _reply(call, replace(written, warnings=warnings + written.warnings))
+
+
+@routes.write("/v1/job/{path}/plan")
+async def plan(call: Call) -> Reply:
+    """The diff is sent whatever `Diff` says: the stock CLI's exit code depends on it."""
+    request, warnings = await _submission(call, await call.body(*_SUBMISSION, "Diff"))
+    found = await call.api.call(jobs.PLAN, request)
+    found = replace(found, warnings=warnings + found.warnings)
+    return await json_reply(call, plan_json(found, call.id), found.index)
+
+
+@routes.write("/v1/validate/job")
+async def validate(call: Call) -> Reply:
+    body = await call.body("Job")
+    body.require("Job")
+    mistakes = ""
+    warnings: tuple[str, ...] = ()
+    try:
+        request, warnings = await _submission(call, body)
+        warnings += (await call.api.call(jobs.VALIDATE, request)).warnings
+    except InvalidError as error:
+        mistakes = str(error)
+    verdict = {
+        "DriverConfigValidated": True,
+        "ValidationErrors": mistakes.splitlines() or None,
+        "Error": mistakes,
+        "Warnings": "\n".join(warnings),
+    }
+    return await json_reply(call, verdict)
+
+
+@routes.write("/v1/jobs/parse")
+async def parse(call: Call) -> Reply:
+    body = await call.body("JobHCL", "Variables", "Canonicalize")
+    body.require("JobHCL")
+    source = JobSource(body.text("JobHCL"), filename="input.hcl", variables=body.text("Variables"))
+    loop = asyncio.get_running_loop()
+    document = await loop.run_in_executor(_reader, steppe_jobspec.read_document, source)
+    if not body.flag("Canonicalize"):
+        return await json_reply(call, document.data)
+    parsed = await loop.run_in_executor(_reader, steppe_jobspec.to_job, document)
+    return await json_reply(call, steppe_jobspec.job_to_json(with_defaults(parsed.job)))
+
+
+# With one region, `global` has nothing to add.
+@routes.delete("/v1/job/{path}", "purge", "global", "eval_priority", "no_shutdown_delay")
+async def stop(call: Call) -> Reply:
+    request = jobs.StopJobRequest(
+        call.id,
+        call.namespace,
+        purge=call.flag("purge"),
+        no_shutdown_delay=call.flag("no_shutdown_delay"),
+        eval_priority=call.number("eval_priority"),
+    )
+    return await _reply(call, await call.api.call(jobs.STOP, request))
+
+
+async def _job_body(call: Call, *known: str) -> Fields:
+    body = await call.body("JobID", *known)
+    call.check_same_id("JobID", body.text("JobID"))
+    return body
+
+
+@routes.write("/v1/job/{path}/evaluate")
+async def evaluate(call: Call) -> Reply:
+    body = await _job_body(call, "EvalOptions")
+    force = body.block("EvalOptions", "ForceReschedule").flag("ForceReschedule")
+    request = jobs.EvaluateJobRequest(call.id, call.namespace, force)
+    return await _reply(call, await call.api.call(jobs.EVALUATE, request))
+
+
+@routes.write("/v1/job/{path}/revert")
+async def revert(call: Call) -> Reply:
+    body = await _job_body(call, "JobVersion", "EnforcePriorVersion")
+    body.require("JobVersion")
+    version, prior = body.number("JobVersion"), body.optional_number("EnforcePriorVersion")
+    request = jobs.RevertJobRequest(call.id, call.namespace, version, prior)
+    return await _reply(call, await call.api.call(jobs.REVERT, request))
+
+
+@routes.write("/v1/job/{path}/scale")
+async def scale(call: Call) -> Reply:
+    known = ("Count", "Target", "Message", "JobModifyIndex", "EnforceIndex", "PolicyOverride")
+    body = await _job_body(call, *known)
+    target = body.block("Target", "Job", "Group", "Namespace")
+    body.require("Count")
+    target.require("Group")
+    call.check_same_id("Target.Job", target.text("Job"))
+    index = body.number("JobModifyIndex")
+    request = jobs.ScaleJobRequest(
+        call.id,
+        call.given_namespace or target.text("Namespace") or call.namespace,
+        group=target.text("Group"),
+        count=body.number("Count"),
+        check_index=index if index or body.flag("EnforceIndex") else None,
+        message=body.text("Message"),
+    )
+    return await _reply(call, await call.api.call(jobs.SCALE, request))
+
+
+@routes.write("/v1/job/{path}/periodic/force")
+async def launch(call: Call) -> Reply:
+    await _job_body(call)
+    request = jobs.LaunchJobRequest(call.id, call.namespace)
+    return await _reply(call, await call.api.call(jobs.LAUNCH, request))
+
+
+@routes.write("/v1/job/{path}/dispatch", "idempotency_token")
+async def dispatch(call: Call) -> Reply:
+    known = ("Meta", "Payload", "IdPrefixTemplate", "Priority", "IdempotencyToken")
+    body = await _job_body(call, *known)
+    request = jobs.DispatchJobRequest(
+        call.id,
+        call.namespace,
+        meta=body.text_map("Meta"),
+        payload=body.base64("Payload"),
+        idempotency_token=call.text("idempotency_token") or body.text("IdempotencyToken"),
+        id_prefix=body.text("IdPrefixTemplate"),
+        priority=body.number("Priority"),
+    )
+    written = await call.api.call(jobs.DISPATCH, request)
+    child = {"DispatchedJobID": written.job_id, "JobCreateIndex": written.job_revision}
+    return await json_reply(call, written_json(written) | child, written.index)

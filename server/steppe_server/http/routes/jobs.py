@@ -1,0 +1,104 @@
+"""Reading jobs."""
+
+from steppe_model.api import allocations, jobs
+from steppe_model.api.common import ListRequest, Page, Read
+from steppe_model.diff import diff_jobs
+from steppe_model.errors import NotFoundError
+from steppe_model.job import JobSummary, StoredJob
+from steppe_server.http.call import Call
+from steppe_server.http.errors import shown
+from steppe_server.http.listing import Listed, answer_list
+from steppe_server.http.replies import Reply, json_reply
+from steppe_server.http.routing import LISTED, Routes
+from steppe_server.http.shapes.jobs import (
+    job_brief,
+    job_json,
+    job_stub,
+    scale_json,
+    submission_json,
+    summary_json,
+)
+from steppe_server.http.shapes.plans import diff_json
+
+routes = Routes()
+
+Entry = tuple[StoredJob, JobSummary]
+
+
+async def fetch_jobs(call: Call, page: Page, read: Read) -> Listed[Entry]:
+    meta = call.flag("meta")
+    found = await call.api.call(jobs.LIST, ListRequest(call.namespace, page, read))
+    return Listed(
+        list(zip(found.jobs, found.summaries, strict=True)),
+        lambda entry: job_stub(*entry, meta),
+        found.index,
+        found.next_token,
+        (lambda entry: job_brief(*entry), lambda entry: job_brief(*entry) | job_json(entry[0])),
+    )
+
+
+@routes.get("/v1/jobs", *LISTED, "meta")
+async def list_jobs(call: Call) -> Reply:
+    return await answer_list(call, lambda page, read: fetch_jobs(call, page, read))
+
+
+@routes.get("/v1/job/{path}")
+async def read_job(call: Call) -> Reply:
+    found = await call.api.call(jobs.GET, call.target)
+    return await json_reply(call, job_json(found.job), found.index)
+
+
+@routes.get("/v1/job/{path}/summary")
+async def read_summary(call: Call) -> Reply:
+    found = await call.api.call(jobs.SUMMARY, call.target)
+    return await json_reply(call, summary_json(found.summary), found.index)
+
+
+@routes.get("/v1/job/{path}/actions")
+async def list_actions(call: Call) -> Reply:
+    """Validation refuses `action` blocks, so every stored job has none."""
+    found = await call.api.call(jobs.GET, call.target)
+    return await json_reply(call, [], found.index)
+
+
+@routes.get("/v1/job/{path}/versions", "diffs", "diff_version")
+async def list_versions(call: Call) -> Reply:
+    base_version = call.optional_number("diff_version")
+    request = jobs.JobVersionsRequest(call.id, call.namespace, call.flag("diffs"), call.read)
+    found = await call.api.call(jobs.VERSIONS, request)
+    diffs = found.diffs
+    if base_version is not None:
+        base = _version(call, found, base_version)
+        diffs = tuple(diff_jobs(base.job, stored.job) for stored in found.versions)
+    body = {
+        "Versions": [job_json(stored) for stored in found.versions],
+        "Diffs": [diff_json(diff, call.id, {}) for diff in diffs] or None,
+        "Index": found.index,
+    }
+    return await json_reply(call, body, found.index)
+
+
+@routes.get("/v1/job/{path}/submission", "version")
+async def read_submission(call: Call) -> Reply:
+    version = call.optional_number("version")
+    request = jobs.JobVersionsRequest(call.id, call.namespace, read=call.read)
+    found = await call.api.call(jobs.VERSIONS, request)
+    stored = found.versions[0] if version is None else _version(call, found, version)
+    if stored.source is None:
+        raise NotFoundError(f"The source of version {stored.version} was not found.")
+    return await json_reply(call, submission_json(stored, stored.source), found.index)
+
+
+def _version(call: Call, found: jobs.JobVersions, version: int) -> StoredJob:
+    for stored in found.versions:
+        if stored.version == version:
+            return stored
+    raise NotFoundError(f"Version {version} of job {shown(call.id)} was not found.")
+
+
+@routes.get("/v1/job/{path}/scale")
+async def read_scale(call: Call) -> Reply:
+    found = await call.api.call(jobs.GET, call.target)
+    request = allocations.ListAllocationsRequest(call.namespace, call.id, read=call.read_now)
+    placed = await call.api.call(allocations.LIST, request)
+    return await json_reply(call, scale_json(found.job, placed.allocations), found.index)

@@ -1,0 +1,164 @@
+"""Raft, snapshots, the scheduler's settings and garbage collection."""
+
+import asyncio
+import base64
+import hashlib
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+
+from steppe_model.api import cluster
+from steppe_model.api.common import DeleteRequest, Empty
+from steppe_model.cluster import SchedulerConfig
+from steppe_model.errors import ConflictError, InvalidError, NotFoundError
+from steppe_server.http import limits
+from steppe_server.http.bodies import Fields, body_chunks, check_body_size
+from steppe_server.http.call import Call
+from steppe_server.http.errors import shown
+from steppe_server.http.replies import Pace, Reply, Stream, empty_reply, headers_for, json_reply
+from steppe_server.http.routes.agent import cluster_status
+from steppe_server.http.routing import Routes
+from steppe_server.http.shapes.cluster import member_name, peer_json, scheduler_json
+
+routes = Routes()
+
+
+@routes.get("/v1/operator/raft/configuration")
+async def read_peers(call: Call) -> Reply:
+    status = await cluster_status(call)
+    body = {"Servers": [peer_json(server) for server in status.servers], "Index": status.index}
+    return await json_reply(call, body, status.index)
+
+
+def _named_peer(call: Call) -> str:
+    if call.text("id") and call.text("address"):
+        raise InvalidError('Give a server\'s "id" or its "address", not both.')
+    return call.text("id") or call.text("address")
+
+
+@routes.delete("/v1/operator/raft/peer", "id", "address")
+async def remove_peer(call: Call) -> Reply:
+    request = DeleteRequest(_named_peer(call) or call.required("id"))
+    return empty_reply((await call.api.call(cluster.REMOVE_SERVER, request)).index)
+
+
+@routes.write("/v1/operator/raft/transfer-leadership", "id", "address")
+async def transfer_leadership(call: Call) -> Reply:
+    name = _named_peer(call)
+    servers = (await cluster_status(call)).servers
+    named = next((server.id for server in servers if name in (server.id, server.address)), "")
+    if name and not named:
+        raise NotFoundError(f"Server {shown(name)} was not found.")
+    written = await call.api.call(cluster.TRANSFER, cluster.TransferRequest(named))
+    return await json_reply(call, {"Index": written.index}, written.index)
+
+
+@routes.get("/v1/operator/autopilot/health")
+async def read_server_health(call: Call) -> Reply:
+    status = await cluster_status(call, probe=True)
+    voters = [server for server in status.servers if server.voter]
+    healthy = bool(status.leader) and all(server.alive for server in status.servers)
+    body = {
+        "Healthy": healthy,
+        "FailureTolerance": max(sum(v.alive for v in voters) - len(voters) // 2 - 1, 0),
+        "Leader": next((server.id for server in voters if server.leader), ""),
+        "Voters": [server.id for server in voters],
+        "Servers": [
+            {
+                "ID": server.id,
+                "Name": member_name(server.name),
+                "Address": server.address,
+                "SerfStatus": "alive" if server.alive else "failed",
+                "Version": server.tags.get("version", ""),
+                "Leader": server.leader,
+                "Voter": server.voter,
+                "Healthy": server.alive,
+            }
+            for server in status.servers
+        ],
+    }
+    # Monitors know 429 as this route's word for unhealthy.
+    return await json_reply(call, body, status=200 if healthy else 429)
+
+
+@routes.get("/v1/operator/scheduler/configuration")
+async def read_scheduler(call: Call) -> Reply:
+    found = await call.api.call(cluster.GET_SCHEDULER, call.read)
+    body = {"SchedulerConfig": scheduler_json(found.config), "Index": found.index}
+    return await json_reply(call, body, found.index)
+
+
+@routes.write("/v1/operator/scheduler/configuration", "cas")
+async def set_scheduler(call: Call) -> Reply:
+    config = _scheduler_config(await call.body(*scheduler_json(SchedulerConfig())))
+    request = cluster.SetSchedulerConfigRequest(config, call.optional_number("cas"))
+    try:
+        index = (await call.api.call(cluster.SET_SCHEDULER, request)).index
+    except ConflictError:
+        return await json_reply(call, {"Updated": False, "Index": 0})
+    return await json_reply(call, {"Updated": True, "Index": index}, index)
+
+
+def _scheduler_config(body: Fields) -> SchedulerConfig:
+    default = SchedulerConfig()
+    preemption = body.block("PreemptionConfig", *scheduler_json(default)["PreemptionConfig"])
+    return SchedulerConfig(
+        algorithm=body.text("SchedulerAlgorithm") or default.algorithm,
+        preempt_system=preemption.flag("SystemSchedulerEnabled"),
+        preempt_sysbatch=preemption.flag("SysBatchSchedulerEnabled"),
+        preempt_service=preemption.flag("ServiceSchedulerEnabled"),
+        preempt_batch=preemption.flag("BatchSchedulerEnabled"),
+        memory_oversubscription=body.flag("MemoryOversubscriptionEnabled"),
+        reject_job_registration=body.flag("RejectJobRegistration"),
+        pause_eval_broker=body.flag("PauseEvalBroker"),
+    )
+
+
+@routes.get("/v1/operator/snapshot")
+async def save_snapshot(call: Call) -> Reply:
+    """Clients want the digest in a header, so the snapshot passes through a temporary file."""
+    digest, pace = hashlib.sha256(), Pace()
+    with tempfile.TemporaryFile() as file:
+        async with aclosing(call.api.feed(cluster.SAVE, call.read_now)) as chunks:
+            async for chunk in chunks:
+                digest.update(chunk.data)
+                file.write(chunk.data)
+                await pace.keep()
+        headers = headers_for("application/octet-stream")
+        headers["Digest"] = f"sha-256={base64.b64encode(digest.digest()).decode()}"
+        stream = await Stream.open(call, headers)
+        file.seek(0)
+        while data := file.read(limits.MIB):
+            await stream.send(data)
+            await pace.keep()
+    return await stream.end()
+
+
+@routes.write("/v1/operator/snapshot")
+async def restore_snapshot(call: Call) -> Reply:
+    """Nothing is sent on until the upload is whole, so a broken one cannot pass for its end."""
+    with tempfile.TemporaryFile() as file:
+        async for data in body_chunks(call.request):
+            check_body_size(file.tell() + len(data), limits.MAX_SNAPSHOT_BYTES)
+            file.write(data)
+        file.seek(0)
+
+        async def chunks() -> AsyncIterator[cluster.SnapshotChunk]:
+            while data := file.read(limits.MIB):
+                yield cluster.SnapshotChunk(data)
+                await asyncio.sleep(0)
+
+        async with aclosing(call.api.duplex(cluster.RESTORE, chunks())) as answers:
+            written = await anext(answers)
+    return empty_reply(written.index)
+
+
+@routes.write("/v1/system/gc")
+async def collect(call: Call) -> Reply:
+    return empty_reply((await call.api.call(cluster.COLLECT, Empty())).index)
+
+
+@routes.write("/v1/system/reconcile/summaries")
+async def reconcile_summaries(call: Call) -> Reply:
+    """Summaries are derived from the allocations, so they cannot drift."""
+    return empty_reply((await cluster_status(call)).index)

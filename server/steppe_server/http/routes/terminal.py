@@ -1,0 +1,122 @@
+"""`alloc exec`, over a WebSocket."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+
+import msgspec
+from aiohttp import WSCloseCode, WSMsgType, web
+
+from steppe_model.api import nodes
+from steppe_model.errors import InvalidError, SteppeError
+from steppe_model.node_calls import Exec, NodeCall, NodeReply
+from steppe_server.http import limits
+from steppe_server.http.bodies import Fields, decode_json
+from steppe_server.http.call import Call
+from steppe_server.http.replies import Reply, encode
+from steppe_server.http.routes.client import first_frame
+from steppe_server.http.routing import Routes
+from steppe_server.http.shapes import Json
+
+routes = Routes()
+
+_WAITING_INPUTS = 8
+_MAX_TERMINAL_SIDE = 65_535
+_CLOSE_REASON_BYTES = 123  # the protocol's limit
+
+
+@routes.get("/v1/client/allocation/{id}/exec", "command", "task", "tty", "ws_handshake")
+async def execute(call: Call) -> Reply:
+    order = Exec(call.text("task"), _command(call), call.flag("tty"))
+    socket = web.WebSocketResponse(max_msg_size=limits.MAX_EXEC_FRAME_BYTES, compress=False)
+    if not socket.can_prepare(call.request):
+        raise InvalidError("This route needs a WebSocket.")
+    inputs: asyncio.Queue[NodeCall] = asyncio.Queue(_WAITING_INPUTS)
+
+    async def requests() -> AsyncIterator[NodeCall]:
+        yield NodeCall(alloc_id=call.id, exec=order)
+        while True:
+            yield await inputs.get()
+
+    async with aclosing(call.api.duplex(nodes.CALL, requests())) as replies:
+        first = await first_frame(replies)
+        call.streaming = True
+        await socket.prepare(call.request)
+        code, reason = await _converse(socket, inputs, first, replies)
+    # The cut may fall inside a character, which would make the frame invalid.
+    message = reason.encode()[:_CLOSE_REASON_BYTES].decode(errors="ignore").encode()
+    await socket.close(code=code, message=message)
+    return socket
+
+
+def _command(call: Call) -> tuple[str, ...]:
+    try:
+        return msgspec.convert(decode_json(call.required("command"), '"command"'), tuple[str, ...])
+    except msgspec.ValidationError:
+        raise InvalidError('"command" must be a JSON list of strings.') from None
+
+
+async def _converse(
+    socket: web.WebSocketResponse,
+    inputs: "asyncio.Queue[NodeCall]",
+    first: NodeReply,
+    replies: AsyncIterator[NodeReply],
+) -> tuple[int, str]:
+    """Carry frames until either side ends; return the close code and its reason."""
+    sides = (
+        asyncio.create_task(_listen(socket, inputs)),
+        asyncio.create_task(_speak(socket, first, replies)),
+    )
+    try:
+        done, _ = await asyncio.wait(sides, return_when=asyncio.FIRST_COMPLETED)
+        done.pop().result()
+    except SteppeError as error:
+        return WSCloseCode.INTERNAL_ERROR, str(error)
+    finally:
+        for side in sides:
+            side.cancel()
+        await asyncio.gather(*sides, return_exceptions=True)
+    return WSCloseCode.OK, ""
+
+
+async def _listen(socket: web.WebSocketResponse, inputs: "asyncio.Queue[NodeCall]") -> None:
+    async for message in socket:
+        if message.type not in (WSMsgType.TEXT, WSMsgType.BINARY):
+            return
+        frame = _input(decode_json(message.data, "A frame"))
+        if frame != NodeCall():  # not just a heartbeat
+            await inputs.put(frame)
+
+
+def _input(data: object) -> NodeCall:
+    # version and auth_token make up a browser's handshake.
+    frame = Fields(data, ("stdin", "tty_size", "version", "auth_token"))
+    stdin, size = frame.block("stdin", "data", "close"), frame.block("tty_size", "height", "width")
+    rows, columns = size.number("height"), size.number("width")
+    if not (0 <= rows <= _MAX_TERMINAL_SIDE and 0 <= columns <= _MAX_TERMINAL_SIDE):
+        raise InvalidError(f"A terminal's sides must be from 0 to {_MAX_TERMINAL_SIDE}.")
+    return NodeCall(
+        stdin=stdin.base64("data"), close_stdin=stdin.flag("close"), rows=rows, columns=columns
+    )
+
+
+async def _speak(
+    socket: web.WebSocketResponse, first: NodeReply, replies: AsyncIterator[NodeReply]
+) -> None:
+    async def send(reply: NodeReply) -> None:
+        for frame in _outputs(reply):
+            async with asyncio.timeout(limits.STALL_TIMEOUT_S):
+                await socket.send_frame(encode(frame), WSMsgType.TEXT)
+
+    await send(first)
+    async for reply in replies:
+        await send(reply)
+
+
+def _outputs(reply: NodeReply) -> list[Json]:
+    streams = {"stdout": reply.data, "stderr": reply.stderr}
+    frames: list[Json] = [{name: {"data": data}} for name, data in streams.items() if data]
+    if reply.exit_code is not None:
+        frames += [{name: {"close": True}} for name in streams]
+        frames.append({"exited": True, "result": {"exit_code": reply.exit_code}})
+    return frames

@@ -1,0 +1,98 @@
+"""Listens, admits requests, and turns errors into status codes."""
+
+import os
+
+import structlog
+from aiohttp import web
+
+from steppe_model.api.method import Api
+from steppe_model.errors import InvalidError, OverloadedError, SteppeError
+from steppe_server.http import limits
+from steppe_server.http.bodies import BodyBudget
+from steppe_server.http.call import AgentInfo, Call
+from steppe_server.http.errors import HttpError, status_of
+from steppe_server.http.guard import is_loopback, refuse_foreign
+from steppe_server.http.replies import Reply, text_reply
+from steppe_server.http.routes import LACKING, ROUTES
+from steppe_server.http.routing import Router
+
+_STOP_GRACE_S = 0.1  # streams and blocking queries would never end by themselves
+_IDLE_CONNECTION_S = 120.0
+
+log = structlog.get_logger()
+
+
+class HttpServer:
+    """Serves Nomad's HTTP API from `api`, which may be this process or a remote cluster."""
+
+    def __init__(self, api: Api, agent: AgentInfo, host: str, port: int) -> None:
+        self.port = port  # once started, the real one in place of 0
+        self._api = api
+        self._agent = agent
+        self._host = host
+        self._on_loopback = is_loopback(host)
+        self._router = Router(ROUTES, LACKING)
+        self._budget = BodyBudget()
+        self._in_progress = 0
+        app = web.Application()
+        app.router.add_route("*", r"/{path:[\s\S]*}", self._handle)
+        self._runner = web.AppRunner(
+            app,
+            handler_cancellation=True,
+            access_log=None,
+            shutdown_timeout=_STOP_GRACE_S,
+            keepalive_timeout=_IDLE_CONNECTION_S,
+            max_line_size=limits.MAX_URL_BYTES,
+        )
+
+    async def start(self) -> None:
+        await self._runner.setup()
+        try:
+            await web.TCPSite(self._runner, self._host, self.port, backlog=1024).start()
+        except OSError as error:
+            await self._runner.cleanup()
+            # asyncio rewrites strerror to repeat the address; a resolver's errno is negative.
+            number = error.errno or 0
+            reason = os.strerror(number) if number > 0 else str(error.strerror)
+            address = f"{self._host}:{self.port}"
+            raise SteppeError(f"Cannot listen for HTTP on {address}: {reason.lower()}.") from None
+        self.port = self._runner.addresses[0][1]
+
+    async def stop(self) -> None:
+        await self._runner.cleanup()
+
+    async def _handle(self, request: web.Request) -> Reply:
+        call = Call(request, self._api, self._agent, self._budget)
+        self._in_progress += 1
+        try:
+            self._admit(request)
+            handler, call.id = self._router.find(request)
+            return await handler(call)
+        except Exception as error:
+            reply = _error_reply(call, error)
+            if call.streaming and request.transport:
+                # Too late for a status. Ending cleanly would pass a part off as the whole.
+                request.transport.abort()
+            return reply
+        finally:
+            self._in_progress -= 1
+            call.close()
+
+    def _admit(self, request: web.Request) -> None:
+        refuse_foreign(request, self._on_loopback)
+        if self._in_progress > limits.MAX_REQUESTS:
+            raise OverloadedError(f"The agent is already serving {limits.MAX_REQUESTS} requests.")
+        if not request.raw_path.isprintable():
+            raise InvalidError("The URL holds bytes that are not text.")
+
+
+def _error_reply(call: Call, error: Exception) -> Reply:
+    if isinstance(error, HttpError):
+        return text_reply(error.status, str(error), error.headers)
+    if isinstance(error, SteppeError):
+        return text_reply(status_of(error), str(error))
+    reader_left = call.streaming and isinstance(error, ConnectionError | TimeoutError)
+    if not reader_left:
+        request = call.request
+        log.error("HTTP request failed", method=request.method, path=request.path, exc_info=error)
+    return text_reply(500, "Steppe failed on this request; the agent's log says why.")

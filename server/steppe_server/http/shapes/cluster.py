@@ -1,0 +1,113 @@
+"""Namespaces, pools, variables, services, servers and the scheduler's settings."""
+
+from steppe_model.api.services import ServiceInstance
+from steppe_model.cluster import Namespace, NodePool, SchedulerConfig, Server, Variable
+from steppe_server.http.shapes import Json
+from steppe_server.http.values import REGION, duration_text
+
+
+def scope_json(scope: Namespace | NodePool) -> Json:
+    return {
+        "Name": scope.name,
+        "Description": scope.description,
+        "Meta": scope.meta or None,
+        "CreateIndex": scope.create_index,
+        "ModifyIndex": scope.modify_index,
+    }
+
+
+def namespace_json(namespace: Namespace) -> Json:
+    return scope_json(namespace) | {"Quota": "", "Capabilities": None}
+
+
+def pool_json(pool: NodePool) -> Json:
+    return scope_json(pool) | {"SchedulerConfiguration": None}
+
+
+def variable_stub(variable: Variable) -> Json:
+    lock = variable.lock
+    return {
+        "Namespace": variable.namespace,
+        "Path": variable.path,
+        "Lock": lock
+        and {"ID": lock.id, "TTL": duration_text(lock.ttl), "LockDelay": duration_text(lock.delay)},
+        "CreateIndex": variable.create_index,
+        "ModifyIndex": variable.modify_index,
+        "CreateTime": variable.create_time,
+        "ModifyTime": variable.modify_time,
+    }
+
+
+def variable_json(variable: Variable) -> Json:
+    return variable_stub(variable) | {"Items": variable.items}
+
+
+def instance_json(instance: ServiceInstance) -> Json:
+    endpoint = instance.endpoint
+    return {
+        "ID": endpoint.id,
+        "ServiceName": endpoint.name,
+        "Namespace": instance.namespace,
+        "NodeID": instance.node_id,
+        "Datacenter": instance.datacenter,
+        "JobID": instance.job_id,
+        "AllocID": instance.alloc_id,
+        "Tags": endpoint.tags,
+        "Address": endpoint.address,
+        "Port": endpoint.port,
+        "CreateIndex": instance.create_index,
+        "ModifyIndex": instance.modify_index,
+    }
+
+
+def scheduler_json(config: SchedulerConfig) -> Json:
+    return {
+        "SchedulerAlgorithm": config.algorithm,
+        "PreemptionConfig": {
+            "SystemSchedulerEnabled": config.preempt_system,
+            "SysBatchSchedulerEnabled": config.preempt_sysbatch,
+            "ServiceSchedulerEnabled": config.preempt_service,
+            "BatchSchedulerEnabled": config.preempt_batch,
+        },
+        "MemoryOversubscriptionEnabled": config.memory_oversubscription,
+        "RejectJobRegistration": config.reject_job_registration,
+        "PauseEvalBroker": config.pause_eval_broker,
+        "CreateIndex": config.create_index,
+        "ModifyIndex": config.modify_index,
+    }
+
+
+def member_name(name: str) -> str:
+    return f"{name}.{REGION}"
+
+
+def member_json(server: Server) -> Json:
+    host, _, port = server.address.rpartition(":")
+    host = host.strip("[]")
+    return {
+        "Name": member_name(server.name),
+        "Addr": host,
+        "Port": int(port or 0),
+        "Status": "alive" if server.alive else "failed",
+        "Tags": {
+            "id": server.id,
+            "role": "nomad",
+            "region": REGION,
+            "dc": server.tags.get("datacenter", ""),
+            "build": server.tags.get("version", ""),
+            "port": port,
+            "rpc_addr": host,
+            "raft_vsn": "3",
+        },
+    }
+
+
+def peer_json(server: Server) -> Json:
+    return {
+        "ID": server.id,
+        "Node": member_name(server.name),
+        "Address": server.address,
+        "Leader": server.leader,
+        "Voter": server.voter,
+        "RaftProtocol": "3",
+    }

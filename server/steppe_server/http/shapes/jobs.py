@@ -1,0 +1,145 @@
+"""Jobs and their summaries."""
+
+from collections.abc import Iterable
+
+import steppe_jobspec
+from steppe_model.allocation import Allocation
+from steppe_model.job import JobSource, JobSummary, StoredJob
+from steppe_server.http.shapes import Json
+
+
+def job_json(stored: StoredJob) -> Json:
+    return steppe_jobspec.job_to_json(stored.job) | {
+        "Stop": stored.stop,
+        "ParentID": stored.parent_id,
+        "Dispatched": stored.dispatched,
+        "DispatchIdempotencyToken": stored.idempotency_token,
+        "Payload": stored.payload or None,
+        "Status": stored.status,
+        "StatusDescription": "",
+        "Stable": stored.stable,
+        "Version": stored.version,
+        "VersionTag": None,
+        "SubmitTime": stored.submit_time,
+        "CreateIndex": stored.create_index,
+        "ModifyIndex": stored.modify_index,
+        "JobModifyIndex": stored.revision,
+    }
+
+
+def job_brief(stored: StoredJob, summary: JobSummary) -> Json:
+    """The fields that mean the same in a job and in its list entry."""
+    job = stored.job
+    return {
+        "ID": job.id,
+        "ParentID": stored.parent_id,
+        "Name": job.name,
+        "Namespace": job.namespace,
+        "Datacenters": job.datacenters,
+        "NodePool": job.node_pool,
+        "Multiregion": None,
+        "Type": job.type,
+        "Priority": job.priority,
+        "Stop": stored.stop,
+        "Status": stored.status,
+        "StatusDescription": "",
+        "JobSummary": summary_json(summary),
+        "SubmitTime": stored.submit_time,
+        "CreateIndex": stored.create_index,
+        "ModifyIndex": stored.modify_index,
+        "JobModifyIndex": stored.revision,
+    }
+
+
+def job_stub(stored: StoredJob, summary: JobSummary, meta: bool) -> Json:
+    stub = job_brief(stored, summary)
+    stub["Periodic"] = stored.job.periodic is not None
+    stub["ParameterizedJob"] = stored.job.parameterized is not None and not stored.dispatched
+    if meta:
+        stub["Meta"] = stored.job.meta or None
+    return stub
+
+
+def summary_json(summary: JobSummary) -> Json:
+    children = summary.children
+    return {
+        "JobID": summary.job_id,
+        "Namespace": summary.namespace,
+        "Summary": {
+            name: {
+                "Queued": group.queued,
+                "Starting": group.starting,
+                "Running": group.running,
+                "Complete": group.complete,
+                "Failed": group.failed,
+                "Lost": group.lost,
+                "Unknown": group.unknown,
+            }
+            for name, group in summary.groups.items()
+        },
+        "Children": {
+            "Pending": children.pending,
+            "Running": children.running,
+            "Dead": children.dead,
+        },
+        "CreateIndex": summary.create_index,
+        "ModifyIndex": summary.modify_index,
+    }
+
+
+def submission_json(stored: StoredJob, source: JobSource) -> Json:
+    return {
+        "JobID": stored.job.id,
+        "Namespace": stored.job.namespace,
+        "Version": stored.version,
+        "JobModifyIndex": stored.revision,
+        "Source": source.text,
+        "Format": source.format,
+        "VariableFlags": source.variable_flags or None,
+        "Variables": source.variables,
+    }
+
+
+def scale_json(stored: StoredJob, allocations: Iterable[Allocation]) -> Json:
+    groups: dict[str, Json] = {
+        group.name: {
+            "Desired": group.count,
+            "Placed": 0,
+            "Running": 0,
+            "Healthy": 0,
+            "Unhealthy": 0,
+            "Events": _scaling_events(stored, group.name),
+        }
+        for group in stored.job.groups
+    }
+    for alloc in allocations:
+        if alloc.live and (counts := groups.get(alloc.group)):
+            counts["Placed"] += 1
+            counts["Running"] += alloc.client_status == "running"
+            counts["Healthy"] += alloc.healthy is True
+            counts["Unhealthy"] += alloc.healthy is False
+    return {
+        "JobID": stored.job.id,
+        "Namespace": stored.job.namespace,
+        "JobCreateIndex": stored.create_index,
+        "JobModifyIndex": stored.revision,
+        "JobStopped": stored.stop,
+        "TaskGroups": groups,
+    }
+
+
+def _scaling_events(stored: StoredJob, group: str) -> list[Json]:
+    return [
+        {
+            "Count": event.count,
+            "PreviousCount": event.previous_count,
+            "Message": event.message,
+            "Error": False,
+            "Meta": None,
+            "EvalID": None,
+            "Time": event.time,
+            "CreateIndex": event.index,
+        }
+        for event in stored.scaling_events
+        if event.group == group
+    ]

@@ -1,0 +1,47 @@
+"""Numbers, durations and times as Nomad's API spells them."""
+
+import re
+import time
+from functools import lru_cache
+
+import goduration
+
+from steppe_model.base import SECOND
+from steppe_model.errors import InvalidError
+from steppe_server.http.errors import shown
+
+REGION = "global"
+MAX_WHOLE = 2**63 - 1
+TRUTH = dict.fromkeys(("1", "t", "true"), True) | dict.fromkeys(("0", "f", "false"), False)
+
+_WHOLE = re.compile(r"-?[0-9]{1,19}")
+
+
+def parse_whole(text: str, what: str, least: int) -> int:
+    if not _WHOLE.fullmatch(text) or not least <= int(text) <= MAX_WHOLE:
+        raise InvalidError(f"{what} must be a whole number from {least} up, not {shown(text)}.")
+    return int(text)
+
+
+def parse_duration(text: str, what: str) -> int:
+    try:
+        return int(goduration.Duration.parse(text))
+    except ValueError:
+        raise InvalidError(f'{what} must be a duration such as "30s", not {shown(text)}.') from None
+
+
+def duration_text(nanoseconds: int) -> str:
+    return str(goduration.Duration(nanoseconds))
+
+
+def time_text(timestamp: int) -> str | None:
+    """RFC 3339 with nanoseconds, or None for never."""
+    if not timestamp:
+        return None
+    seconds, nanoseconds = divmod(timestamp, SECOND)
+    return f"{_second_text(seconds)}.{nanoseconds:09d}Z"
+
+
+@lru_cache(maxsize=1024)
+def _second_text(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
