@@ -48,8 +48,23 @@ def default_migrate(job_type: str) -> MigratePolicy | None:
 
 def with_defaults(job: Job) -> Job:
     """The job as the cluster stores it. Applying this twice changes nothing more."""
+    job = filled_in(job)
+    return replace(job, groups=tuple(map(_in_order, job.groups)))
+
+
+def filled_in(job: Job) -> Job:
+    """The job with its defaults, and each part still in its position."""
     job = replace(job, name=job.name or job.id, datacenters=job.datacenters or ("*",))
     return replace(job, groups=tuple(_group(job, group) for group in job.groups))
+
+
+def _in_order(group: Group) -> Group:
+    """The one order that Nomad's JSON can keep, so that a job equals its own JSON."""
+    network = group.network
+    if network:
+        network = replace(network, ports=tuple(sorted(network.ports, key=lambda p: not p.static)))
+    volumes = tuple(sorted(group.volumes, key=lambda volume: volume.name))
+    return replace(group, network=network, volumes=volumes)
 
 
 def _group(job: Job, group: Group) -> Group:

@@ -1,1 +1,143 @@
-"""Steppe's Python API."""
+"""Steppe's Python API. What this module exports is public and stays; the rest is private.
+
+import steppe
+
+with steppe.Client() as client:
+    client.run(steppe.load_job("web.nomad.hcl"))
+    for allocation in client.wait("web", timeout=60):
+        print(allocation.name, allocation.grant.ports)
+"""
+
+from steppe._async_client import AsyncClient
+from steppe._client import Client
+from steppe._files import load_job
+from steppe._waiting import JobFailedError
+from steppe_model.allocation import Allocation, AssignedPort, TaskEvent, TaskState
+from steppe_model.api.cluster import ClusterStatus
+from steppe_model.api.common import Written
+from steppe_model.api.events import Event, EventBatch
+from steppe_model.api.jobs import JobPlan, ValidatedJob
+from steppe_model.api.services import ServiceInstance
+from steppe_model.base import HOUR, MILLISECOND, MINUTE, SECOND
+from steppe_model.cluster import Variable
+from steppe_model.deployment import Deployment
+from steppe_model.errors import (
+    ConflictError,
+    DeniedError,
+    InvalidError,
+    NotFoundError,
+    OverloadedError,
+    SteppeError,
+    UnavailableError,
+)
+from steppe_model.evaluation import Evaluation
+from steppe_model.job import (
+    DisconnectPolicy,
+    Dns,
+    EphemeralDisk,
+    Group,
+    Job,
+    JobSource,
+    JobSummary,
+    MigratePolicy,
+    Network,
+    Parameterized,
+    Periodic,
+    Port,
+    ReschedulePolicy,
+    Scaling,
+    Spread,
+    SpreadTarget,
+    StoredJob,
+    UpdatePolicy,
+    Volume,
+)
+from steppe_model.node import Node
+from steppe_model.task import (
+    Affinity,
+    Artifact,
+    ChangeScript,
+    Check,
+    CheckRestart,
+    Constraint,
+    DeviceRequest,
+    Lifecycle,
+    LogConfig,
+    Numa,
+    Resources,
+    RestartPolicy,
+    Service,
+    Task,
+    Template,
+    TemplateWait,
+    VolumeMount,
+)
+
+__all__ = [
+    "HOUR",
+    "MILLISECOND",
+    "MINUTE",
+    "SECOND",
+    "Affinity",
+    "Allocation",
+    "Artifact",
+    "AssignedPort",
+    "AsyncClient",
+    "ChangeScript",
+    "Check",
+    "CheckRestart",
+    "Client",
+    "ClusterStatus",
+    "ConflictError",
+    "Constraint",
+    "DeniedError",
+    "Deployment",
+    "DeviceRequest",
+    "DisconnectPolicy",
+    "Dns",
+    "EphemeralDisk",
+    "Evaluation",
+    "Event",
+    "EventBatch",
+    "Group",
+    "InvalidError",
+    "Job",
+    "JobFailedError",
+    "JobPlan",
+    "JobSource",
+    "JobSummary",
+    "Lifecycle",
+    "LogConfig",
+    "MigratePolicy",
+    "Network",
+    "Node",
+    "NotFoundError",
+    "Numa",
+    "OverloadedError",
+    "Parameterized",
+    "Periodic",
+    "Port",
+    "ReschedulePolicy",
+    "Resources",
+    "RestartPolicy",
+    "Scaling",
+    "Service",
+    "ServiceInstance",
+    "Spread",
+    "SpreadTarget",
+    "SteppeError",
+    "StoredJob",
+    "Task",
+    "TaskEvent",
+    "TaskState",
+    "Template",
+    "TemplateWait",
+    "UnavailableError",
+    "UpdatePolicy",
+    "ValidatedJob",
+    "Variable",
+    "Volume",
+    "VolumeMount",
+    "Written",
+    "load_job",
+]

@@ -1,6 +1,6 @@
 """The one gate for jobs: everything behind it may trust what a job says."""
 
-from steppe_model.defaults import with_defaults
+from steppe_model.defaults import filled_in
 from steppe_model.errors import Problem
 from steppe_model.job import Job
 from steppe_model.validation.advice import warnings
@@ -18,7 +18,7 @@ def problems(job: Job) -> list[Problem]:
     try:
         check_storable(job, top)
         if not found:
-            check_job(with_defaults(job), top)
+            check_job(filled_in(job), top)
     except TooManyProblemsError:
         found.append(Problem((), f"stopped after {len(found)} mistakes"))
     return found

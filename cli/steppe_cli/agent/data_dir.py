@@ -1,0 +1,44 @@
+"""The data directory, which one process holds at a time."""
+
+import fcntl
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from steppe_cli.files import explained
+from steppe_model.errors import ConflictError
+
+# Tasks that run as other users pass through to their own directories, and can list nothing.
+_PASSABLE = 0o711
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[Path]:
+    """Create the directory if need be. The system releases the lock when the process ends."""
+    with ExitStack() as stack:
+        with explained(f"write to the data directory {path}"):
+            path.mkdir(_PASSABLE, parents=True, exist_ok=True)
+            lock = os.open(path / "agent.lock", os.O_RDWR | os.O_CREAT, 0o600)
+            stack.callback(os.close, lock)
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise ConflictError(
+                    f"The data directory {path} is in use by another agent."
+                ) from None
+            tempfile.TemporaryFile(dir=path).close()
+        yield path.resolve()
+
+
+@contextmanager
+def temporary() -> Iterator[Path]:
+    with explained("create a temporary data directory"):
+        path = Path(tempfile.mkdtemp(prefix="steppe-dev-"))
+    try:
+        path.chmod(_PASSABLE)
+        yield path.resolve()
+    finally:
+        shutil.rmtree(path, ignore_errors=True)

@@ -1,0 +1,105 @@
+"""Settings, in the forms that the server and the node take. Each is imported only if it runs."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from steppe._settings import rpc_address
+from steppe_cli.agent.file import SERVER_DURATIONS, Plugin, numbers_in
+from steppe_cli.agent.settings import Settings
+from steppe_model.base import SECOND
+from steppe_model.node import HostVolume, Reserved
+
+if TYPE_CHECKING:
+    from steppe_client.config import DockerConfig, NodeConfig
+    from steppe_server.config import ServerConfig
+
+_DOCKER_SOCKET = "unix:///var/run/docker.sock"
+
+
+def _given(**settings: Any) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def server_config(settings: Settings, data_dir: Path) -> "ServerConfig":
+    from steppe_server.config import ServerConfig
+
+    block = settings.file.server
+    interval = block.server_join.retry_interval
+    return ServerConfig(
+        name=settings.file.name,
+        datacenter=settings.file.datacenter,
+        data_dir=data_dir / "server",
+        bind=str(settings.rpc),
+        advertise=str(settings.advertised_rpc),
+        http_address=str(settings.advertised_http),
+        bootstrap_expect=block.bootstrap_expect,
+        retry_join=tuple(map(rpc_address, block.server_join.retry_join)),
+        **_given(
+            retry_interval_s=interval and interval / SECOND,
+            workers=block.num_schedulers,
+            **{name: getattr(block, name) for name in SERVER_DURATIONS},
+        ),
+    )
+
+
+def node_config(settings: Settings, data_dir: Path) -> "NodeConfig":
+    from steppe_client.config import HostNetworkConfig, NodeConfig
+
+    file, block = settings.file, settings.file.client
+    raw_exec = file.plugin.get("raw_exec", Plugin()).config.enabled
+    return NodeConfig(
+        data_dir=data_dir / "client",
+        name=file.name,
+        datacenter=file.datacenter,
+        node_class=block.node_class,
+        pool=block.node_pool,
+        meta=block.meta,
+        http_address=str(settings.advertised_http),
+        network_interface=block.network_interface,
+        cpu_total_compute=block.cpu_total_compute,
+        memory_total_mb=block.memory_total_mb,
+        disk_total_mb=block.disk_total_mb,
+        reserved=Reserved(
+            cpu=block.reserved.cpu,
+            memory_mb=block.reserved.memory,
+            disk_mb=block.reserved.disk,
+            ports=numbers_in("reserved_ports", block.reserved.reserved_ports),
+            cores=numbers_in("cores", block.reserved.cores),
+        ),
+        host_volumes={
+            name: HostVolume(volume.path, volume.read_only)
+            for name, volume in block.host_volume.items()
+        },
+        host_networks=tuple(
+            HostNetworkConfig(name, network.cidr, network.interface)
+            for name, network in block.host_network.items()
+        ),
+        min_dynamic_port=block.min_dynamic_port,
+        max_dynamic_port=block.max_dynamic_port,
+        max_kill_timeout=block.max_kill_timeout or 0,
+        disable_remote_exec=block.disable_remote_exec,
+        gc_max_allocs=block.gc_max_allocs,
+        gc_disk_usage_threshold=block.gc_disk_usage_threshold,
+        gc_interval=block.gc_interval,
+        raw_exec_enabled=settings.dev if raw_exec is None else raw_exec,
+        docker=_docker_config(file.plugin.get("docker")),
+    )
+
+
+def _docker_config(plugin: Plugin | None) -> "DockerConfig":
+    """An engine is contacted only if the user asked for one, by a plugin block or DOCKER_HOST."""
+    from steppe_client.config import DockerConfig
+
+    config = (plugin or Plugin()).config
+    usual = _DOCKER_SOCKET if plugin else ""
+    return DockerConfig(
+        endpoint=config.endpoint or os.environ.get("DOCKER_HOST") or usual,
+        **_given(
+            allow_privileged=config.allow_privileged,
+            allow_caps=config.allow_caps,
+            infra_image=config.infra_image,
+            volumes_enabled=config.volumes and config.volumes.enabled,
+            auth_config=config.auth and config.auth.config,
+        ),
+    )

@@ -1,0 +1,181 @@
+"""An agent's files and flags, merged and checked as a whole."""
+
+import socket
+from collections.abc import Sequence
+from dataclasses import dataclass
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from steppe._settings import rpc_address
+from steppe_cli.agent.file import AgentFile, split_address
+from steppe_cli.flags import pairs
+from steppe_model.base import Duration
+from steppe_model.errors import InvalidError
+
+Block = TypeVar("Block", bound=Struct)
+
+
+class Flags(NamedTuple):
+    dev: bool
+    server: bool
+    client: bool
+    insecure: bool
+    log_json: bool
+    data_dir: str | None
+    bind: str | None
+    node: str | None
+    dc: str | None
+    log_level: str | None
+    bootstrap_expect: int | None
+    retry_join: tuple[str, ...]
+    retry_interval: Duration | None
+    servers: str | None
+    meta: tuple[str, ...]
+    node_class: str | None
+    node_pool: str | None
+    network_interface: str | None
+
+
+class Endpoint(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def is_wildcard(self) -> bool:
+        return self.host in ("0.0.0.0", "::")
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
+
+
+@dataclass(frozen=True)
+class Settings:
+    file: AgentFile  # with the flags applied
+    dev: bool
+    http: Endpoint
+    rpc: Endpoint  # as advertised_rpc, only for a server
+    advertised_http: Endpoint
+    advertised_rpc: Endpoint
+
+    @property
+    def servers(self) -> list[str]:
+        """Where this agent's node first looks for the cluster."""
+        client = self.file.client
+        own = self.advertised_rpc if self.rpc.is_wildcard else self.rpc
+        listed = map(rpc_address, (*client.servers, *client.server_join.retry_join))
+        return list(dict.fromkeys([*([str(own)] if self.file.server.enabled else []), *listed]))
+
+
+def read_settings(paths: Sequence[Path], flags: Flags) -> Settings:
+    file = AgentFile()
+    if paths:
+        from steppe_jobspec.agent_file import read_agent_files
+
+        file = read_agent_files(paths, into=AgentFile)
+    file = _with_flags(file, flags)
+    _check_roles(file, flags)
+    http = Endpoint(file.addresses.http or file.bind_addr, file.ports.http)
+    rpc = Endpoint(file.addresses.rpc or file.bind_addr, file.ports.rpc)
+    for endpoint in (http, rpc) if file.server.enabled else (http,):
+        if not endpoint.is_loopback and not flags.insecure:
+            raise InvalidError(
+                f"Refusing to listen on {endpoint}: without TLS or access control, whoever reaches "
+                "it can run commands on every node; use 127.0.0.1, or -insecure on a trusted network."
+            )
+    if file.server.enabled and http == rpc:
+        raise InvalidError(f"The http and rpc ports cannot both be {rpc.port}.")
+    advertised_rpc = _advertised(file.advertise.rpc, rpc)
+    if file.server.enabled and advertised_rpc.is_wildcard:
+        raise InvalidError(
+            f"Others cannot reach a server at {advertised_rpc}; "
+            'give its address in advertise { rpc = "..." }.'
+        )
+    advertised_http = _advertised(file.advertise.http, http)
+    if advertised_http.is_wildcard:
+        host = socket.gethostname() if advertised_rpc.is_wildcard else advertised_rpc.host
+        advertised_http = Endpoint(host, advertised_http.port)
+    return Settings(file, flags.dev, http, rpc, advertised_http, advertised_rpc)
+
+
+def _advertised(text: str, bound: Endpoint) -> Endpoint:
+    host, port = split_address(text)
+    return Endpoint(host or bound.host, port or bound.port)
+
+
+def _changed(block: Block, **changes: Any) -> Block:
+    return replace(block, **{name: value for name, value in changes.items() if value is not None})
+
+
+def _with_flags(file: AgentFile, flags: Flags) -> AgentFile:
+    join = _changed(
+        file.server.server_join,
+        retry_join=flags.retry_join or None,
+        retry_interval=flags.retry_interval,
+    )
+    server = _changed(
+        file.server,
+        enabled=flags.server or flags.dev or None,
+        bootstrap_expect=flags.bootstrap_expect,
+        server_join=join,
+    )
+    client = _changed(
+        file.client,
+        enabled=flags.client or flags.dev or None,
+        servers=tuple(map(str.strip, flags.servers.split(","))) if flags.servers else None,
+        meta=file.client.meta | pairs(flags.meta, "-meta"),
+        node_class=flags.node_class,
+        node_pool=flags.node_pool,
+        network_interface=flags.network_interface,
+    )
+    if flags.dev:
+        server = replace(server, bootstrap_expect=server.bootstrap_expect or 1)
+        client = replace(client, network_interface=client.network_interface or "lo")
+    return _changed(
+        file,
+        name=flags.node or file.name or socket.gethostname(),
+        datacenter=flags.dc,
+        data_dir=flags.data_dir,
+        bind_addr=flags.bind,
+        log_level=flags.log_level,
+        log_json=flags.log_json or None,
+        server=server,
+        client=client,
+    )
+
+
+def _check_roles(file: AgentFile, flags: Flags) -> None:
+    server, client = file.server, file.client
+    if not server.enabled and not client.enabled:
+        raise InvalidError(
+            "Say what to run: -dev, -server, -client, or a -config that enables one."
+        )
+    if not file.data_dir and not flags.dev:
+        raise InvalidError("An agent needs a data directory: give -data-dir or data_dir.")
+    if server.enabled and not server.bootstrap_expect and not server.server_join.retry_join:
+        raise InvalidError(
+            "A server needs -bootstrap-expect to found a cluster, or -retry-join to join one."
+        )
+    if not server.enabled and not client.servers and not client.server_join.retry_join:
+        raise InvalidError("A node needs its servers' rpc addresses: give -servers or servers.")
+    for role, enabled, names in (
+        ("server", server.enabled, ("bootstrap_expect", "retry_join", "retry_interval")),
+        (
+            "client",
+            client.enabled,
+            ("servers", "meta", "node_class", "node_pool", "network_interface"),
+        ),
+    ):
+        for name in names:
+            if getattr(flags, name) and not enabled:
+                raise InvalidError(f"-{name.replace('_', '-')} needs -{role}.")

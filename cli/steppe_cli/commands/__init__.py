@@ -1,0 +1,1 @@
+"""One module for each command group. Each names its top command `command`."""

@@ -1,0 +1,19 @@
+"""`steppe alloc`."""
+
+from steppe_cli.commands.alloc import control, execute, output, status
+from steppe_cli.flags import Group
+
+command = Group(
+    "alloc",
+    help="Look into allocations: status, logs, files, exec.",
+    commands=[
+        status.status,
+        status.checks,
+        output.logs,
+        output.fs,
+        execute.execute,
+        control.stop,
+        control.restart,
+        control.signal,
+    ],
+)

@@ -1,0 +1,53 @@
+"""The commands that stop, restart or signal an allocation."""
+
+import click
+
+from steppe_cli import find
+from steppe_cli.commands.alloc.target import one_task, task_flag
+from steppe_cli.flags import Command, exclusive, option, switch
+from steppe_cli.monitor import follow
+from steppe_cli.relay import ask
+from steppe_cli.session import Session, connected, detach_flag, verbose_flag
+from steppe_model.api import allocations
+from steppe_model.node_calls import NodeCall, Restart, Signal
+
+
+@click.command(cls=Command)
+@click.argument("alloc")
+@switch("no-shutdown-delay", "Skip the group's and tasks' shutdown_delay.")
+@detach_flag
+@verbose_flag
+@connected
+def stop(session: Session, alloc: str, no_shutdown_delay: bool, detach: bool, verbose: bool) -> int:
+    """Stop an allocation and have it replaced."""
+    request = allocations.StopAllocationRequest(
+        find.allocation(session, alloc).id, no_shutdown_delay
+    )
+    written = session.call(allocations.STOP, request)
+    return follow(session, written, detach=detach, verbose=verbose, rollout=False)
+
+
+@click.command(cls=Command)
+@click.argument("alloc")
+@click.argument("named", metavar="[TASK]", default="")
+@task_flag
+@switch("all-tasks", "Run ended lifecycle tasks again too.")
+@connected
+def restart(session: Session, alloc: str, named: str, task: str, all_tasks: bool) -> None:
+    """Restart an allocation's running tasks in place, or one of them."""
+    task = one_task(task, named)
+    exclusive(task=task, all_tasks=all_tasks)
+    found = find.allocation(session, alloc)
+    ask(session, NodeCall(alloc_id=found.id, restart=Restart(task, all_tasks)))
+
+
+@click.command(cls=Command)
+@click.argument("alloc")
+@click.argument("named", metavar="[TASK]", default="")
+@option("s", "SIGNAL", "The signal (default SIGKILL).", to="name", default="SIGKILL")
+@task_flag
+@connected
+def signal(session: Session, alloc: str, named: str, name: str, task: str) -> None:
+    """Send a signal to an allocation's tasks, or to one of them."""
+    request = Signal(one_task(task, named), name.upper())
+    ask(session, NodeCall(alloc_id=find.allocation(session, alloc).id, signal=request))

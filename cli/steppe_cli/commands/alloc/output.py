@@ -1,0 +1,177 @@
+"""The commands that read an allocation's logs and files."""
+
+import queue
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import click
+
+from steppe_cli.commands.alloc.target import chosen, group_flag, job_flag, one_task, task_flag
+from steppe_cli.flags import INDEX, Command, exclusive, option, switch
+from steppe_cli.relay import copy_out, replies
+from steppe_cli.session import Session, connected
+from steppe_cli.terminal import table
+from steppe_cli.units import moment, size
+from steppe_model.node_calls import FileInfo, ListFiles, NodeCall, ReadFile, ReadLogs
+
+_DEFAULT_LINES = 10
+_FIRST_WINDOW = 16 << 10
+
+# From an offset, whether it counts from the end, and whether to follow, to the call that reads it.
+Reading = Callable[[int, bool, bool], NodeCall]
+
+
+class _Extent(NamedTuple):
+    follow: bool
+    tail: bool
+    lines: int | None
+    byte_count: int | None
+
+    def call(self, session: Session, reading: Reading) -> NodeCall:
+        exclusive(n=self.lines is not None, c=self.byte_count is not None)
+        if self.byte_count is not None:
+            return reading(self.byte_count, True, self.follow)
+        if self.tail or self.lines is not None:
+            lines = _DEFAULT_LINES if self.lines is None else self.lines
+            return reading(_bytes_in_last(lines, session, reading), True, self.follow)
+        return reading(0, False, self.follow)
+
+
+def _bytes_in_last(lines: int, session: Session, reading: Reading) -> int:
+    """Read further and further back, until that many lines or the start are in view."""
+    window = _FIRST_WINDOW
+    while lines:
+        end = b"".join(frame.data for frame in replies(session, reading(window, True, False)))
+        pieces = end.removesuffix(b"\n").rsplit(b"\n", lines)
+        if len(pieces) > lines:
+            return len(end) - len(pieces[0]) - 1
+        if len(end) < window:
+            return len(end)
+        window *= 4
+    return 0
+
+
+def _extent_flags(function: Callable[..., Any]) -> Callable[..., Any]:
+    for add in (
+        option("c", "BYTES", "Only the last BYTES bytes.", to="byte_count", type=INDEX),
+        option("n", "LINES", "Only the last LINES lines.", to="lines", type=INDEX),
+        switch("tail", f"Only the last {_DEFAULT_LINES} lines, or as -n or -c says."),
+        switch("f", "Keep printing what is added.", to="follow"),
+    ):
+        function = add(function)
+    return function
+
+
+@click.command(cls=Command)
+@click.argument("alloc")
+@click.argument("named", metavar="[TASK]", default="")
+@job_flag
+@group_flag
+@task_flag
+@switch("stdout", "Print standard output (the default; -f alone prints both).", default=None)
+@switch("stderr", "Print standard error.")
+@_extent_flags
+@connected
+def logs(
+    session: Session,
+    alloc: str,
+    named: str,
+    of_job: bool,
+    group: str,
+    task: str,
+    stdout: bool | None,
+    stderr: bool,
+    **flags: Any,
+) -> None:
+    """Print a task's output.
+
+    \b
+      steppe alloc logs -job web
+      steppe alloc logs -f -stderr -tail -n 50 8c1f server
+    """
+    task, extent = one_task(task, named), _Extent(**flags)
+    found = chosen(session, alloc, of_job, group, task)
+
+    def call(of_stderr: bool) -> NodeCall:
+        def reading(offset: int, from_end: bool, follow: bool) -> NodeCall:
+            request = ReadLogs(task, of_stderr, follow, offset, from_end)
+            return NodeCall(alloc_id=found.id, read_logs=request)
+
+        return extent.call(session, reading)
+
+    if stdout is False or (stderr and not stdout):
+        copy_out(session, call(True))
+    elif stderr or (extent.follow and stdout is None):
+        _copy_both(session, call(False), call(True))
+    else:
+        copy_out(session, call(False))
+
+
+def _copy_both(session: Session, stdout: NodeCall, stderr: NodeCall) -> None:
+    endings: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
+
+    def copy(call: NodeCall) -> None:
+        try:
+            copy_out(session, call, to_stderr=call is stderr)
+            endings.put(None)
+        except Exception as error:
+            endings.put(error)
+
+    for call in (stdout, stderr):
+        threading.Thread(target=copy, args=(call,), daemon=True).start()
+    for _ in (stdout, stderr):
+        if error := endings.get():
+            raise error
+
+
+@click.command(cls=Command)
+@click.argument("alloc")
+@click.argument("path", default="/")
+@job_flag
+@group_flag
+@switch("stat", "Describe the path itself.")
+@switch("H", "Print sizes in bytes.", to="exact")
+@_extent_flags
+@connected
+def fs(
+    session: Session,
+    alloc: str,
+    path: str,
+    of_job: bool,
+    group: str,
+    stat: bool,
+    exact: bool,
+    **flags: Any,
+) -> None:
+    """List a directory of an allocation, or print a file.
+
+    \b
+      steppe alloc fs 8c1f server/local
+    """
+    alloc_id = chosen(session, alloc, of_job, group).id
+
+    def entries(itself: bool) -> Sequence[FileInfo]:
+        frames = replies(session, NodeCall(alloc_id=alloc_id, list_files=ListFiles(path, itself)))
+        return [entry for frame in frames for entry in frame.files]
+
+    def reading(offset: int, from_end: bool, follow: bool) -> NodeCall:
+        request = ReadFile(path, offset, from_end=from_end, follow=follow)
+        return NodeCall(alloc_id=alloc_id, read_file=request)
+
+    described = entries(itself=True)
+    if not stat and not described[0].is_dir:
+        copy_out(session, _Extent(**flags).call(session, reading))
+        return
+    table(
+        "Mode|Size|Modified Time|Name",
+        (
+            (
+                e.mode,
+                e.size if exact else size(e.size),
+                moment(e.modify_time),
+                e.name + "/" * e.is_dir,
+            )
+            for e in (described if stat else entries(itself=False))
+        ),
+    )

@@ -1,0 +1,90 @@
+"""The commands that say how an allocation is doing."""
+
+import click
+
+from steppe_cli import find
+from steppe_cli.commands.alloc.target import chosen, group_flag, job_flag
+from steppe_cli.flags import Command, switch
+from steppe_cli.relay import ask, ask_usage
+from steppe_cli.session import Session, connected, json_flag, verbose_flag
+from steppe_cli.terminal import fields, say, show_json
+from steppe_cli.units import moment, short
+from steppe_cli.views import allocation as view
+from steppe_cli.views import api_json, tables
+from steppe_model.api import allocations
+from steppe_model.node_calls import NodeCall, NodeReply
+
+
+@click.command(cls=Command)
+@click.argument("alloc", required=False)
+@job_flag
+@group_flag
+@switch("short", "One line for each task.", to="brief")
+@switch("stats", "Fail if the node gives no resource statistics.")
+@json_flag
+@verbose_flag
+@connected
+def status(
+    session: Session,
+    alloc: str | None,
+    of_job: bool,
+    group: str,
+    brief: bool,
+    stats: bool,
+    as_json: bool,
+    verbose: bool,
+) -> None:
+    """List allocations, or show one with its addresses, resources and task events."""
+    if alloc is None and not of_job:
+        listed = session.call(
+            allocations.LIST, allocations.ListAllocationsRequest(session.namespace)
+        )
+        if as_json:
+            show_json(api_json.allocations(listed))
+        else:
+            tables.show_allocations(listed.allocations, verbose, with_job=True)
+        return
+    found = chosen(session, alloc or "", of_job, group)
+    response = session.call(allocations.GET, session.named(found.id))
+    if as_json:
+        show_json(api_json.allocation(response))
+        return
+    view.show_allocation(response, verbose)
+    if brief:
+        view.show_task_lines(response.allocation)
+        return
+    usage = NodeReply()
+    if stats or found.client_status == "running":
+        usage = (ask if stats else ask_usage)(session, NodeCall(alloc_id=found.id, stats=True))
+    view.show_tasks(response.allocation, usage.task_usage)
+
+
+@click.command(cls=Command)
+@click.argument("alloc")
+@json_flag
+@verbose_flag
+@connected
+def checks(session: Session, alloc: str, as_json: bool, verbose: bool) -> None:
+    """Show the latest result of each health check."""
+    found = find.allocation(session, alloc)
+    results = ask(session, NodeCall(alloc_id=found.id, checks=True)).checks
+    if as_json:
+        show_json(api_json.checks(results))
+        return
+    if not results:
+        say("No checks")
+    for each in results:
+        fields(
+            [
+                ("ID", short(each.id, verbose)),
+                ("Name", each.name),
+                ("Service", each.service),
+                ("Task", each.task or None),
+                ("Status", each.status),
+                ("Status Code", each.status_code or None),
+                ("Mode", "readiness" if each.readiness else "healthiness"),
+                ("Timestamp", moment(each.time)),
+                ("Output", each.output),
+            ]
+        )
+        say()

@@ -1,0 +1,25 @@
+"""Which allocation and task a command means."""
+
+from steppe_cli import find
+from steppe_cli.flags import option, switch
+from steppe_cli.session import Session
+from steppe_model.allocation import Allocation
+from steppe_model.errors import InvalidError
+
+job_flag = switch("job", "ALLOC names a job: use its newest running allocation.", to="of_job")
+group_flag = option("group", "NAME", "With -job, the group to choose from.", default="")
+task_flag = option("task", "NAME", "The task, if the group has several.", default="")
+
+
+def chosen(session: Session, name: str, of_job: bool, group: str, task: str = "") -> Allocation:
+    if of_job:
+        return find.allocation_of_job(session, name, group, task)
+    if group:
+        raise InvalidError("-group needs -job.")
+    return find.allocation(session, name)
+
+
+def one_task(flag: str, argument: str) -> str:
+    if flag and argument and flag != argument:
+        raise InvalidError(f'Name one task, not both "{flag}" and "{argument}".')
+    return flag or argument

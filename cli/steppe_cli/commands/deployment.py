@@ -1,0 +1,103 @@
+"""`steppe deployment`."""
+
+import click
+
+from steppe_cli import find
+from steppe_cli.flags import Group, exclusive, option, switch
+from steppe_cli.monitor import follow, follow_deployment
+from steppe_cli.session import Session, connected, detach_flag, json_flag, verbose_flag
+from steppe_cli.terminal import say, show_json
+from steppe_cli.views import tables
+from steppe_model.api import deployments
+from steppe_model.api.common import Written
+from steppe_server.http.shapes.evaluations import deployment_json
+
+command = Group("deployment", help="Follow and steer rollouts.")
+
+
+def _steer(
+    session: Session, prefix: str, action: str, done: str, groups: tuple[str, ...] = ()
+) -> Written:
+    found = find.deployment(session, prefix)
+    request = deployments.SteerDeploymentRequest(found.id, action, groups)
+    written = session.call(deployments.STEER, request)
+    say(f'Deployment "{found.id}" {done}')
+    return written
+
+
+@command.command("list")
+@json_flag
+@verbose_flag
+@connected
+def list_deployments(session: Session, as_json: bool, verbose: bool) -> None:
+    """List deployments, newest first."""
+    found = sorted(session.client.list_deployments(), key=lambda each: -each.create_index)
+    if as_json:
+        show_json([deployment_json(each) for each in found])
+    else:
+        tables.show_deployments(found, verbose)
+
+
+@command.command()
+@click.argument("deployment")
+@switch("monitor", "Follow it to its end; exit 1 unless it succeeds.")
+@json_flag
+@verbose_flag
+@connected
+def status(session: Session, deployment: str, monitor: bool, as_json: bool, verbose: bool) -> int:
+    """Show how far a deployment has come."""
+    exclusive(monitor=monitor, json=as_json)
+    found = find.deployment(session, deployment)
+    if monitor:
+        return follow_deployment(session, found.id, verbose)
+    if as_json:
+        show_json(deployment_json(found))
+    else:
+        tables.show_deployment(found, verbose)
+    return 0
+
+
+@command.command()
+@click.argument("deployment")
+@option("group", "NAME", "Promote only this group.", multiple=True)
+@detach_flag
+@verbose_flag
+@connected
+def promote(
+    session: Session, deployment: str, group: tuple[str, ...], detach: bool, verbose: bool
+) -> int:
+    """Let a deployment go past its healthy canaries."""
+    written = _steer(session, deployment, "promote", "promoted", group)
+    return follow(session, written, detach=detach, verbose=verbose, rollout=not group)
+
+
+@command.command()
+@click.argument("deployment")
+@connected
+def pause(session: Session, deployment: str) -> None:
+    """Place nothing more until it is resumed."""
+    _steer(session, deployment, "pause", "paused")
+
+
+@command.command()
+@click.argument("deployment")
+@detach_flag
+@verbose_flag
+@connected
+def resume(session: Session, deployment: str, detach: bool, verbose: bool) -> int:
+    """Go on with a paused deployment."""
+    written = _steer(session, deployment, "resume", "resumed")
+    return follow(session, written, detach=detach, verbose=verbose)
+
+
+@command.command()
+@click.argument("deployment")
+@detach_flag
+@verbose_flag
+@connected
+def fail(session: Session, deployment: str, detach: bool, verbose: bool) -> int:
+    """End a deployment as failed. With auto_revert, the job goes back."""
+    written = _steer(session, deployment, "fail", "failed")
+    if written.job_version is not None:
+        say(f"Reverted the job to version {written.job_version}")
+    return follow(session, written, detach=detach, verbose=verbose, rollout=False)

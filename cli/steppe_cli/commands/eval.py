@@ -1,0 +1,93 @@
+"""`steppe eval`."""
+
+import click
+
+from steppe_cli import find
+from steppe_cli.flags import INDEX, Group, exclusive, option, switch
+from steppe_cli.monitor import follow_evaluation
+from steppe_cli.session import Session, connected, json_flag, verbose_flag
+from steppe_cli.terminal import fields, heading, say, show_json
+from steppe_cli.units import age, short
+from steppe_cli.views import tables
+from steppe_cli.views.placement import show_failures
+from steppe_model.api import allocations, evaluations
+from steppe_model.api.common import Page
+from steppe_server.http.shapes.evaluations import evaluation_json
+
+command = Group("eval", help="Inspect the scheduler's evaluations.")
+
+_STATUSES = click.Choice(("pending", "blocked", "complete", "failed", "canceled"))
+
+
+@command.command()
+@click.argument("evaluation", metavar="EVAL")
+@switch("monitor", "Wait for it, and exit as `job run` does.")
+@json_flag
+@verbose_flag
+@connected
+def status(session: Session, evaluation: str, monitor: bool, as_json: bool, verbose: bool) -> int:
+    """Show an evaluation, what it placed, and what it could not."""
+    exclusive(monitor=monitor, json=as_json)
+    found = find.evaluation(session, evaluation)
+    if monitor:
+        return follow_evaluation(session, found.id, verbose)
+    if as_json:
+        show_json(evaluation_json(found))
+        return 0
+    fields(
+        [
+            ("ID", short(found.id, verbose)),
+            ("Create Time", age(found.create_time, verbose)),
+            ("Modify Time", age(found.modify_time, verbose)),
+            ("Status", found.status),
+            ("Status Description", found.status_description or found.status),
+            ("Type", found.job_type),
+            ("Triggered By", found.triggered_by),
+            ("Job ID", found.job_id),
+            ("Namespace", found.namespace),
+            ("Node ID", short(found.node_id, verbose) or None),
+            ("Priority", found.priority),
+            ("Placement Failures", bool(found.failures)),
+            ("Wait Until", age(found.wait_until, verbose) or None),
+            ("Previous Eval", short(found.previous_id, verbose) or None),
+            ("Next Eval", short(found.next_id, verbose) or None),
+            ("Blocked Eval", short(found.blocked_id, verbose) or None),
+        ]
+    )
+    request = allocations.ListAllocationsRequest(found.namespace, eval_id=found.id)
+    if placed := session.call(allocations.LIST, request).allocations:
+        heading("Placed Allocations")
+        tables.show_allocations(placed, verbose)
+    if found.failures:
+        heading("Failed Placements")
+        show_failures(found.failures)
+    return 0
+
+
+@command.command("list")
+@option("job", "JOB", "Only this job's.", default="")
+@option("status", "STATUS", "Only those with this status.", type=_STATUSES)
+@option("per-page", "N", "At most this many.", type=INDEX, default=0)
+@option("page-token", "TOKEN", "Where the page before ended.", default="")
+@json_flag
+@verbose_flag
+@connected
+def list_evaluations(
+    session: Session,
+    job: str,
+    status: str | None,
+    per_page: int,
+    page_token: str,
+    as_json: bool,
+    verbose: bool,
+) -> None:
+    """List evaluations, newest first."""
+    page = Page(limit=per_page, token=page_token, reverse=True)
+    request = evaluations.ListEvaluationsRequest(session.namespace, job, status or "", page)
+    listed = session.call(evaluations.LIST, request)
+    if as_json:
+        show_json([evaluation_json(each) for each in listed.evaluations])
+        return
+    tables.show_evaluations(listed.evaluations, verbose)
+    if listed.next_token:
+        say(f"For the next page, add: -page-token {listed.next_token}")

@@ -1,0 +1,180 @@
+"""The commands that change a job that the cluster already has."""
+
+import click
+
+from steppe_cli import find
+from steppe_cli.files import read_bytes
+from steppe_cli.flags import INDEX, Command, Group, option, pairs, switch
+from steppe_cli.monitor import follow
+from steppe_cli.session import Session, connected, detach_flag, verbose_flag, yes_flag
+from steppe_cli.terminal import confirm, fields, say
+from steppe_model.api import jobs
+from steppe_model.errors import InvalidError, NotFoundError
+
+_MAX_PAYLOAD_READ = 8 << 20  # the server has the real limit, which is lower
+_PRIORITY = click.IntRange(1, 100)
+
+
+@click.command(cls=Command)
+@click.argument("names", metavar="JOB...", nargs=-1, required=True)
+@switch("purge", "Forget the job too, at once.")
+@switch("no-shutdown-delay", "Skip the groups' and tasks' shutdown_delay.")
+@option("eval-priority", "N", "The evaluation's priority.", type=_PRIORITY)
+@detach_flag
+@yes_flag
+@verbose_flag
+@connected
+def stop(
+    session: Session,
+    names: tuple[str, ...],
+    purge: bool,
+    no_shutdown_delay: bool,
+    eval_priority: int | None,
+    detach: bool,
+    yes: bool,
+    verbose: bool,
+) -> int:
+    """Stop jobs. Given only the start of an id, it asks first."""
+    found = {name: find.job(session, name).job for name in names}
+    for name, job in found.items():
+        if name != job.id and not yes:
+            confirm(f'"{name}" is the start of job "{job.id}". Stop it?')
+    status = 0
+    for namespace, job_id in dict.fromkeys(job.key for job in found.values()):
+        request = jobs.StopJobRequest(
+            job_id, namespace, purge, no_shutdown_delay, eval_priority or 0
+        )
+        written = session.call(jobs.STOP, request)
+        say(f'Job "{job_id}" {"purged" if purge else "stopped"}')
+        status = max(
+            status, follow(session, written, detach=detach, verbose=verbose, rollout=False)
+        )
+    return status
+
+
+@click.command(cls=Command)
+@click.argument("job")
+@click.argument("version", type=INDEX)
+@detach_flag
+@verbose_flag
+@connected
+def revert(session: Session, job: str, version: int, detach: bool, verbose: bool) -> int:
+    """Submit an earlier version of a job again."""
+    namespace, job_id = find.job(session, job).key
+    written = session.call(jobs.REVERT, jobs.RevertJobRequest(job_id, namespace, version))
+    return follow(session, written, detach=detach, verbose=verbose)
+
+
+@click.command(cls=Command)
+@click.argument("job")
+@click.argument("group", metavar="[GROUP]", nargs=-1)
+@click.argument("count", type=INDEX)
+@option("check-index", "INDEX", "Only if the job has this modify index.", type=INDEX)
+@detach_flag
+@verbose_flag
+@connected
+def scale(
+    session: Session,
+    job: str,
+    group: tuple[str, ...],
+    count: int,
+    check_index: int | None,
+    detach: bool,
+    verbose: bool,
+) -> int:
+    """Change a group's count. GROUP may be left out if the job has only one."""
+    found = find.job(session, job).job
+    names = group or tuple(each.name for each in found.groups)
+    if len(names) > 1:
+        raise InvalidError(f"Name one group of: {', '.join(each.name for each in found.groups)}.")
+    request = jobs.ScaleJobRequest(found.id, found.namespace, names[0], count, check_index)
+    return follow(session, session.call(jobs.SCALE, request), detach=detach, verbose=verbose)
+
+
+@click.command("eval", cls=Command)
+@click.argument("job")
+@switch("force-reschedule", "Replace failed allocations, whatever their policy says.")
+@detach_flag
+@verbose_flag
+@connected
+def evaluate(
+    session: Session, job: str, force_reschedule: bool, detach: bool, verbose: bool
+) -> int:
+    """Schedule a job again."""
+    namespace, job_id = find.job(session, job).key
+    request = jobs.EvaluateJobRequest(job_id, namespace, force_reschedule)
+    return follow(session, session.call(jobs.EVALUATE, request), detach=detach, verbose=verbose)
+
+
+@click.command(cls=Command)
+@click.argument("job")
+@click.argument("payload", required=False)
+@option("meta", "KEY=VALUE", "Metadata for this launch.", multiple=True)
+@option("idempotency-token", "TOKEN", "Launch at most once with this token.", default="")
+@option("id-prefix-template", "TEXT", "Goes into the launch's id.", default="")
+@option("priority", "N", "The launch's priority, in place of the job's.", type=_PRIORITY)
+@detach_flag
+@verbose_flag
+@connected
+def dispatch(
+    session: Session,
+    job: str,
+    payload: str | None,
+    meta: tuple[str, ...],
+    idempotency_token: str,
+    id_prefix_template: str,
+    priority: int | None,
+    detach: bool,
+    verbose: bool,
+) -> int:
+    """Launch a parameterized job. PAYLOAD is a file, or - for standard input.
+
+    \b
+      steppe job dispatch -meta customer=42 report input.csv
+    """
+    namespace, job_id = find.job(session, job).key
+    request = jobs.DispatchJobRequest(
+        id=job_id,
+        namespace=namespace,
+        meta=pairs(meta, "-meta"),
+        payload=read_bytes(payload, _MAX_PAYLOAD_READ) if payload else b"",
+        idempotency_token=idempotency_token,
+        id_prefix=id_prefix_template,
+        priority=priority or 0,
+    )
+    written = session.call(jobs.DISPATCH, request)
+    fields([("Dispatched Job ID", written.job_id)])
+    return follow(session, written, detach=detach, verbose=verbose)
+
+
+periodic = Group("periodic", help="Act on periodic jobs.")
+
+
+@periodic.command()
+@click.argument("job")
+@detach_flag
+@verbose_flag
+@connected
+def force(session: Session, job: str, detach: bool, verbose: bool) -> int:
+    """Launch a periodic job now."""
+    namespace, job_id = find.job(session, job).key
+    written = session.call(jobs.LAUNCH, jobs.LaunchJobRequest(job_id, namespace))
+    fields([("Launched Job ID", written.job_id)])
+    return follow(session, written, detach=detach, verbose=verbose)
+
+
+@click.command(cls=Command)
+@click.argument("job")
+@option("group", "NAME", "Promote only this group.", multiple=True)
+@detach_flag
+@verbose_flag
+@connected
+def promote(session: Session, job: str, group: tuple[str, ...], detach: bool, verbose: bool) -> int:
+    """Promote the canaries of a job's latest deployment."""
+    stored = find.job(session, job)
+    rollouts = find.deployments_of(session, stored)
+    if not rollouts:
+        raise NotFoundError(f'Job "{stored.job.id}" has no deployment to promote.')
+    written = session.client.promote(rollouts[0].id, groups=group)
+    say(f'Deployment "{rollouts[0].id}" promoted')
+    return follow(session, written, detach=detach, verbose=verbose, rollout=not group)

@@ -1,0 +1,74 @@
+"""`steppe job init`."""
+
+import click
+
+from steppe_cli.files import explained
+from steppe_cli.flags import Command, switch
+from steppe_cli.terminal import say
+
+_EXAMPLE = """\
+job "example" {
+  # A service runs until it is stopped. The other types are batch, system and sysbatch.
+  type = "service"
+
+  group "web" {
+    count = 1
+
+    # The node picks a free port, and names it in NOMAD_PORT_http.
+    network {
+      port "http" {}
+    }
+
+    # Find it with: steppe service info example
+    service {
+      name     = "example"
+      provider = "nomad"
+      port     = "http"
+
+      check {
+        type     = "http"
+        path     = "/"
+        interval = "2s"
+        timeout  = "2s"
+      }
+    }
+
+    # A new version replaces one allocation at a time, each after the last has turned healthy.
+    update {
+      min_healthy_time = "2s"
+      auto_revert      = true
+    }
+
+    task "server" {
+      # raw_exec is on under `steppe agent -dev`. The other drivers are exec and docker.
+      driver = "raw_exec"
+
+      config {
+        command = "python3"
+        args    = ["-m", "http.server", "-b", "${NOMAD_IP_http}", "-d", "local", "${NOMAD_PORT_http}"]
+      }
+
+      template {
+        destination = "local/index.html"
+        data        = "Hello from {{ env \\"NOMAD_ALLOC_NAME\\" }}\\n"
+      }
+
+      resources {
+        cpu    = 100 # MHz
+        memory = 64  # MB
+      }
+    }
+  }
+}
+"""
+
+
+@click.command(cls=Command)
+@click.argument("file", default="example.nomad.hcl")
+@switch("short", "Leave out the comments.")
+def init(file: str, short: bool) -> None:
+    """Write an example job file to start from. It never overwrites one."""
+    lines = _EXAMPLE.splitlines(keepends=True)
+    with explained(f"write {file}"), open(file, "x", encoding="utf-8") as written:
+        written.writelines(line for line in lines if not (short and line.lstrip().startswith("#")))
+    say(f"Example job file written to {file}")

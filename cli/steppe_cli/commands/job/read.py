@@ -1,0 +1,181 @@
+"""The commands that read a job from the cluster."""
+
+import click
+
+from steppe_cli import find
+from steppe_cli.flags import INDEX, Command, exclusive, option, switch
+from steppe_cli.session import Session, connected, json_flag, verbose_flag
+from steppe_cli.terminal import fields, heading, say, show_json, show_text
+from steppe_cli.units import moment
+from steppe_cli.views import api_json, tables
+from steppe_cli.views import job as view
+from steppe_cli.views.diff import show_diff
+from steppe_model.api import allocations, jobs
+from steppe_model.api.common import ALL_NAMESPACES, GetRequest, ListRequest, Page
+from steppe_model.errors import InvalidError, NotFoundError
+from steppe_model.job import StoredJob
+from steppe_server.http.shapes.evaluations import deployment_json
+
+_version_flag = option("version", "N", "One version, in place of the latest.", type=INDEX)
+
+
+@click.command(cls=Command)
+@click.argument("job", required=False)
+@switch("short", "Show only the job's own fields.")
+@switch("evals", "Show its evaluations too.")
+@switch("all-allocs", "Include the allocations of a purged job of the same id.")
+@json_flag
+@verbose_flag
+@connected
+def status(
+    session: Session,
+    job: str | None,
+    short: bool,
+    evals: bool,
+    all_allocs: bool,
+    as_json: bool,
+    verbose: bool,
+) -> None:
+    """List jobs, or show one with the reasons that any of it is not running."""
+    if job is None:
+        if as_json:
+            show_json(api_json.jobs(session.call(jobs.LIST, ListRequest(session.namespace))))
+        else:
+            view.show_jobs(session.client.list_jobs(), session.namespace == ALL_NAMESPACES)
+        return
+    stored = find.job(session, job)
+    namespace, job_id = stored.key
+    summary = session.call(jobs.SUMMARY, GetRequest(job_id, namespace)).summary
+    evaluations = find.evaluations_of(session, namespace, job_id)
+    rollouts = find.deployments_of(session, stored)
+    if as_json:
+        listed = _allocation_list(session, stored, all_allocs)
+        show_json(api_json.job_status(summary, listed, rollouts, evaluations))
+        return
+    view.show_header(stored, summary)
+    if short:
+        return
+    if view.is_pattern(stored):
+        launched = session.call(jobs.LIST, ListRequest(namespace, Page(f"{job_id}/"))).jobs
+        view.show_children(stored, summary, [each for each in launched if each.parent_id == job_id])
+        return
+    placed = find.allocations_of(session, stored, all_allocs)
+    view.show_summary(summary)
+    if not stored.stop:
+        view.show_obstacles(evaluations, placed, verbose)
+    if evals or verbose:
+        heading("Evaluations")
+        tables.show_evaluations(evaluations, verbose)
+    if rollouts:
+        heading("Latest Deployment")
+        tables.show_deployment(rollouts[0], verbose)
+    heading("Allocations")
+    tables.show_allocations(placed, verbose)
+
+
+def _allocation_list(
+    session: Session, stored: StoredJob, purged: bool
+) -> allocations.AllocationList:
+    request = allocations.ListAllocationsRequest(*stored.key, purged=purged)
+    return session.call(allocations.LIST, request)
+
+
+def _versions(session: Session, stored: StoredJob, diffs: bool = False) -> jobs.JobVersions:
+    request = jobs.JobVersionsRequest(stored.job.id, stored.job.namespace, diffs)
+    return session.call(jobs.VERSIONS, request)
+
+
+def _version(history: jobs.JobVersions, number: int) -> StoredJob:
+    for each in history.versions:
+        if each.version == number:
+            return each
+    kept = ", ".join(str(each.version) for each in history.versions)
+    raise NotFoundError(f"The job has no version {number}; it has {kept}.")
+
+
+@click.command(cls=Command)
+@click.argument("job")
+@_version_flag
+@switch("json", 'Print the job without the enclosing {"Job": ...}.', to="as_json")
+@switch("hcl", "Print the file that was submitted.")
+@connected
+def inspect(session: Session, job: str, version: int | None, as_json: bool, hcl: bool) -> None:
+    """Print a job as JSON, which `job run` and `job plan` accept."""
+    exclusive(json=as_json, hcl=hcl)
+    stored = find.job(session, job)
+    if version is not None:
+        stored = _version(_versions(session, stored), version)
+    if not hcl:
+        show_json(api_json.job(stored) if as_json else {"Job": api_json.job(stored)})
+    elif stored.source and stored.source.text:
+        show_text(stored.source.text)
+    else:
+        raise InvalidError(f"Version {stored.version} was not submitted as a file; leave out -hcl.")
+
+
+@click.command(cls=Command)
+@click.argument("job")
+@switch("p", "Show what each version changed.", to="diffs")
+@switch("full", "Show each version whole, as JSON.")
+@_version_flag
+@json_flag
+@connected
+def history(
+    session: Session, job: str, diffs: bool, full: bool, version: int | None, as_json: bool
+) -> None:
+    """List a job's versions, newest first."""
+    exclusive(p=diffs, json=as_json)
+    found = _versions(session, find.job(session, job), diffs)
+    shown = found.versions if version is None else (_version(found, version),)
+    if as_json:
+        documents = [api_json.job(each) for each in shown]
+        show_json(documents if version is None else documents[0])
+        return
+    changes = dict(zip((each.version for each in found.versions), found.diffs, strict=False))
+    for each in shown:
+        submitted = moment(each.submit_time)
+        fields([("Version", each.version), ("Stable", each.stable), ("Submit Date", submitted)])
+        if each.version in changes:
+            show_diff(changes[each.version], {})
+        if full:
+            show_json(api_json.job(each))
+        say()
+
+
+_all_flag = switch("all", "Include those of a purged job of the same id.", to="purged")
+
+
+@click.command(cls=Command)
+@click.argument("job")
+@_all_flag
+@json_flag
+@verbose_flag
+@connected
+def allocs(session: Session, job: str, purged: bool, as_json: bool, verbose: bool) -> None:
+    """List a job's allocations."""
+    stored = find.job(session, job)
+    if as_json:
+        show_json(api_json.allocations(_allocation_list(session, stored, purged)))
+    else:
+        tables.show_allocations(find.allocations_of(session, stored, purged), verbose)
+
+
+@click.command(cls=Command)
+@click.argument("job")
+@switch("latest", "Show only the latest, in full.")
+@_all_flag
+@json_flag
+@verbose_flag
+@connected
+def deployments(
+    session: Session, job: str, latest: bool, purged: bool, as_json: bool, verbose: bool
+) -> None:
+    """List a job's deployments."""
+    found = find.deployments_of(session, find.job(session, job), purged)
+    if as_json:
+        documents = [deployment_json(each) for each in found]
+        show_json(next(iter(documents), None) if latest else documents)
+    elif latest and found:
+        tables.show_deployment(found[0], verbose)
+    else:
+        tables.show_deployments(found, verbose)

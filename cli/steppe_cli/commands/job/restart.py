@@ -1,0 +1,188 @@
+"""`steppe job restart`: in place or by replacement, a batch at a time."""
+
+import math
+import re
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import click
+
+from steppe_cli import find
+from steppe_cli.flags import DURATION, Command, exclusive, option, switch
+from steppe_cli.relay import ask
+from steppe_cli.session import Session, connected, verbose_flag, yes_flag
+from steppe_cli.terminal import complain, confirm, say
+from steppe_cli.units import counted, short
+from steppe_cli.views.placement import reasons
+from steppe_model.allocation import Allocation
+from steppe_model.api import allocations
+from steppe_model.api.common import GetRequest, Read
+from steppe_model.base import SECOND
+from steppe_model.errors import ConflictError, InvalidError, SteppeError, suggestion
+from steppe_model.job import Job
+from steppe_model.node_calls import NodeCall, Restart
+
+_AT_ONCE = 32
+
+
+@dataclass(frozen=True)
+class _Restarter:
+    session: Session
+    job: Job
+    tasks: tuple[str, ...]
+    all_tasks: bool
+    reschedule: bool
+    no_shutdown_delay: bool
+
+    def restart_batch(self, batch: Sequence[Allocation]) -> list[SteppeError]:
+        act = self._replace if self.reschedule else self._restart_in_place
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            started = {each.id: pool.submit(act, each) for each in batch}
+        failures = []
+        for each in batch:
+            try:
+                started[each.id].result()
+                if self.reschedule:
+                    self._await_replacement(each)
+            except SteppeError as error:
+                failures.append(error)
+                complain(f"allocation {short(each.id)}: {error}")
+        return failures
+
+    def tasks_in(self, allocation: Allocation) -> list[str]:
+        return [name for name in self.tasks if name in allocation.grant.tasks]
+
+    def _restart_in_place(self, allocation: Allocation) -> None:
+        for task in self.tasks_in(allocation) or [""]:
+            ask(
+                self.session,
+                NodeCall(alloc_id=allocation.id, restart=Restart(task, self.all_tasks)),
+            )
+
+    def _replace(self, allocation: Allocation) -> None:
+        request = allocations.StopAllocationRequest(allocation.id, self.no_shutdown_delay)
+        self.session.call(allocations.STOP, request)
+
+    def _await_replacement(self, stopped: Allocation) -> None:
+        read = Read()
+        while True:
+            waited = self.session.call(allocations.GET, GetRequest(stopped.id, read=read))
+            read = Read(index=waited.index, wait=SECOND // 4)
+            evaluations = find.evaluations_of(self.session, *stopped.job_key)
+            successor = self._successor(stopped)
+            if successor and successor.client_status in ("running", "complete"):
+                return
+            if successor and successor.ended:
+                raise ConflictError(
+                    f"its replacement {short(successor.id)} is {successor.client_status}"
+                )
+            if not successor and not any(
+                e.status == "pending" and not e.wait_until for e in evaluations
+            ):
+                failures = (
+                    e.failures[stopped.group] for e in evaluations if stopped.group in e.failures
+                )
+                why = next(("; ".join(reasons(metrics)) for metrics in failures), "none was wanted")
+                raise ConflictError(f"no replacement was placed: {why}")
+
+    def _successor(self, stopped: Allocation) -> Allocation | None:
+        if next_id := self.session.client.get_allocation(stopped.id).next_id:
+            return self.session.client.get_allocation(next_id)
+        if not self.job.runs_on_every_node:
+            return None
+        neighbours = self.session.client.list_allocations(node_id=stopped.node_id)
+        return next(
+            (
+                each
+                for each in neighbours
+                if (each.job_key, each.group) == (stopped.job_key, stopped.group)
+                and each.create_index > stopped.create_index
+            ),
+            None,
+        )
+
+
+def _batch_length(text: str, total: int) -> int:
+    match = re.fullmatch(r"([1-9][0-9]{0,8})(%?)", text)
+    if not match:
+        raise InvalidError(f'-batch-size takes a number or a percentage, not "{text}".')
+    return max(math.ceil(total * int(match[1]) / 100), 1) if match[2] else int(match[1])
+
+
+def _check_names(job: Job, groups: Sequence[str], tasks: Sequence[str]) -> None:
+    chosen = [group for group in job.groups if not groups or group.name in groups]
+    for kind, given, known in (
+        ("group", groups, [group.name for group in job.groups]),
+        ("task", tasks, [task.name for group in chosen for task in group.tasks]),
+    ):
+        for name in given:
+            if name not in known:
+                raise InvalidError(f'There is no {kind} "{name}"{suggestion(name, known) or "."}')
+
+
+@click.command(cls=Command)
+@click.argument("job")
+@option("group", "NAME", "Only this group's allocations.", multiple=True)
+@option("task", "NAME", "Only this task.", multiple=True)
+@switch("all-tasks", "Run ended lifecycle tasks again too.")
+@switch("reschedule", "Replace each allocation, in place of restarting its tasks.")
+@switch("no-shutdown-delay", "With -reschedule, skip shutdown_delay.")
+@option("batch-size", "N|N%", "Allocations at a time (default 1).", default="1")
+@option("batch-wait", "DURATION|ask", "The pause between batches.", default="0s")
+@option("on-error", "ask|fail", "After a failed batch.", type=click.Choice(("ask", "fail")))
+@yes_flag
+@verbose_flag
+@connected
+def restart(
+    session: Session,
+    job: str,
+    group: tuple[str, ...],
+    task: tuple[str, ...],
+    all_tasks: bool,
+    reschedule: bool,
+    no_shutdown_delay: bool,
+    batch_size: str,
+    batch_wait: str,
+    on_error: str | None,
+    yes: bool,
+    verbose: bool,
+) -> int:
+    """Restart a job's running allocations, a batch at a time.
+
+    \b
+      steppe job restart -batch-size 25% -batch-wait 10s web
+    """
+    exclusive(task=task, all_tasks=all_tasks, reschedule=reschedule)
+    if no_shutdown_delay and not reschedule:
+        raise InvalidError("-no-shutdown-delay needs -reschedule.")
+    pause = 0 if batch_wait == "ask" else DURATION.convert(batch_wait, None, None)
+    stored = find.job(session, job)
+    _check_names(stored.job, group, task)
+    restarter = _Restarter(session, stored.job, task, all_tasks, reschedule, no_shutdown_delay)
+    targets = [
+        each
+        for each in reversed(find.allocations_of(session, stored))
+        if each.live
+        and each.client_status == "running"
+        and (not group or each.group in group)
+        and (not task or restarter.tasks_in(each))
+    ]
+    length = _batch_length(batch_size, len(targets))
+    failed = False
+    for start in range(0, len(targets), length):
+        if start and batch_wait == "ask" and not yes:
+            confirm("Go on with the next batch?")
+        time.sleep(pause / SECOND if start else 0)
+        batch = targets[start : start + length]
+        say(f"==> Restarting {', '.join(short(each.id, verbose) for each in batch)}")
+        if restarter.restart_batch(batch):
+            failed = True
+            if on_error == "fail":
+                return 1
+            if start + length < len(targets) and not yes:
+                confirm("Go on despite the error?")
+    if not failed:
+        say(f"==> Restarted {counted(len(targets), 'allocation')}", "green")
+    return int(failed)

@@ -1,0 +1,177 @@
+"""The commands that read a job file: run, plan and validate."""
+
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+from msgspec.structs import replace
+
+from steppe_cli.flags import INDEX, Command, option, pairs, switch
+from steppe_cli.monitor import follow
+from steppe_cli.session import Session, connected, detach_flag, verbose_flag
+from steppe_cli.terminal import say, show_json, warn
+from steppe_cli.views.diff import changes_allocations, show_diff, show_plan
+from steppe_cli.views.job import next_launch_text
+from steppe_model.api import jobs
+from steppe_model.api.common import GetRequest
+from steppe_model.base import DEFAULT_NAMESPACE
+from steppe_model.errors import InvalidError
+from steppe_model.job import Job, JobSource
+
+_PLAN_FAILED = 255
+
+
+class _JobFile(NamedTuple):
+    """steppe_jobspec is imported late, since most job commands read no file."""
+
+    file: str
+    var: tuple[str, ...]
+    var_file: tuple[str, ...]
+    must_be_json: bool
+
+    def _inputs(self) -> dict[str, Any]:
+        return {"variables": pairs(self.var, "-var"), "var_files": list(map(Path, self.var_file))}
+
+    def document(self) -> object:
+        from steppe_jobspec import load_document
+
+        return load_document(self.file, **self._inputs()).data
+
+    def load(self, session: Session) -> tuple[Job, JobSource, tuple[str, ...]]:
+        from steppe_jobspec import load_job
+
+        (job, warnings), source = load_job(self.file, **self._inputs())
+        if self.must_be_json and source.format != "json":
+            raise InvalidError(f"{source.filename} is not JSON; leave out -json for HCL.")
+        return _in_namespace(job, session), source, warnings
+
+
+def _in_namespace(job: Job, session: Session) -> Job:
+    """The environment only fills in a namespace; the flag may not contradict the file."""
+    if job.namespace == DEFAULT_NAMESPACE:
+        return replace(job, namespace=session.namespace)
+    if session.given_namespace not in (None, job.namespace):
+        raise InvalidError(
+            f'The job says namespace "{job.namespace}", but -namespace says "{session.namespace}".'
+        )
+    return job
+
+
+def _job_file_flags(function: Callable[..., Any]) -> Callable[..., Any]:
+    for add in (
+        switch(
+            "json", "The file must be JSON. Without this, its content tells.", to="must_be_json"
+        ),
+        option("var-file", "FILE", "A file of values for the job's variables.", multiple=True),
+        option("var", "NAME=VALUE", "A value for one of the job's variables.", multiple=True),
+        click.argument("file"),
+    ):
+        function = add(function)
+    return function
+
+
+_preserve_counts_flag = switch("preserve-counts", "Keep the counts that the groups have now.")
+
+
+@click.command(cls=Command)
+@_job_file_flags
+@detach_flag
+@switch("output", "Print the job as JSON for the HTTP API, and contact no server.")
+@option("check-index", "INDEX", "Only if the job is as `job plan` saw it; 0: new.", type=INDEX)
+@option("eval-priority", "N", "The evaluation's priority.", type=click.IntRange(1, 100))
+@_preserve_counts_flag
+@verbose_flag
+@connected
+def run(
+    session: Session,
+    detach: bool,
+    output: bool,
+    check_index: int | None,
+    eval_priority: int | None,
+    preserve_counts: bool,
+    verbose: bool,
+    **job_file: Any,
+) -> int:
+    """Create or update a job, and follow its placement and rollout.
+
+    FILE is HCL or JSON; - is standard input. Exits 0 on success, 1 on an error or a failed
+    deployment, and 2 if some allocations found no node.
+
+    \b
+      steppe job run web.nomad.hcl
+      steppe job run -detach -var version=1.2 web.nomad.hcl
+    """
+    if output:
+        show_json({"Job": _JobFile(**job_file).document()})
+        return 0
+    job, source, warnings = _JobFile(**job_file).load(session)
+    request = jobs.SubmitJobRequest(job, source, check_index, preserve_counts, eval_priority or 0)
+    written = session.call(jobs.REGISTER, request)
+    warn((*warnings, *written.warnings))
+    if detach or not written.eval_ids:
+        say("Job registration successful")
+    status = follow(session, replace(written, warnings=()), detach=detach, verbose=verbose)
+    if job.periodic or (job.runs_to_completion and not detach):
+        stored = session.call(jobs.GET, GetRequest(job.id, job.namespace)).job
+        if launch := next_launch_text(stored):
+            say(f"Next launch: {launch}")
+        elif stored.status == "dead" and stored.revision < written.index and not job.parameterized:
+            say(
+                "The job is unchanged and has already ended, so nothing will run. To run it "
+                f"again, first: steppe job stop -purge {shlex.quote(job.id)}"
+            )
+    return status
+
+
+@click.command(cls=Command, error_status=_PLAN_FAILED)
+@_job_file_flags
+@switch("diff", "Show the changed fields (default true).", default=True)
+@_preserve_counts_flag
+@verbose_flag
+@connected
+def plan(
+    session: Session, diff: bool, preserve_counts: bool, verbose: bool, **job_file: Any
+) -> int:
+    """Say what running a job would change, and change nothing.
+
+    Exits 0 if there is nothing to do, 1 if there is, and 255 on an error.
+
+    \b
+      steppe job plan web.nomad.hcl
+    """
+    given = _JobFile(**job_file)
+    job, _, warnings = given.load(session)
+    planned = session.client.plan(job, preserve_counts=preserve_counts)
+    warn((*warnings, *planned.warnings))
+    if diff:
+        show_diff(planned.diff, planned.work, verbose)
+    show_plan(planned, verbose)
+    say()
+    say(f"Job Modify Index: {planned.check_index}")
+    changes = planned.diff.type != "None" or any(map(changes_allocations, planned.work.values()))
+    if changes:
+        say("To submit the job only if nobody has changed it since this plan:")
+        say(f"  {_run_command(session, given, planned.check_index, preserve_counts)}")
+    else:
+        say("Nothing to do." if not planned.failures else "Nothing would change.")
+    return int(changes)
+
+
+def _run_command(session: Session, given: _JobFile, index: int, preserve_counts: bool) -> str:
+    words = ["steppe", "job", "run", "-check-index", str(index)]
+    words += [f"-namespace={session.namespace}"] if session.given_namespace else []
+    words += ["-preserve-counts"] if preserve_counts else []
+    words += [f"-var-file={path}" for path in given.var_file]
+    words += [f"-var={value}" for value in given.var]
+    return shlex.join([*words, given.file])
+
+
+@click.command(cls=Command)
+@_job_file_flags
+@connected
+def validate(session: Session, **job_file: Any) -> None:
+    """Check a job file by the servers' own rules. Contacts no server."""
+    warn(_JobFile(**job_file).load(session)[2])
+    say("Job validation successful", "green")

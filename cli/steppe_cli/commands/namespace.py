@@ -1,0 +1,99 @@
+"""`steppe namespace`."""
+
+from pathlib import Path
+
+import click
+from msgspec import Struct
+from msgspec.structs import replace
+
+from steppe_cli.flags import Group, option
+from steppe_cli.session import Session, connected, json_flag
+from steppe_cli.terminal import fields, heading, say, show_json, table
+from steppe_model.api import namespaces
+from steppe_model.api.common import DeleteRequest, ListRequest
+from steppe_model.cluster import Namespace
+from steppe_model.errors import NotFoundError, suggestion
+from steppe_server.http.shapes.cluster import namespace_json
+
+command = Group("namespace", help="Manage namespaces.")
+
+
+class _NamespaceFile(Struct):
+    name: str
+    description: str = ""
+    meta: dict[str, str] = {}
+
+
+def _all(session: Session) -> dict[str, Namespace]:
+    return {each.name: each for each in session.call(namespaces.LIST, ListRequest()).namespaces}
+
+
+def _find(session: Session, name: str) -> Namespace:
+    known = _all(session)
+    if name not in known:
+        raise NotFoundError(f'There is no namespace "{name}"{suggestion(name, known) or "."}')
+    return known[name]
+
+
+@command.command("list")
+@json_flag
+@connected
+def list_namespaces(session: Session, as_json: bool) -> None:
+    """List namespaces."""
+    found = _all(session).values()
+    if as_json:
+        show_json([namespace_json(each) for each in found])
+    else:
+        table("Name|Description", ((each.name, each.description) for each in found))
+
+
+@command.command()
+@click.argument("name")
+@json_flag
+@connected
+def status(session: Session, name: str, as_json: bool) -> None:
+    """Show a namespace."""
+    found = _find(session, name)
+    if as_json:
+        show_json(namespace_json(found))
+        return
+    fields([("Name", found.name), ("Description", found.description)])
+    if found.meta:
+        heading("Metadata")
+        fields(sorted(found.meta.items()))
+
+
+@command.command()
+@click.argument("name")
+@connected
+def inspect(session: Session, name: str) -> None:
+    """Print a namespace as JSON."""
+    show_json(namespace_json(_find(session, name)))
+
+
+@command.command()
+@click.argument("name", metavar="NAME|FILE")
+@option("description", "TEXT", "What it is for.")
+@connected
+def apply(session: Session, name: str, description: str | None) -> None:
+    """Create or change a namespace. A FILE sets name, description and meta; - is standard input."""
+    if name == "-" or "." in name or "/" in name:  # no namespace's name has these
+        from steppe_jobspec.agent_file import read_agent_files
+
+        file = read_agent_files([Path("/dev/stdin" if name == "-" else name)], _NamespaceFile)
+        wanted = Namespace(file.name, file.description, file.meta)
+    else:
+        wanted = _all(session).get(name, Namespace(name))
+    if description is not None:
+        wanted = replace(wanted, description=description)
+    session.call(namespaces.PUT, namespaces.PutNamespaceRequest(wanted))
+    say(f'Successfully applied namespace "{wanted.name}"')
+
+
+@command.command()
+@click.argument("name")
+@connected
+def delete(session: Session, name: str) -> None:
+    """Remove a namespace that holds no live job and no variable."""
+    session.call(namespaces.DELETE, DeleteRequest(name))
+    say(f'Successfully deleted namespace "{name}"')

@@ -1,0 +1,116 @@
+"""The commands that take a node out of use, and put it back."""
+
+import click
+
+from steppe_cli import find
+from steppe_cli.commands.node.status import self_flag
+from steppe_cli.flags import DURATION, Command, exclusive, option, pairs, switch
+from steppe_cli.session import Session, connected, yes_flag
+from steppe_cli.terminal import confirm, say
+from steppe_cli.units import short
+from steppe_model.api import nodes
+from steppe_model.api.common import Read
+from steppe_model.base import HOUR, SECOND
+from steppe_model.errors import InvalidError
+from steppe_model.node import Drain, Node
+
+
+@click.command(cls=Command)
+@click.argument("node", required=False)
+@switch("enable", "Start or change a drain.")
+@switch("disable", "Cancel the drain, and make the node eligible.")
+@switch("monitor", "Only follow the drain in progress.")
+@option("deadline", "DURATION", "Then stop what remains (default 1h).", type=DURATION)
+@switch("no-deadline", "Wait however long the migrations take.")
+@switch("force", "Stop everything at once.")
+@switch("ignore-system", "Leave system jobs running.")
+@switch("keep-ineligible", "With -disable, keep new allocations away.")
+@option("m", "MESSAGE", "Why, for the record.", to="message")
+@option("meta", "KEY=VALUE", "More for the record.", multiple=True)
+@switch("detach", "Return at once, without following the drain.")
+@self_flag
+@yes_flag
+@connected
+def drain(
+    session: Session,
+    node: str | None,
+    enable: bool,
+    disable: bool,
+    monitor: bool,
+    deadline: int | None,
+    no_deadline: bool,
+    force: bool,
+    ignore_system: bool,
+    keep_ineligible: bool,
+    message: str | None,
+    meta: tuple[str, ...],
+    detach: bool,
+    own: bool,
+    yes: bool,
+) -> int:
+    """Move a node's allocations elsewhere. It is safe to power off once this exits 0.
+
+    \b
+      steppe node drain -enable -deadline 30m node-7
+      steppe node drain -disable node-7
+    """
+    exclusive(enable=enable, disable=disable, monitor=monitor)
+    exclusive(deadline=deadline is not None, no_deadline=no_deadline, force=force)
+    if not (enable or disable or monitor):
+        raise InvalidError("Give -enable, -disable or -monitor.")
+    if not enable and (deadline is not None or no_deadline or force or ignore_system):
+        raise InvalidError("-deadline, -no-deadline, -force and -ignore-system need -enable.")
+    if keep_ineligible and not disable:
+        raise InvalidError("-keep-ineligible needs -disable.")
+    if deadline == 0:
+        raise InvalidError("-deadline must be more than 0s; use -force or -no-deadline.")
+    found = find.node(session, node, own)
+    if monitor:
+        return _follow(session, found)
+    if node is not None and len(node) < 8 and node != found.facts.name and not yes:
+        confirm(f'"{node}" is the start of the id of node "{found.facts.name}". Go on?')
+    order = Drain(-1 if force else 0 if no_deadline else deadline or HOUR, ignore_system)
+    notes = pairs(meta, "-meta") | ({"message": message} if message else {})
+    request = nodes.DrainRequest(
+        found.id, order if enable else None, disable and not keep_ineligible, notes
+    )
+    session.call(nodes.DRAIN, request)
+    say(f'Node "{found.id}" drain strategy {"set" if enable else "unset"}')
+    return _follow(session, found) if enable and not detach else 0
+
+
+def _follow(session: Session, node: Node) -> int:
+    read = Read()
+    seen: dict[str, str] = {}
+    while True:
+        response = session.call(nodes.GET, session.named(node.id, read))
+        for each in session.client.list_allocations(node_id=node.id):
+            state = "stopped" if each.ended else "stopping" if not each.live else "running"
+            if seen.setdefault(each.id, state) != state:
+                seen[each.id] = state
+                say(f'Allocation "{short(each.id)}" ({each.name}) {state}')
+        last = response.node.last_drain
+        if response.node.drain is None and last and last.status == "complete":
+            say(f'Drain complete for node "{node.id}"', "green")
+            return 0
+        if response.node.drain is None:
+            say(
+                f'Node "{node.id}" is not draining' + "; its drain was canceled" * bool(last), "red"
+            )
+            return 1
+        read = Read(index=response.index, wait=SECOND)
+
+
+@click.command(cls=Command)
+@click.argument("node", required=False)
+@switch("enable", "Allow new allocations.")
+@switch("disable", "Forbid new allocations; those that run stay.")
+@self_flag
+@connected
+def eligibility(session: Session, node: str | None, enable: bool, disable: bool, own: bool) -> None:
+    """Allow or forbid new allocations on a node."""
+    if enable == disable:
+        raise InvalidError("Give either -enable or -disable.")
+    found = find.node(session, node, own)
+    session.call(nodes.ELIGIBILITY, nodes.EligibilityRequest(found.id, enable))
+    say(f'Node "{found.id}" is {"eligible" if enable else "ineligible"} for scheduling')

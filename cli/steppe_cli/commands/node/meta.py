@@ -1,0 +1,54 @@
+"""`steppe node meta`."""
+
+import click
+
+from steppe_cli import find
+from steppe_cli.flags import Group, option, pairs
+from steppe_cli.relay import ask
+from steppe_cli.session import Session, connected, json_flag
+from steppe_cli.terminal import fields, heading, say, show_json
+from steppe_model.errors import InvalidError
+from steppe_model.node_calls import ApplyMeta, NodeCall, NodeMeta
+from steppe_server.http.shapes.node_answers import meta_json
+
+meta = Group("meta", help="Read and change a node's metadata while it runs.")
+
+_node_flag = option("node-id", "NODE", "The node (default: the one on this host).")
+
+
+def _apply(session: Session, node: str | None, change: ApplyMeta) -> NodeMeta:
+    found = find.node(session, node, own=node is None)
+    return ask(session, NodeCall(node_id=found.id, apply_meta=change)).meta or NodeMeta()
+
+
+@meta.command()
+@click.argument("items", metavar="[KEY=VALUE]...", nargs=-1)
+@_node_flag
+@option("unset", "KEYS", "Keys to remove, separated by commas.", multiple=True)
+@connected
+def apply(
+    session: Session, items: tuple[str, ...], node_id: str | None, unset: tuple[str, ...]
+) -> None:
+    """Set or remove keys. The change outlives the agent, and system jobs follow it."""
+    removed = tuple(key for keys in unset for key in keys.split(",") if key)
+    if not items and not removed:
+        raise InvalidError("Give KEY=VALUE or -unset.")
+    _apply(session, node_id, ApplyMeta(pairs(items, "node meta apply"), removed))
+
+
+@meta.command()
+@_node_flag
+@json_flag
+@connected
+def read(session: Session, node_id: str | None, as_json: bool) -> None:
+    """Show a node's metadata, and where each key comes from."""
+    found = _apply(session, node_id, ApplyMeta())
+    if as_json:
+        show_json(meta_json(found))
+        return
+    say("All Meta", bold=True)
+    fields(sorted(found.effective.items()))
+    heading("Dynamic Meta")
+    fields(sorted((found.dynamic | dict.fromkeys(found.unset, "<unset>")).items()))
+    heading("Static Meta")
+    fields(sorted(found.static.items()))

@@ -1,0 +1,124 @@
+"""`steppe node pool`."""
+
+from pathlib import Path
+
+import click
+from msgspec import Struct
+
+from steppe_cli.flags import Group
+from steppe_cli.session import Session, connected, json_flag, verbose_flag
+from steppe_cli.terminal import fields, heading, say, show_json, table
+from steppe_cli.views import api_json
+from steppe_cli.views.job import show_jobs
+from steppe_cli.views.node import show_nodes
+from steppe_model.api import jobs, node_pools
+from steppe_model.api.common import ALL_NAMESPACES, DeleteRequest, ListRequest
+from steppe_model.base import ALL_POOLS
+from steppe_model.cluster import NodePool
+from steppe_model.errors import InvalidError, NotFoundError, suggestion
+from steppe_server.http.shapes.cluster import pool_json
+from steppe_server.http.shapes.nodes import node_stub
+
+pool = Group("pool", help="Manage node pools.")
+
+
+class _PoolBlock(Struct):
+    description: str = ""
+    meta: dict[str, str] = {}
+
+
+class _PoolFile(Struct):
+    node_pool: dict[str, _PoolBlock] = {}
+
+
+def _find(session: Session, name: str) -> NodePool:
+    pools = {each.name: each for each in session.call(node_pools.LIST, ListRequest()).pools}
+    if name not in pools:
+        raise NotFoundError(f'There is no node pool "{name}"{suggestion(name, pools) or "."}')
+    return pools[name]
+
+
+@pool.command("list")
+@json_flag
+@connected
+def list_pools(session: Session, as_json: bool) -> None:
+    """List node pools."""
+    found = session.call(node_pools.LIST, ListRequest()).pools
+    if as_json:
+        show_json([pool_json(each) for each in found])
+    else:
+        table("Name|Description", ((each.name, each.description) for each in found))
+
+
+@pool.command()
+@click.argument("name")
+@json_flag
+@connected
+def info(session: Session, name: str, as_json: bool) -> None:
+    """Show a node pool."""
+    found = _find(session, name)
+    if as_json:
+        show_json(pool_json(found))
+        return
+    fields([("Name", found.name), ("Description", found.description)])
+    if found.meta:
+        heading("Metadata")
+        fields(sorted(found.meta.items()))
+
+
+@pool.command()
+@click.argument("file")
+@connected
+def apply(session: Session, file: str) -> None:
+    """Create or replace the pools in a file: node_pool "NAME" { description, meta }."""
+    from steppe_jobspec.agent_file import read_agent_files
+
+    blocks = read_agent_files([Path("/dev/stdin" if file == "-" else file)], _PoolFile).node_pool
+    if not blocks:
+        raise InvalidError(f"{file} has no node_pool block.")
+    for name, block in blocks.items():
+        request = node_pools.PutNodePoolRequest(NodePool(name, block.description, block.meta))
+        session.call(node_pools.PUT, request)
+        say(f'Successfully applied node pool "{name}"')
+
+
+@pool.command()
+@click.argument("name")
+@connected
+def delete(session: Session, name: str) -> None:
+    """Remove a pool that no node or job uses."""
+    session.call(node_pools.DELETE, DeleteRequest(name))
+    say(f'Successfully deleted node pool "{name}"')
+
+
+@pool.command("nodes")
+@click.argument("name")
+@json_flag
+@verbose_flag
+@connected
+def list_nodes(session: Session, name: str, as_json: bool, verbose: bool) -> None:
+    """List a pool's nodes."""
+    _find(session, name)
+    found = [each for each in session.client.list_nodes() if name in (each.facts.pool, ALL_POOLS)]
+    if as_json:
+        show_json([node_stub(each) for each in found])
+    else:
+        show_nodes(found, verbose)
+
+
+@pool.command("jobs")
+@click.argument("name")
+@json_flag
+@connected
+def list_jobs(session: Session, name: str, as_json: bool) -> None:
+    """List the jobs that use a pool."""
+    _find(session, name)
+    listed = session.call(jobs.LIST, ListRequest(session.namespace))
+    kept = [i for i, each in enumerate(listed.jobs) if each.job.node_pool == name]
+    found = jobs.JobList(
+        tuple(listed.jobs[i] for i in kept), tuple(listed.summaries[i] for i in kept)
+    )
+    if as_json:
+        show_json(api_json.jobs(found))
+    else:
+        show_jobs(found.jobs, session.namespace == ALL_NAMESPACES)

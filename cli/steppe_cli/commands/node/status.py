@@ -1,0 +1,78 @@
+"""`steppe node status`."""
+
+from collections import Counter
+
+import click
+
+from steppe_cli import find
+from steppe_cli.flags import Command, exclusive, switch
+from steppe_cli.relay import ask, ask_usage
+from steppe_cli.session import Session, connected, json_flag, verbose_flag
+from steppe_cli.terminal import heading, say, show_json
+from steppe_cli.views import node as view
+from steppe_cli.views import tables
+from steppe_model.api import allocations
+from steppe_model.api.common import ALL_NAMESPACES
+from steppe_model.node_calls import NodeCall, NodeReply
+from steppe_server.http.shapes.nodes import node_json, node_stub
+
+self_flag = switch("self", "The node that runs on this host.", to="own")
+
+
+@click.command(cls=Command)
+@click.argument("node", required=False)
+@self_flag
+@switch("short", "Show only the node's own fields.")
+@switch("allocs", "In the list, count each node's running allocations.")
+@switch("quiet", "In the list, print only the ids.")
+@switch("stats", "Fail if the node gives no resource statistics.")
+@json_flag
+@verbose_flag
+@connected
+def status(
+    session: Session,
+    node: str | None,
+    own: bool,
+    short: bool,
+    allocs: bool,
+    quiet: bool,
+    stats: bool,
+    as_json: bool,
+    verbose: bool,
+) -> None:
+    """List nodes, or show one. NODE is a name, or the start of an id."""
+    exclusive(quiet=quiet, json=as_json)
+    if node is None and not own:
+        _show_all(session, allocs, quiet, as_json, verbose)
+        return
+    found = find.node(session, node, own)
+    if as_json:
+        show_json(node_json(found))
+        return
+    view.show_header(found)
+    if short:
+        return
+    placed = session.client.list_allocations(node_id=found.id)
+    usage = NodeReply()
+    if stats or found.status == "ready":
+        usage = (ask if stats else ask_usage)(session, NodeCall(node_id=found.id, stats=True))
+    view.show_details(found, placed, usage.host_usage)
+    heading("Allocations")
+    tables.show_allocations(placed[::-1], verbose, with_job=True)
+    if verbose:
+        view.show_facts(found)
+
+
+def _show_all(session: Session, allocs: bool, quiet: bool, as_json: bool, verbose: bool) -> None:
+    found = session.client.list_nodes()
+    if as_json:
+        show_json([node_stub(each) for each in found])
+    elif quiet:
+        for each in found:
+            say(each.id)
+    elif allocs:
+        listed = session.call(allocations.LIST, allocations.ListAllocationsRequest(ALL_NAMESPACES))
+        running = Counter(a.node_id for a in listed.allocations if a.client_status == "running")
+        view.show_nodes(found, verbose, running)
+    else:
+        view.show_nodes(found, verbose)

@@ -1,0 +1,105 @@
+"""`steppe operator raft`."""
+
+from pathlib import Path
+
+import click
+
+from steppe_cli.agent.data_dir import locked
+from steppe_cli.flags import Group, option
+from steppe_cli.session import Session, connected, json_flag, yes_flag
+from steppe_cli.terminal import confirm, say, show_json, table
+from steppe_cli.views import api_json
+from steppe_model.api import cluster
+from steppe_model.api.common import DeleteRequest
+from steppe_model.cluster import Server
+from steppe_model.errors import InvalidError, NotFoundError
+
+raft = Group("raft", help="List, remove and recover the servers that vote.")
+
+_id_flag = option("peer-id", "ID", "The server's id.")
+_address_flag = option("peer-address", "ADDRESS", "The server's rpc address.")
+
+
+def _peer(session: Session, *names: str | None) -> Server | None:
+    """The server with that id, address or name, if one was given."""
+    given = [name for name in names if name is not None]
+    if not given:
+        return None
+    if len(given) > 1:
+        raise InvalidError("Name the server in one way only.")
+    servers = session.call(cluster.STATUS, cluster.StatusRequest()).servers
+    found = [each for each in servers if given[0] in (each.id, each.address, each.name)]
+    if not found:
+        raise NotFoundError(f'No server has the id, address or name "{given[0]}".')
+    if len(found) > 1:
+        raise InvalidError(f'"{given[0]}" matches several servers; use -peer-id.')
+    return found[0]
+
+
+@raft.command("list-peers")
+@json_flag
+@connected
+def list_peers(session: Session, as_json: bool) -> None:
+    """List the members, as the server that answers sees them. It works without a leader."""
+    status = session.client.cluster_status()
+    if as_json:
+        show_json(api_json.raft_configuration(status))
+        return
+    table(
+        "Node|ID|Address|State|Voter|Alive",
+        (
+            (s.name, s.id, s.address, "leader" if s.leader else "follower", s.voter, s.alive)
+            for s in status.servers
+        ),
+    )
+
+
+@raft.command("remove-peer")
+@click.argument("name", required=False)
+@_id_flag
+@_address_flag
+@connected
+def remove_peer(
+    session: Session, name: str | None, peer_id: str | None, peer_address: str | None
+) -> None:
+    """Take a server out of the cluster for good."""
+    peer = _peer(session, name, peer_id, peer_address)
+    if peer is None:
+        raise InvalidError("Give the server's name, -peer-id or -peer-address.")
+    session.call(cluster.REMOVE_SERVER, DeleteRequest(peer.id))
+    say(f'Removed server "{peer.name}" ({peer.id})')
+
+
+@raft.command("transfer-leadership")
+@click.argument("name", required=False)
+@_id_flag
+@_address_flag
+@connected
+def transfer_leadership(
+    session: Session, name: str | None, peer_id: str | None, peer_address: str | None
+) -> None:
+    """Hand the leadership to a voter: the one named, or the one most up to date."""
+    peer = _peer(session, name, peer_id, peer_address)
+    session.call(cluster.TRANSFER, cluster.TransferRequest(peer.id if peer else ""))
+    say("Leadership transferred")
+
+
+@raft.command()
+@option("data-dir", "DIR", "The stopped server's data directory.", required=True)
+@yes_flag
+def recover(data_dir: str, yes: bool) -> None:
+    """After a majority is lost for good, make one stopped server a cluster of its own.
+
+    Choose the survivor with the longest log: writes that never reached it are lost. Then start
+    it, and join new servers with empty data directories.
+    """
+    from steppe_server.raft.recovery import recover as recover_log
+
+    log = Path(data_dir) / "server" / "raft"
+    if not log.is_dir():
+        raise InvalidError(f"{data_dir} is not a server's data directory.")
+    with locked(Path(data_dir)):
+        if not yes:
+            confirm("Writes that never reached this server will be lost. Go on?")
+        recover_log(log)
+    say("This server is now the only member. Start it, then join new servers to it.")

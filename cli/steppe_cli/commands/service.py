@@ -1,0 +1,63 @@
+"""`steppe service`."""
+
+import click
+
+from steppe_cli.flags import Group
+from steppe_cli.session import Session, connected, json_flag, verbose_flag
+from steppe_cli.terminal import show_json, table
+from steppe_cli.units import short
+from steppe_cli.views import api_json
+from steppe_model.api import services
+from steppe_model.api.common import ListRequest
+from steppe_model.errors import NotFoundError
+from steppe_server.http.shapes.cluster import instance_json
+
+command = Group("service", help="Read the service catalogue.")
+
+
+@command.command("list")
+@json_flag
+@connected
+def list_services(session: Session, as_json: bool) -> None:
+    """List the services that have an instance."""
+    found = session.call(services.LIST, ListRequest(session.namespace)).services
+    if as_json:
+        show_json(api_json.service_names(found))
+        return
+    rows = ((each.name, each.namespace, f"[{','.join(each.tags)}]") for each in found)
+    table("Service Name|Namespace|Tags", rows, empty="No service registrations found")
+
+
+@command.command()
+@click.argument("name")
+@json_flag
+@verbose_flag
+@connected
+def info(session: Session, name: str, as_json: bool, verbose: bool) -> None:
+    """List a service's instances and their addresses."""
+    found = session.client.find_service(name)
+    if as_json:
+        show_json([instance_json(each) for each in found])
+        return
+    if not found:
+        raise NotFoundError(f'The service "{name}" has no instance.')
+    table(
+        "Job ID|Address|Tags|Checks|Node ID|Alloc ID",
+        (
+            (
+                each.job_id,
+                _address(each.endpoint.address, each.endpoint.port),
+                f"[{','.join(each.endpoint.tags)}]",
+                "passing" if each.endpoint.passing else "failing",
+                short(each.node_id, verbose),
+                short(each.alloc_id, verbose),
+            )
+            for each in found
+        ),
+    )
+
+
+def _address(host: str, port: int) -> str:
+    if not port:
+        return host
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

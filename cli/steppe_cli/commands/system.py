@@ -1,0 +1,15 @@
+"""`steppe system`."""
+
+from steppe_cli.flags import Group
+from steppe_cli.session import Session, connected
+from steppe_model.api import cluster
+from steppe_model.api.common import Empty
+
+command = Group("system", help="Collect what has ended.")
+
+
+@command.command()
+@connected
+def gc(session: Session) -> None:
+    """Forget ended jobs, evaluations, allocations and deployments, and nodes that are down."""
+    session.call(cluster.COLLECT, Empty())

@@ -1,0 +1,10 @@
+"""`steppe var`."""
+
+from steppe_cli.commands.var import lock, store
+from steppe_cli.flags import Group
+
+command = Group(
+    "var",
+    help="Keep configuration and secrets, and take locks.",
+    commands=[store.put, store.get, store.list_variables, store.purge, lock.lock],
+)

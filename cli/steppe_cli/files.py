@@ -1,0 +1,60 @@
+"""Files that the user names on the command line."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from steppe_model.errors import InvalidError
+
+
+@contextmanager
+def explained(action: str) -> Iterator[None]:
+    """Turn the system's refusal into one sentence: Cannot `action`: reason."""
+    try:
+        yield
+    except OSError as error:
+        raise InvalidError(f"Cannot {action}: {error.strerror}.") from None
+
+
+def read_bytes(name: str, limit: int) -> bytes:
+    """A file's content, or for `-` that of standard input."""
+    with (
+        explained(f"read {name}"),
+        open(sys.stdin.fileno() if name == "-" else name, "rb", closefd=name != "-") as file,
+    ):
+        content = file.read(limit + 1)
+    if len(content) > limit:
+        raise InvalidError(f"{name} is larger than the limit of {limit:,} bytes.")
+    return content
+
+
+def read_text(name: str, limit: int) -> str:
+    try:
+        return read_bytes(name, limit).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InvalidError(f"{name} is not UTF-8 text.") from None
+
+
+@contextmanager
+def replacing(path: Path, chunks: Iterable[bytes]) -> Iterator[Path]:
+    """Write a private draft beside `path`; it becomes `path` only if the body accepts it."""
+    with explained(f"write {path}"):
+        descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+        draft = Path(name)
+        try:
+            with open(descriptor, "wb") as file:
+                file.writelines(chunks)
+                file.flush()
+                os.fsync(file.fileno())
+            yield draft
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+        directory = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(directory)
+        finally:
+            os.close(directory)

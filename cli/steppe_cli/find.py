@@ -1,0 +1,143 @@
+"""From what a user typed, a whole name or the start of an id, to the one object meant."""
+
+import socket
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TypeVar
+
+from steppe_cli.session import Session
+from steppe_model.allocation import Allocation
+from steppe_model.api import allocations, deployments, evaluations, jobs, nodes
+from steppe_model.api.common import ALL_NAMESPACES, ListRequest, Page
+from steppe_model.deployment import Deployment
+from steppe_model.errors import InvalidError, NotFoundError, suggestion
+from steppe_model.evaluation import Evaluation
+from steppe_model.job import StoredJob
+from steppe_model.node import Node
+
+Found = TypeVar("Found")
+
+_LISTED = 10
+_NAMES_COMPARED = 500
+
+
+def _starting_with(prefix: str, kind: str) -> Page:
+    if not prefix:
+        raise InvalidError(f"The {kind}'s id may not be empty.")
+    return Page(prefix, limit=_LISTED + 1)
+
+
+def _one(found: Sequence[Found], kind: str, prefix: str, label: Callable[[Found], str]) -> Found:
+    if not found:
+        raise NotFoundError(f'No {kind} has an id that starts with "{prefix}".')
+    if len(found) > 1:
+        labels = [*map(label, found[:_LISTED]), *(["..."] if len(found) > _LISTED else [])]
+        raise InvalidError("\n".join([f'"{prefix}" matches more than one {kind}:', *labels]))
+    return found[0]
+
+
+def job(session: Session, name: str) -> StoredJob:
+    page = _starting_with(name, "job")
+    if session.namespace != ALL_NAMESPACES:
+        with suppress(NotFoundError):
+            return session.client.get_job(name)
+        found = session.call(jobs.LIST, ListRequest(session.namespace, page)).jobs
+    else:
+        found = tuple(session.client.list_jobs(prefix=name))
+        found = tuple(each for each in found if each.job.id == name) or found
+    if not found:
+        others = session.call(
+            jobs.LIST, ListRequest(session.namespace, Page(limit=_NAMES_COMPARED))
+        )
+        hint = suggestion(name, (each.job.id for each in others.jobs))
+        raise NotFoundError(
+            f'There is no job "{name}" in namespace "{session.namespace}"{hint or "."}'
+        )
+    return _one(found, "job", name, lambda each: f"{each.job.id} ({each.job.namespace})")
+
+
+def allocations_of(session: Session, stored: StoredJob, purged: bool = False) -> list[Allocation]:
+    """Newest first."""
+    request = allocations.ListAllocationsRequest(*stored.key, purged=purged)
+    found = session.call(allocations.LIST, request).allocations
+    return sorted(found, key=lambda each: (-each.create_index, each.group, each.index))
+
+
+def evaluations_of(session: Session, namespace: str, job_id: str) -> list[Evaluation]:
+    """Newest first."""
+    found = session.call(evaluations.LIST, evaluations.ListEvaluationsRequest(namespace, job_id))
+    return sorted(found.evaluations, key=lambda each: -each.create_index)
+
+
+def deployments_of(session: Session, stored: StoredJob, purged: bool = False) -> list[Deployment]:
+    """Newest first. With `purged`, also those of an earlier job of the same id."""
+    found = session.call(deployments.LIST, deployments.ListDeploymentsRequest(*stored.key))
+    own = (d for d in found.deployments if purged or d.create_index >= stored.create_index)
+    return sorted(own, key=lambda each: -each.create_index)
+
+
+def allocation(session: Session, prefix: str) -> Allocation:
+    page = _starting_with(prefix.lower(), "allocation")
+    request = allocations.ListAllocationsRequest(ALL_NAMESPACES, page=page)
+    found = session.call(allocations.LIST, request).allocations
+    return _one(found, "allocation", prefix, lambda each: f"{each.id} ({each.name})")
+
+
+def allocation_of_job(session: Session, name: str, group: str = "", task: str = "") -> Allocation:
+    """The newest one that runs, or else the newest one that has started, or else the newest."""
+    stored = job(session, name)
+    holders = {each.name for each in stored.job.groups if any(t.name == task for t in each.tasks)}
+    found = [
+        each
+        for each in allocations_of(session, stored)
+        if group in ("", each.group) and (not holders or each.group in holders)
+    ]
+    if not found:
+        owner = f'Group "{group}" of job' if group else "Job"
+        raise NotFoundError(f'{owner} "{stored.job.id}" has no allocations.')
+    return min(found, key=lambda a: (a.client_status != "running", a.client_status == "pending"))
+
+
+def evaluation(session: Session, prefix: str) -> Evaluation:
+    page = _starting_with(prefix.lower(), "evaluation")
+    request = evaluations.ListEvaluationsRequest(ALL_NAMESPACES, page=page)
+    found = session.call(evaluations.LIST, request).evaluations
+    return _one(found, "evaluation", prefix, lambda each: f"{each.id} ({each.job_id})")
+
+
+def deployment(session: Session, prefix: str) -> Deployment:
+    page = _starting_with(prefix.lower(), "deployment")
+    request = deployments.ListDeploymentsRequest(ALL_NAMESPACES, page=page)
+    found = session.call(deployments.LIST, request).deployments
+    return _one(found, "deployment", prefix, lambda each: f"{each.id} ({each.job_id})")
+
+
+def node(session: Session, name: str | None, own: bool = False) -> Node:
+    """By its name or the start of its id. With `own`, the node that runs on this host."""
+    if own == (name is not None):
+        raise InvalidError("Name one node, or give -self.")
+    if name is None:
+        return _own_node(session)
+    found = session.call(nodes.LIST, ListRequest(page=_starting_with(name.lower(), "node"))).nodes
+    if len(name) < 8 or not found:  # a short name, such as "a", also starts ids
+        named = [each for each in session.client.list_nodes() if each.facts.name == name]
+        found = tuple([each for each in named if each.status != "down"] or named or found)
+    if not found:
+        raise NotFoundError(f'No node is named "{name}" or has an id that starts with that.')
+    return _one(found, "node", name, _node_label)
+
+
+def _own_node(session: Session) -> Node:
+    host = socket.gethostname()
+    found = [
+        each
+        for each in session.client.list_nodes()
+        if each.facts.attributes.get("unique.hostname") == host and each.status != "down"
+    ]
+    if not found:
+        raise NotFoundError(f'No live node runs on this host, "{host}"; name a node.')
+    return _one(found, "node", host, _node_label)
+
+
+def _node_label(found: Node) -> str:
+    return f"{found.id} ({found.facts.name})"

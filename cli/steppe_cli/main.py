@@ -1,0 +1,97 @@
+"""The `steppe` command. Each group is imported when it is named, to start quickly."""
+
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from steppe_cli.flags import Group, StatusError
+from steppe_cli.terminal import complain
+from steppe_model.errors import SteppeError
+
+_INTERRUPTED = 130
+_COMMANDS = {
+    "agent": "Run a server, a node, or both.",
+    "job": "Plan, run, inspect and stop jobs.",
+    "alloc": "Look into allocations: status, logs, files, exec.",
+    "node": "Inspect, drain and label nodes.",
+    "deployment": "Follow and steer rollouts.",
+    "eval": "Inspect the scheduler's evaluations.",
+    "service": "Read the service catalogue.",
+    "var": "Keep configuration and secrets, and take locks.",
+    "namespace": "Manage namespaces.",
+    "server": "List the servers.",
+    "system": "Collect what has ended.",
+    "operator": "Raft membership, snapshots and scheduler settings.",
+    "version": "Print the version.",
+}
+_SHORTCUTS = {
+    **{name: ("job", name) for name in ("init", "inspect", "plan", "run", "stop", "validate")},
+    **{name: ("alloc", name) for name in ("exec", "fs", "logs")},
+    "status": ("job", "status"),
+}
+
+
+class _Steppe(Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _SHORTCUTS:
+            group, name = _SHORTCUTS[cmd_name]
+            parent = self.get_command(ctx, group)
+            assert isinstance(parent, click.Group)
+            return parent.commands[name]
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"steppe_cli.commands.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
+
+
+steppe = _Steppe(
+    "steppe",
+    help="""Run services and batch work on a cluster, from Nomad's job files.
+
+    \b
+    To try it:
+      steppe agent -dev
+      steppe job init && steppe job run example.nomad.hcl
+
+    STEPPE_ADDR lists the servers' rpc addresses (default 127.0.0.1:4647).""",
+)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """The exit status of one command line."""
+    if list(arguments) in (["-v"], ["-version"], ["--version"]):
+        arguments = ["version"]
+    try:
+        return int(steppe.main(arguments, "steppe", standalone_mode=False) or 0)
+    except click.UsageError as error:
+        complain(error.format_message())
+        if error.ctx:
+            print(f"See: {error.ctx.command_path} -help", file=sys.stderr)
+        return getattr(error.ctx and error.ctx.command, "error_status", 1)
+    except StatusError as error:
+        complain(str(error.__cause__))
+        return error.status
+    except SteppeError as error:
+        complain(str(error))
+        return 1
+    except click.Abort:
+        return _INTERRUPTED
+
+
+def main() -> NoReturn:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # each failure gets our own sentence
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,163 @@
+"""Following a change until the scheduler has placed it and its deployment has ended."""
+
+import time
+from collections.abc import Iterator
+
+from steppe_cli import find
+from steppe_cli.session import Session
+from steppe_cli.terminal import say, warn
+from steppe_cli.units import short
+from steppe_cli.views import placement
+from steppe_cli.views.trouble import task_trouble
+from steppe_model.api import allocations, deployments, evaluations, jobs
+from steppe_model.api.common import GetRequest, Page, Read, Written
+from steppe_model.base import SECOND
+from steppe_model.deployment import Deployment
+from steppe_model.errors import NotFoundError
+from steppe_model.evaluation import Evaluation
+
+NOT_PLACED = 2
+
+_LISTED_ALLOCATIONS = 20
+_EXAMINED = 100  # of the newest allocations, for tasks in trouble
+_TROUBLE_EVERY = 2 * SECOND  # a task that cannot start does not change its deployment
+
+
+def _step(text: str, color: str | None = None) -> None:
+    say(f"==> {time.strftime('%H:%M:%S')}: {text}", color)
+
+
+def follow(
+    session: Session, written: Written, *, detach: bool, verbose: bool, rollout: bool = True
+) -> int:
+    """The exit status: 0 if all went well, 1 for a failure, 2 if something found no node."""
+    warn(written.warnings)
+    statuses = [0]
+    for eval_id in written.eval_ids:
+        if detach:
+            say(f"Evaluation ID: {eval_id}")
+        else:
+            statuses.append(follow_evaluation(session, eval_id, verbose, rollout))
+    return max(statuses)
+
+
+def follow_evaluation(session: Session, eval_id: str, verbose: bool, rollout: bool = True) -> int:
+    _step(f'Monitoring evaluation "{short(eval_id, verbose)}"')
+    evaluation = _outcome(session, eval_id)
+    _show_placed(session, evaluation, verbose)
+    ending = (
+        f'Evaluation "{short(evaluation.id, verbose)}" finished with status "{evaluation.status}"'
+    )
+    if evaluation.status == "failed":
+        _step(f"{ending}: {evaluation.status_description}", "red")
+        return 1
+    if evaluation.failures:
+        _step(f"{ending} but failed to place all allocations:", "yellow")
+        placement.show_failures(evaluation.failures, indent="    ")
+        if waiting := evaluation.blocked_id or (not evaluation.ended and evaluation.id):
+            say(
+                f'    Evaluation "{short(waiting, verbose)}" will place the rest when there is room'
+            )
+        return NOT_PLACED
+    _step(ending)
+    started = _deployment_after(session, evaluation) if rollout else None
+    return follow_deployment(session, started.id, verbose) if started else 0
+
+
+def _outcome(session: Session, eval_id: str) -> Evaluation:
+    """The evaluation once it has run. If a newer one took its place, that one."""
+    read = Read()
+    while True:
+        response = session.call(evaluations.GET, GetRequest(eval_id, read=read))
+        evaluation = response.evaluation
+        if evaluation.status == "pending":
+            read = Read(index=response.index)
+            continue
+        if evaluation.status != "canceled":
+            return evaluation
+        successors = (
+            other
+            for other in find.evaluations_of(session, *evaluation.job_key)
+            if other.status != "canceled"
+            and other.wait_until <= time.time_ns()
+            and other.modify_index >= evaluation.create_index
+        )
+        if (successor := next(successors, None)) is None:
+            return evaluation
+        eval_id, read = successor.id, Read()
+
+
+def _show_placed(session: Session, evaluation: Evaluation, verbose: bool) -> None:
+    page = Page(limit=0 if verbose else _LISTED_ALLOCATIONS)
+    request = allocations.ListAllocationsRequest(
+        evaluation.namespace, eval_id=evaluation.id, page=page
+    )
+    listed = session.call(allocations.LIST, request)
+    for each in listed.allocations:
+        verb = "created" if each.create_index >= evaluation.create_index else "modified"
+        node = listed.node_names.get(each.node_id) or short(each.node_id, verbose)
+        say(
+            f'    Allocation "{short(each.id, verbose)}" {verb}: node "{node}", group "{each.group}"'
+        )
+    if listed.next_token:
+        say("    ... and more; -verbose lists all")
+
+
+def _deployment_after(session: Session, evaluation: Evaluation) -> Deployment | None:
+    """The deployment that the evaluation started or belongs to."""
+    try:
+        stored = session.call(jobs.GET, GetRequest(evaluation.job_id, evaluation.namespace)).job
+    except NotFoundError:
+        return None
+    related = (
+        each
+        for each in reversed(find.deployments_of(session, stored))
+        if each.job_revision >= evaluation.job_revision
+        and (each.active or each.modify_index >= evaluation.create_index)
+    )
+    return next(related, None)
+
+
+def follow_deployment(session: Session, deployment_id: str, verbose: bool) -> int:
+    name = short(deployment_id, verbose)
+    _step(f'Monitoring deployment "{name}"')
+    read = Read()
+    shown: set[str] = set()
+    while True:
+        response = session.call(deployments.GET, GetRequest(deployment_id, read=read))
+        deployment = response.deployment
+        lines = dict.fromkeys(_progress(session, deployment, name))
+        for line in lines:
+            if line not in shown:
+                say(f"    {line}")
+        shown = set(lines)
+        if not deployment.active:
+            succeeded = deployment.status == "successful"
+            _step(
+                f'Deployment "{name}" {deployment.status}: {deployment.status_description}',
+                "green" if succeeded else "red",
+            )
+            return 0 if succeeded else 1
+        read = Read(index=response.index, wait=_TROUBLE_EVERY)
+
+
+def _progress(session: Session, deployment: Deployment, name: str) -> Iterator[str]:
+    for group, state in deployment.groups.items():
+        what = "canaries healthy" if state.awaits_promotion else "healthy"
+        unhealthy = f", {state.unhealthy} unhealthy" if state.unhealthy else ""
+        yield f"{group}: {state.healthy} of {state.target} {what}{unhealthy}"
+    groups = deployment.groups.values()
+    if deployment.status == "paused":
+        yield f"Paused; go on with: steppe deployment resume {name}"
+    elif deployment.active and any(
+        each.awaits_promotion and not each.lagging and not each.auto_promote for each in groups
+    ):
+        yield f"Waiting for you; go on with: steppe deployment promote {name}"
+    if any(each.lagging for each in groups):
+        request = allocations.ListAllocationsRequest(
+            deployment.namespace,
+            deployment_id=deployment.id,
+            page=Page(limit=_EXAMINED, reverse=True),
+        )
+        for trouble in task_trouble(session.call(allocations.LIST, request).allocations):
+            yield f"{trouble.group}/{trouble.task}: {trouble.reason}"

@@ -1,0 +1,35 @@
+"""Calls that a server passes on to a node."""
+
+from collections.abc import Generator
+from contextlib import closing
+
+from steppe_cli.session import Session
+from steppe_cli.terminal import warn, write_bytes
+from steppe_model.api import nodes
+from steppe_model.errors import SteppeError
+from steppe_model.node_calls import NodeCall, NodeReply
+
+
+def replies(session: Session, call: NodeCall) -> Generator[NodeReply, None, None]:
+    return session.duplex(nodes.CALL, [call])
+
+
+def ask(session: Session, call: NodeCall) -> NodeReply:
+    """The answer to a call that has one. The frames before it, if any, are empty."""
+    frames = [frame for frame in replies(session, call) if frame != NodeReply()]
+    return frames[-1] if frames else NodeReply()
+
+
+def ask_usage(session: Session, call: NodeCall) -> NodeReply:
+    """Live figures are an extra: a status is worth printing when its node cannot answer."""
+    try:
+        return ask(session, call)
+    except SteppeError as error:
+        warn([f"no resource statistics: {error}"])
+        return NodeReply()
+
+
+def copy_out(session: Session, call: NodeCall, to_stderr: bool = False) -> None:
+    with closing(replies(session, call)) as frames:
+        for frame in frames:
+            write_bytes(frame.data, to_stderr=to_stderr)

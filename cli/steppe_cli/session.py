@@ -1,0 +1,55 @@
+"""One command's connection to the cluster, and the flags that choose it."""
+
+import functools
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any
+
+import click
+
+import steppe
+from steppe._settings import namespace_name
+from steppe_cli.flags import option, switch
+from steppe_cli.terminal import turn_color_off
+from steppe_model.api.common import GetRequest, Read
+
+json_flag = switch("json", "Print JSON in the shape of the HTTP API.", to="as_json")
+verbose_flag = switch("verbose", "Show whole ids and more detail.")
+detach_flag = switch("detach", "Return at once, without following the evaluation.")
+yes_flag = switch("yes y", "Do not ask for confirmation.")
+
+
+class Session:
+    """`call`, `feed` and `duplex` reach the operations that the SDK does not make public."""
+
+    def __init__(self, addresses: str | None, namespace: str | None) -> None:
+        self.given_namespace = namespace
+        self.namespace = namespace_name(namespace)
+        self.client = steppe.Client(addresses, namespace=self.namespace)
+        remote = self.client._remote
+        self.call, self.feed, self.duplex = remote.call, remote.feed, remote.duplex
+
+    def named(self, name: str, read: Read | None = None) -> GetRequest:
+        return GetRequest(name, self.namespace, read or Read())
+
+    def close(self) -> None:
+        self.client.close()
+
+
+def connected(command: Callable[..., int | None]) -> Callable[..., int | None]:
+    """Give a command a Session as its first argument. It is the decorator nearest the function."""
+
+    @option("address", "LIST", "Servers' rpc addresses (default: STEPPE_ADDR, or 127.0.0.1:4647).")
+    @option("namespace", "NAME", "The namespace (default: STEPPE_NAMESPACE); * lists all.")
+    @switch("no-color", "Print no colours, as NO_COLOR does.")
+    @functools.wraps(command)
+    def with_session(
+        address: str | None, namespace: str | None, no_color: bool, **flags: Any
+    ) -> int | None:
+        if no_color:
+            turn_color_off()
+        session = Session(address, namespace)
+        click.get_current_context().with_resource(closing(session))
+        return command(session, **flags)
+
+    return with_session

@@ -1,0 +1,45 @@
+"""Times, sizes and ids, as people read them."""
+
+import time
+from datetime import datetime
+
+from steppe_model.base import SECOND, Timestamp
+
+_AGES = (("d", 86_400), ("h", 3_600), ("m", 60), ("s", 1))
+
+
+def short(identifier: str, verbose: bool = False) -> str:
+    return identifier if verbose else identifier[:8]
+
+
+def moment(when: Timestamp) -> str:
+    return datetime.fromtimestamp(when // SECOND).astimezone().isoformat() if when else ""
+
+
+def span(seconds: int) -> str:
+    """In its two largest units, such as 3h12m."""
+    parts = []
+    for unit, length in _AGES:
+        count, seconds = divmod(seconds, length)
+        if count or parts:
+            parts.append(f"{count}{unit}")
+    return "".join(parts[:2]) or "0s"
+
+
+def age(when: Timestamp, verbose: bool = False) -> str:
+    if verbose or not when:
+        return moment(when)
+    elapsed = int((time.time_ns() - when) / SECOND)
+    return f"{span(elapsed)} ago" if elapsed >= 0 else f"{span(-elapsed)} from now"
+
+
+def size(count: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if count < 1024:
+            return f"{round(count, 1):g} {unit}"
+        count /= 1024
+    return f"{round(count, 1):g} TiB"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -1,0 +1,105 @@
+"""An allocation's status."""
+
+from collections.abc import Mapping
+
+from steppe_cli.terminal import fields, heading, say, table
+from steppe_cli.units import age, moment, short, size
+from steppe_cli.views.trouble import event_text
+from steppe_model.allocation import Allocation, TaskEvent, TaskGrant, TaskState
+from steppe_model.api.allocations import AllocationResponse
+from steppe_model.node_calls import TaskUsage
+
+_HEALTH = {True: "healthy", False: "unhealthy", None: "unset"}
+
+
+def show_allocation(response: AllocationResponse, verbose: bool) -> None:
+    allocation = response.allocation
+
+    def related(identifier: str) -> str | None:
+        return short(identifier, verbose) or None
+
+    fields(
+        [
+            ("ID", allocation.id),
+            ("Eval ID", related(allocation.eval_id)),
+            ("Name", allocation.name),
+            ("Node ID", related(allocation.node_id)),
+            ("Node Name", response.node_name),
+            ("Job ID", allocation.job_id),
+            ("Job Version", allocation.job_version),
+            ("Client Status", allocation.client_status),
+            ("Client Description", allocation.client_description),
+            ("Desired Status", allocation.desired_status),
+            ("Desired Description", allocation.desired_description),
+            ("Created", age(allocation.create_time, verbose)),
+            ("Modified", age(allocation.modify_time, verbose)),
+            ("Deployment ID", related(allocation.deployment_id)),
+            (
+                "Deployment Health",
+                _HEALTH[allocation.healthy] if allocation.deployment_id else None,
+            ),
+            ("Canary", allocation.canary or None),
+            ("Replaces", related(allocation.previous_id)),
+            ("Replacement Alloc ID", related(allocation.next_id)),
+            ("Preempted By", related(allocation.preempted_by)),
+            ("Reschedule Attempts", len(allocation.reschedules) or None),
+            ("Placement Score", _score_text(allocation)),
+        ]
+    )
+    if allocation.grant.ports:
+        heading("Allocation Addresses")
+        table(
+            "Label|Address",
+            (
+                (port.label, f"{port.host_ip}:{port.value}" + f" -> {port.to}" * (port.to > 0))
+                for port in allocation.grant.ports
+            ),
+        )
+
+
+def _score_text(allocation: Allocation) -> str | None:
+    if (score := allocation.score) is None:
+        return None
+    terms = ((name, getattr(score, name)) for name in score.__struct_fields__ if name != "final")
+    parts = ", ".join(f"{name.replace('_', ' ')} {value:.3f}" for name, value in terms if value)
+    return f"{score.final:.3f}" + (f" ({parts})" if parts else "")
+
+
+def show_task_lines(allocation: Allocation) -> None:
+    heading("Tasks")
+    rows = []
+    for name, state in (allocation.task_states or {}).items():
+        last = state.events[-1] if state.events else TaskEvent()
+        rows.append((name, state.state, last.type, moment(last.time)))
+    table("Name|State|Last Event|Time", rows)
+
+
+def show_tasks(allocation: Allocation, usage: Mapping[str, TaskUsage]) -> None:
+    states = allocation.task_states or {}
+    for name in dict.fromkeys((*allocation.grant.tasks, *states)):
+        state = states.get(name, TaskState())
+        heading(f'Task "{name}" is "{state.state}"' + " (failed)" * state.failed)
+        _show_resources(allocation.grant.tasks.get(name, TaskGrant()), usage.get(name))
+        fields(
+            [
+                ("Started At", moment(state.started_at) or "N/A"),
+                ("Finished At", moment(state.finished_at) or "N/A"),
+                ("Total Restarts", state.restarts),
+                ("Last Restart", moment(state.last_restart) or "N/A"),
+            ]
+        )
+        say()
+        events = ((moment(each.time), each.type, event_text(each)) for each in state.events[::-1])
+        table("Time|Type|Description", events, "No events yet")
+
+
+def _show_resources(grant: TaskGrant, usage: TaskUsage | None) -> None:
+    cpu, memory = f"{grant.cpu} MHz", size(grant.memory_mb << 20)
+    if usage:
+        cpu, memory = f"{usage.cpu_mhz:.0f}/{cpu}", f"{size(usage.memory_bytes)}/{memory}"
+    if grant.memory_max_mb > 0:
+        memory += f" (at most {size(grant.memory_max_mb << 20)})"
+    devices = (f"{d.vendor}/{d.type}/{d.model}[{','.join(d.ids)}]" for d in grant.devices)
+    row = (cpu, memory, ",".join(map(str, grant.cores)), " ".join(devices))
+    table("CPU|Memory|Cores|Devices", [row])
+    say()

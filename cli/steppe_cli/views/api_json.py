@@ -1,0 +1,84 @@
+"""What -json prints: the documents of the HTTP API, made by the same functions."""
+
+from collections.abc import Iterable, Sequence
+
+from steppe_model.api.allocations import AllocationList, AllocationResponse
+from steppe_model.api.cluster import ClusterStatus
+from steppe_model.api.jobs import JobList
+from steppe_model.api.services import ServiceName
+from steppe_model.deployment import Deployment
+from steppe_model.evaluation import Evaluation
+from steppe_model.job import JobSummary, StoredJob
+from steppe_model.node_calls import CheckResult
+from steppe_server.http.shapes import Json
+from steppe_server.http.shapes.allocations import allocation_details, allocation_stub
+from steppe_server.http.shapes.cluster import peer_json
+from steppe_server.http.shapes.evaluations import deployment_json, evaluation_json
+from steppe_server.http.shapes.node_answers import check_json
+
+# shapes.jobs loads the job file's schema, so only the functions that need it import it.
+
+
+def job(stored: StoredJob) -> Json:
+    from steppe_server.http.shapes.jobs import job_json
+
+    return job_json(stored)
+
+
+def jobs(listed: JobList) -> list[Json]:
+    from steppe_server.http.shapes.jobs import job_stub
+
+    return [job_stub(*pair, meta=False) for pair in zip(listed.jobs, listed.summaries, strict=True)]
+
+
+def job_status(
+    summary: JobSummary,
+    placed: AllocationList,
+    rollouts: Sequence[Deployment],
+    evaluations: Iterable[Evaluation],
+) -> list[Json]:
+    from steppe_server.http.shapes.jobs import summary_json
+
+    status = {
+        "Summary": summary_json(summary),
+        "Allocations": allocations(placed),
+        "LatestDeployment": deployment_json(rollouts[0]) if rollouts else None,
+        "Evaluations": [evaluation_json(each) for each in evaluations],
+    }
+    return [status]
+
+
+def allocations(listed: AllocationList) -> list[Json]:
+    types = {(each.key, each.revision): each.job.type for each in listed.jobs}
+    return [
+        allocation_stub(
+            each,
+            listed.node_names.get(each.node_id, ""),
+            types.get((each.job_key, each.job_revision), ""),
+        )
+        for each in listed.allocations
+    ]
+
+
+def allocation(response: AllocationResponse) -> Json:
+    found, described = response.allocation, response.job.job
+    return (
+        allocation_stub(found, response.node_name, described.type)
+        | allocation_details(found, described.group(found.group))
+        | {"Job": job(response.job)}
+    )
+
+
+def checks(results: Iterable[CheckResult]) -> Json:
+    return {each.id: check_json(each) for each in results}
+
+
+def service_names(services: Iterable[ServiceName]) -> list[Json]:
+    grouped: dict[str, list[Json]] = {}
+    for each in services:
+        grouped.setdefault(each.namespace, []).append({"ServiceName": each.name, "Tags": each.tags})
+    return [{"Namespace": name, "Services": entries} for name, entries in grouped.items()]
+
+
+def raft_configuration(status: ClusterStatus) -> Json:
+    return {"Servers": [peer_json(each) for each in status.servers], "Index": status.index}

@@ -1,0 +1,88 @@
+"""A job's diff, and a plan."""
+
+from collections.abc import Mapping
+
+from steppe_cli.terminal import heading, say
+from steppe_cli.units import age, moment, short
+from steppe_cli.views.placement import show_failures
+from steppe_model.api.jobs import JobPlan
+from steppe_model.changes import BlockDiff, FieldDiff
+from steppe_model.placement import GroupWork
+
+_MARKS = {"Added": ("+ ", "green"), "Deleted": ("- ", "red"), "Edited": ("+/- ", "yellow")}
+_TITLES = {"job": "Job", "group": "Task Group", "task": "Task"}
+_WORK = {
+    "place": "create",
+    "stop": "destroy",
+    "migrate": "migrate",
+    "in_place": "in-place update",
+    "destructive": "create/destroy update",
+    "canary": "canary",
+    "preemptions": "preemption",
+    "ignore": "ignore",
+}
+
+
+def changes_allocations(work: GroupWork) -> bool:
+    return any(getattr(work, field) for field in _WORK if field != "ignore")
+
+
+def _work_text(work: GroupWork) -> str:
+    counts = ((getattr(work, field), name) for field, name in _WORK.items())
+    return ", ".join(f"{count} {name}" for count, name in counts if count)
+
+
+def _line(change: str, depth: int, text: str) -> None:
+    mark, color = _MARKS.get(change, ("", None))
+    say(f"{'  ' * depth}{mark}{text}", color)
+
+
+def _show_field(field: FieldDiff, depth: int) -> None:
+    values = {
+        "Edited": f'"{field.old}" => "{field.new}"',
+        "Deleted": f'"{field.old}"',
+    }.get(field.type, f'"{field.new}"')
+    _line(field.type, depth, f"{field.name}: {values}")
+
+
+def show_diff(
+    block: BlockDiff, work: Mapping[str, GroupWork], verbose: bool = True, depth: int = 0
+) -> None:
+    """Without `verbose`, what is added or removed whole takes one line."""
+    if block.kind == "object":
+        title = f"{block.name} {{"
+    else:
+        title = f'{_TITLES[block.kind]}: "{block.name}"'
+    if block.kind == "group" and (summary := _work_text(work.get(block.name, GroupWork()))):
+        title += f" ({summary})"
+    elif block.kind == "task" and block.type == "Edited":
+        title += f" (forces {'create/destroy' if block.destructive else 'in-place'} update)"
+    _line(block.type, depth, title)
+    detailed = verbose or block.type == "Edited" or block.kind == "object"
+    for field in block.fields if detailed else ():
+        _show_field(field, depth + 1)
+    inner = [each for each in block.blocks if detailed or each.kind != "object"]
+    if block.kind == "job":
+        changed = {each.name for each in block.blocks if each.kind == "group"}
+        inner += [BlockDiff(kind="group", name=name) for name in work if name not in changed]
+    for each in inner:
+        show_diff(each, work, verbose, depth + 1)
+    if block.kind == "object":
+        _line("None", depth, "}")
+
+
+def show_plan(plan: JobPlan, verbose: bool) -> None:
+    heading("Scheduler dry-run:")
+    if plan.failures:
+        say("- WARNING: Failed to place all allocations.", "yellow")
+        show_failures(plan.failures, indent="  ")
+    else:
+        say("- All tasks successfully allocated.", "green")
+    if plan.next_launch:
+        say(
+            f"- The next periodic launch is at {moment(plan.next_launch)} ({age(plan.next_launch)})."
+        )
+    if plan.preempted:
+        heading("Preemptions:")
+        for each in plan.preempted:
+            say(f"- {short(each.id, verbose)}  {each.name}  on node {short(each.node_id, verbose)}")

@@ -1,0 +1,136 @@
+"""A job's status, including why any of it is not running."""
+
+import time
+from collections.abc import Sequence
+
+from steppe_cli.terminal import fields, heading, say, table
+from steppe_cli.units import age, counted, moment, short
+from steppe_cli.views.placement import show_failures
+from steppe_cli.views.trouble import task_trouble
+from steppe_model.allocation import Allocation
+from steppe_model.evaluation import Evaluation
+from steppe_model.job import JobSummary, StoredJob
+
+
+def is_pattern(stored: StoredJob) -> bool:
+    """Whether the job only launches copies of itself."""
+    return stored.job.launches_children and not stored.parent_id
+
+
+def status_text(stored: StoredJob, summary: JobSummary | None = None) -> str:
+    if stored.stop:
+        return f"{stored.status} (stopped)"
+    waiting = sum(group.queued for group in summary.groups.values()) if summary else 0
+    return f"{stored.status} ({waiting} waiting)" if waiting else stored.status
+
+
+def _type_text(stored: StoredJob) -> str:
+    job = stored.job
+    kinds = ["periodic"] * bool(job.periodic) + ["parameterized"] * bool(job.parameterized)
+    return "/".join([job.type, *(kinds if is_pattern(stored) else ())])
+
+
+def show_jobs(found: Sequence[StoredJob], with_namespace: bool) -> None:
+    table(
+        f"ID|{'Namespace|' * with_namespace}Type|Priority|Status|Submit Date",
+        (
+            (
+                each.job.id,
+                *[each.job.namespace] * with_namespace,
+                _type_text(each),
+                each.job.priority,
+                status_text(each),
+                moment(each.submit_time),
+            )
+            for each in found
+        ),
+        empty="No running jobs",
+    )
+
+
+def next_launch_text(stored: StoredJob) -> str | None:
+    periodic = stored.job.periodic
+    if not periodic or not is_pattern(stored):
+        return None
+    if stored.stop or not periodic.enabled:
+        return f"none ({'the job is stopped' if stored.stop else 'disabled'})"
+    from steppe_model.cron import next_launch  # croniter is slow to import
+
+    when = next_launch(periodic, time.time_ns())
+    return f"{moment(when)} ({age(when)})" if when else "none"
+
+
+def show_header(stored: StoredJob, summary: JobSummary) -> None:
+    job = stored.job
+    fields(
+        [
+            ("ID", job.id),
+            ("Name", job.name),
+            ("Submit Date", moment(stored.submit_time)),
+            ("Type", job.type),
+            ("Priority", job.priority),
+            ("Datacenters", ",".join(job.datacenters)),
+            ("Namespace", job.namespace),
+            ("Node Pool", job.node_pool),
+            ("Version", stored.version),
+            ("Status", status_text(stored, summary)),
+            ("Periodic", is_pattern(stored) and bool(job.periodic)),
+            ("Parameterized", is_pattern(stored) and bool(job.parameterized)),
+            ("Next Periodic Launch", next_launch_text(stored)),
+            ("Launched By", stored.parent_id or None),
+        ]
+    )
+
+
+def show_children(stored: StoredJob, summary: JobSummary, children: Sequence[StoredJob]) -> None:
+    if parameters := stored.job.parameterized:
+        heading("Parameterized Job")
+        fields(
+            [
+                ("Payload", parameters.payload),
+                ("Required Metadata", ", ".join(parameters.meta_required)),
+                ("Optional Metadata", ", ".join(parameters.meta_optional)),
+            ]
+        )
+    heading("Children Job Summary")
+    counts = summary.children
+    table("Pending|Running|Dead", [(counts.pending, counts.running, counts.dead)])
+    heading("Launched Jobs")
+    table("ID|Status", ((each.job.id, status_text(each)) for each in children), "None launched yet")
+
+
+def show_summary(summary: JobSummary) -> None:
+    heading("Summary")
+    table(
+        "Task Group|Queued|Starting|Running|Failed|Complete|Lost|Unknown",
+        (
+            (name, g.queued, g.starting, g.running, g.failed, g.complete, g.lost, g.unknown)
+            for name, g in sorted(summary.groups.items())
+        ),
+    )
+
+
+def show_obstacles(
+    evaluations: Sequence[Evaluation], allocations: Sequence[Allocation], verbose: bool
+) -> None:
+    """What keeps the job from running in full. Both lists are newest first."""
+    ran = [each for each in evaluations if each.status in ("complete", "failed")]
+    latest = max(ran, key=lambda each: each.modify_index, default=None)
+    blocked = next((e for e in evaluations if e.status == "blocked" and e.failures), None)
+    if waiting := blocked or (latest if latest and latest.failures else None):
+        heading("Placement Failure")
+        show_failures(waiting.failures)
+    if latest and latest.status == "failed":
+        heading("Scheduling Failure")
+        say(f"Evaluation {short(latest.id, verbose)}: {latest.status_description}", "red")
+    current = [each for each in allocations if each.desired_status == "run" and not each.next_id]
+    if trouble := task_trouble(current):
+        heading("Task Problems")
+        for (group, task, reason), hit in trouble.items():
+            where = short(hit[0].id, verbose)
+            where += f" and {counted(len(hit) - 1, 'other')}" if len(hit) > 1 else ""
+            say(f"{group}/{task} (allocation {where}): {reason}", "red")
+    delayed = [each for each in evaluations if each.status == "pending" and each.wait_until]
+    if delayed:
+        heading("Future Rescheduling Attempts")
+        table("Eval ID|Eval Time", ((short(e.id, verbose), age(e.wait_until)) for e in delayed))

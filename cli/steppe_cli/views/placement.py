@@ -1,0 +1,33 @@
+"""Why allocations found no node."""
+
+from collections.abc import Iterator, Mapping
+
+from steppe_cli.terminal import say
+from steppe_cli.units import counted
+from steppe_model.placement import PlacementMetrics
+
+
+def reasons(metrics: PlacementMetrics) -> Iterator[str]:
+    if not metrics.nodes_evaluated:
+        yield "No nodes were eligible: none is ready in the job's datacenters and node pool"
+    for datacenter, available in sorted(metrics.nodes_available.items()):
+        if not available:
+            yield f'No nodes are available in datacenter "{datacenter}"'
+    for name, count in sorted(metrics.class_filtered.items()):
+        yield f'Class "{name}": {counted(count, "node")} excluded by filter'
+    for name, count in sorted(metrics.constraint_filtered.items()):
+        yield f'Constraint "{name}": {counted(count, "node")} excluded by filter'
+    if metrics.nodes_exhausted:
+        yield f"Resources exhausted on {counted(metrics.nodes_exhausted, 'node')}"
+    for name, count in sorted(metrics.class_exhausted.items()):
+        yield f'Class "{name}" exhausted on {counted(count, "node")}'
+    for name, count in sorted(metrics.dimension_exhausted.items()):
+        yield f'Dimension "{name}" exhausted on {counted(count, "node")}'
+
+
+def show_failures(failures: Mapping[str, PlacementMetrics], indent: str = "") -> None:
+    for group, metrics in sorted(failures.items()):
+        unplaced = counted(max(metrics.unplaced, 1), "allocation")
+        say(f'{indent}Task Group "{group}" (failed to place {unplaced}):', "yellow")
+        for reason in reasons(metrics):
+            say(f"{indent}  * {reason}")

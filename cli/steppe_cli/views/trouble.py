@@ -1,0 +1,63 @@
+"""Why tasks are not running, from their events."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from steppe_model.allocation import Allocation, TaskEvent, TaskState
+
+# These say what the node did, not what made it do so.
+_CONSEQUENCES = frozenset(
+    (
+        "Received",
+        "Task Setup",
+        "Downloading Artifacts",
+        "Driver",
+        "Restarting",
+        "Not Restarting",
+        "Killing",
+        "Killed",
+        "Signaling",
+        "Alloc Unhealthy",
+        "Waiting for shutdown delay",
+    )
+)
+
+
+class Trouble(NamedTuple):
+    group: str
+    task: str
+    reason: str
+
+
+def event_text(event: TaskEvent) -> str:
+    if event.message or event.type != "Terminated":
+        return event.message
+    details = [f"Exit Code: {event.exit_code}"]
+    details += [f"Signal: {event.signal}"] if event.signal else []
+    details += ["killed for exceeding its memory"] if event.oom_killed else []
+    return ", ".join(details)
+
+
+def _cause(state: TaskState) -> str:
+    if state.state == "running" or (state.state == "dead" and not state.failed):
+        return ""
+    for event in reversed(state.events):
+        if event.type == "Started":
+            break
+        if event.type not in _CONSEQUENCES:
+            return f"{event.type}: {event_text(event)}"
+    fatal = [event for event in state.events if event.fails_task]
+    return f"{fatal[-1].type}: {event_text(fatal[-1])}" if fatal else ""
+
+
+def task_trouble(allocations: Iterable[Allocation]) -> dict[Trouble, list[Allocation]]:
+    """Each distinct reason that a task has failed or is held up, with the allocations it hits."""
+    found: dict[Trouble, list[Allocation]] = {}
+    for allocation in allocations:
+        states = allocation.task_states or {}
+        causes = {task: cause for task, state in states.items() if (cause := _cause(state))}
+        if not causes and allocation.client_status in ("failed", "lost", "unknown"):
+            causes = {"*": allocation.client_description or allocation.client_status}
+        for task, cause in causes.items():
+            found.setdefault(Trouble(allocation.group, task, cause), []).append(allocation)
+    return found

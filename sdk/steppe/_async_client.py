@@ -1,0 +1,246 @@
+"""Every operation of the SDK, written once. The blocking client drives these same methods."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+from contextlib import aclosing
+from typing import Any, Self
+
+from msgspec.structs import replace
+
+from steppe._settings import namespace_name, server_addresses
+from steppe._waiting import wait_for_job
+from steppe_model.allocation import Allocation
+from steppe_model.api import (
+    allocations,
+    cluster,
+    deployments,
+    evaluations,
+    events,
+    jobs,
+    nodes,
+    services,
+    variables,
+)
+from steppe_model.api.common import GetRequest, ListRequest, Page, Written
+from steppe_model.api.events import EventBatch
+from steppe_model.api.method import Api, Unary
+from steppe_model.cluster import Variable
+from steppe_model.deployment import Deployment
+from steppe_model.errors import ConflictError
+from steppe_model.evaluation import Evaluation
+from steppe_model.job import Job, JobSource, JobSummary, StoredJob
+from steppe_model.node import Node
+from steppe_model.node_calls import NodeCall, ReadLogs
+from steppe_wire.remote import Remote
+
+_PAGE_SIZE = 5000
+
+
+class Operations:
+    """Jobs, services and variables are named within `namespace`; a Job names its own."""
+
+    def __init__(self, api: Api, namespace: str | None) -> None:
+        self._api = api
+        self._namespace = namespace_name(namespace)
+
+    async def validate(self, job: Job) -> jobs.ValidatedJob:
+        """The job with its defaults filled in. Raises InvalidError with every mistake."""
+        return await self._api.call(jobs.VALIDATE, jobs.SubmitJobRequest(job=job))
+
+    async def plan(self, job: Job, *, preserve_counts: bool = False) -> jobs.JobPlan:
+        """What `run` would do now. Changes nothing."""
+        request = jobs.SubmitJobRequest(job=job, preserve_counts=preserve_counts)
+        return await self._api.call(jobs.PLAN, request)
+
+    async def run(
+        self,
+        job: Job,
+        *,
+        check_index: int | None = None,
+        preserve_counts: bool = False,
+        source: JobSource | None = None,
+    ) -> Written:
+        """Create or update a job. With a plan's `check_index`, only if it is unchanged since."""
+        request = jobs.SubmitJobRequest(
+            job=job, source=source, check_index=check_index, preserve_counts=preserve_counts
+        )
+        return await self._api.call(jobs.REGISTER, request)
+
+    async def wait(self, job_id: str, *, timeout: float | None = None) -> list[Allocation]:
+        """Wait until a batch job has ended, or any other has rolled out and runs in full.
+
+        Returns its current allocations. Raises JobFailedError if the job or its deployment
+        fails or is stopped, and TimeoutError after `timeout` seconds.
+        """
+        return await wait_for_job(self._api, self._namespace, job_id, timeout)
+
+    async def stop(self, job_id: str, *, purge: bool = False) -> Written:
+        """Stop a job's allocations. With `purge`, forget the job too."""
+        request = jobs.StopJobRequest(id=job_id, namespace=self._namespace, purge=purge)
+        return await self._api.call(jobs.STOP, request)
+
+    async def scale(self, job_id: str, group: str, count: int) -> Written:
+        """Change one group's count."""
+        request = jobs.ScaleJobRequest(job_id, self._namespace, group=group, count=count)
+        return await self._api.call(jobs.SCALE, request)
+
+    async def revert(self, job_id: str, version: int) -> Written:
+        """Submit an earlier version again."""
+        request = jobs.RevertJobRequest(job_id, self._namespace, version=version)
+        return await self._api.call(jobs.REVERT, request)
+
+    async def dispatch(
+        self,
+        job_id: str,
+        *,
+        meta: Mapping[str, str] | None = None,
+        payload: bytes = b"",
+        idempotency_token: str = "",
+    ) -> Written:
+        """Launch a parameterized job. The result's `job_id` names the launch."""
+        request = jobs.DispatchJobRequest(
+            id=job_id,
+            namespace=self._namespace,
+            meta=dict(meta or {}),
+            payload=payload,
+            idempotency_token=idempotency_token,
+        )
+        return await self._api.call(jobs.DISPATCH, request)
+
+    async def promote(self, deployment_id: str, *, groups: Sequence[str] = ()) -> Written:
+        """Let a deployment go past its healthy canaries, in the given groups or in all."""
+        request = deployments.SteerDeploymentRequest(deployment_id, "promote", tuple(groups))
+        return await self._api.call(deployments.STEER, request)
+
+    async def get_job(self, job_id: str) -> StoredJob:
+        """A job's current version. As the other `get_` methods, raises NotFoundError."""
+        return (await self._api.call(jobs.GET, self._named(job_id))).job
+
+    async def get_summary(self, job_id: str) -> JobSummary:
+        """A job's allocations, counted by group and status."""
+        return (await self._api.call(jobs.SUMMARY, self._named(job_id))).summary
+
+    async def get_allocation(self, alloc_id: str) -> Allocation:
+        return (await self._api.call(allocations.GET, self._named(alloc_id))).allocation
+
+    async def get_evaluation(self, eval_id: str) -> Evaluation:
+        return (await self._api.call(evaluations.GET, self._named(eval_id))).evaluation
+
+    async def get_deployment(self, deployment_id: str) -> Deployment:
+        return (await self._api.call(deployments.GET, self._named(deployment_id))).deployment
+
+    async def get_node(self, node_id: str) -> Node:
+        return (await self._api.call(nodes.GET, self._named(node_id))).node
+
+    async def list_jobs(self, *, prefix: str = "") -> list[StoredJob]:
+        """As the other `list_` methods: in order of id, and everywhere with namespace "*"."""
+        return await self._all(jobs.LIST, ListRequest(self._namespace, Page(prefix)), "jobs")
+
+    async def list_allocations(self, *, job_id: str = "", node_id: str = "") -> list[Allocation]:
+        request = allocations.ListAllocationsRequest(self._namespace, job_id, node_id)
+        return await self._all(allocations.LIST, request, "allocations")
+
+    async def list_evaluations(self, *, job_id: str = "") -> list[Evaluation]:
+        request = evaluations.ListEvaluationsRequest(self._namespace, job_id)
+        return await self._all(evaluations.LIST, request, "evaluations")
+
+    async def list_deployments(self, *, job_id: str = "") -> list[Deployment]:
+        request = deployments.ListDeploymentsRequest(self._namespace, job_id)
+        return await self._all(deployments.LIST, request, "deployments")
+
+    async def list_nodes(self) -> list[Node]:
+        return await self._all(nodes.LIST, ListRequest(), "nodes")
+
+    async def find_service(self, name: str) -> list[services.ServiceInstance]:
+        """The instances of a service in the catalogue; none for an unknown name."""
+        return list((await self._api.call(services.GET, self._named(name))).instances)
+
+    async def find_variable(self, path: str) -> Variable | None:
+        """The variable at a path, if there is one."""
+        return (await self._api.call(variables.GET, self._named(path))).variable
+
+    async def put_variable(
+        self, path: str, items: Mapping[str, str], *, check_index: int | None = None
+    ) -> Variable:
+        """Write a variable. ConflictError unless its `modify_index` is `check_index` (0: new)."""
+        variable = Variable(self._namespace, path, dict(items))
+        return await self._write_variable(variable, "put", check_index) or variable
+
+    async def delete_variable(self, path: str, *, check_index: int | None = None) -> None:
+        await self._write_variable(Variable(self._namespace, path), "delete", check_index)
+
+    async def cluster_status(self) -> cluster.ClusterStatus:
+        """The leader and the servers, as the server that answers knows them."""
+        return await self._api.call(cluster.STATUS, cluster.StatusRequest(probe=True))
+
+    async def logs(
+        self, alloc_id: str, *, task: str = "", stderr: bool = False, follow: bool = False
+    ) -> AsyncGenerator[bytes, None]:
+        """A task's output in chunks. `task` may be left out if the group has only one."""
+        call = NodeCall(alloc_id=alloc_id, read_logs=ReadLogs(task, stderr, follow))
+        async with aclosing(self._api.duplex(nodes.CALL, _only(call))) as replies:
+            async for reply in replies:
+                if reply.data:
+                    yield reply.data
+
+    async def events(
+        self, *, topics: Sequence[str] = (), index: int = 0
+    ) -> AsyncGenerator[EventBatch, None]:
+        """Changes from `index` on, or from now. A topic is "Job" or "Job:web".
+
+        An empty batch comes first, and again whenever 10 seconds pass quietly.
+        """
+        request = events.EventsRequest(tuple(topics), self._namespace, index)
+        async with aclosing(self._api.feed(events.FOLLOW, request)) as batches:
+            async for batch in batches:
+                yield batch
+
+    def _named(self, name: str) -> GetRequest:
+        return GetRequest(id=name, namespace=self._namespace)
+
+    async def _all(self, method: Unary[Any, Any], request: Any, field: str) -> list[Any]:
+        found: list[Any] = []
+        token = ""
+        while True:
+            page = replace(request.page, limit=_PAGE_SIZE, token=token)
+            response = await self._api.call(method, replace(request, page=page))
+            found += getattr(response, field)
+            if not (token := response.next_token):
+                return found
+
+    async def _write_variable(
+        self, variable: Variable, action: str, check_index: int | None
+    ) -> Variable | None:
+        request = variables.WriteVariableRequest(variable, action, check_index)
+        response = await self._api.call(variables.WRITE, request)
+        if response.conflict:
+            present = response.variable or Variable()
+            state = "is locked" if present.lock else f"has modify index {present.modify_index}"
+            raise ConflictError(f'The variable "{variable.path}" {state}; nothing was changed.')
+        return response.variable
+
+
+async def _only(call: NodeCall) -> AsyncIterator[NodeCall]:
+    yield call
+
+
+class AsyncClient(Operations):
+    """A connection to a cluster, for asyncio. It retries and fails over between servers.
+
+    `addresses` are servers' rpc addresses, by default those in STEPPE_ADDR, or else
+    127.0.0.1:4647. `namespace` defaults to STEPPE_NAMESPACE, or else "default".
+    """
+
+    def __init__(
+        self, addresses: str | Sequence[str] | None = None, *, namespace: str | None = None
+    ) -> None:
+        self._remote = Remote(server_addresses(addresses))
+        super().__init__(self._remote, namespace)
+
+    async def close(self) -> None:
+        await self._remote.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

@@ -1,0 +1,77 @@
+"""Waiting for a job to get where it was sent."""
+
+import time
+
+from steppe_model.allocation import Allocation
+from steppe_model.api import allocations, deployments, evaluations, jobs
+from steppe_model.api.common import GetRequest, Read
+from steppe_model.api.method import Api
+from steppe_model.base import SECOND
+from steppe_model.errors import InvalidError, SteppeError
+from steppe_model.job import StoredJob
+
+# The read waits on the allocations only, so the job's other records are polled this often.
+_POLL_S = 0.5
+
+
+class JobFailedError(SteppeError):
+    """The job that was waited for failed or was stopped."""
+
+
+async def wait_for_job(
+    api: Api, namespace: str, job_id: str, timeout: float | None
+) -> list[Allocation]:
+    deadline = None if timeout is None else time.monotonic() + timeout
+    read = Read()
+    while True:
+        # Allocations are read last, so that they are at least as new as the verdict.
+        stored = (await api.call(jobs.GET, GetRequest(job_id, namespace))).job
+        settled = await _is_settled(api, stored)
+        request = allocations.ListAllocationsRequest(namespace, job_id, read=read)
+        listed = await api.call(allocations.LIST, request)
+        current = _current(stored, listed.allocations)
+        if settled and _has_arrived(stored, current):
+            return current
+        if deadline is not None and time.monotonic() >= deadline:
+            raise TimeoutError(f'Job "{job_id}" was not ready after {timeout:g} seconds.')
+        read = Read(index=listed.index, wait=int(_POLL_S * SECOND))
+
+
+async def _is_settled(api: Api, stored: StoredJob) -> bool:
+    """Whether the servers have nothing left to do for the job."""
+    namespace, job_id = stored.key
+    if stored.stop:
+        raise JobFailedError(f'Job "{job_id}" was stopped.')
+    if stored.job.launches_children and not stored.parent_id:
+        raise InvalidError(f'Job "{job_id}" only launches copies; wait for one of those.')
+    listed = await api.call(evaluations.LIST, evaluations.ListEvaluationsRequest(namespace, job_id))
+    asked = deployments.ListDeploymentsRequest(namespace, job_id)
+    rollouts = sorted(
+        (await api.call(deployments.LIST, asked)).deployments, key=lambda each: each.create_index
+    )
+    latest = rollouts[-1] if rollouts else None
+    if latest and latest.status == "failed" and latest.job_revision == stored.revision:
+        raise JobFailedError(f'The deployment of "{job_id}" failed: {latest.status_description}')
+    return all(each.ended for each in listed.evaluations) and not (latest and latest.active)
+
+
+def _current(stored: StoredJob, found: tuple[Allocation, ...]) -> list[Allocation]:
+    """The allocations that nothing has replaced. Ended ones count only for this version."""
+    return [
+        each
+        for each in found
+        if not each.next_id
+        and (each.live or (stored.job.runs_to_completion and each.job_revision == stored.revision))
+    ]
+
+
+def _has_arrived(stored: StoredJob, current: list[Allocation]) -> bool:
+    job = stored.job
+    if not job.runs_to_completion:
+        wanted = 0 if job.runs_on_every_node else sum(group.count for group in job.groups)
+        return len(current) >= wanted and all(each.client_status == "running" for each in current)
+    if not all(each.ended for each in current):
+        return False
+    if failed := next((each for each in current if each.client_status != "complete"), None):
+        raise JobFailedError(f"Allocation {failed.name} ({failed.id}) is {failed.client_status}.")
+    return True
