@@ -109,8 +109,9 @@ class DockerSettings(_Block, frozen=True):
         return int(goduration.Duration.parse(self.image_pull_timeout)) / 1e9
 
 
-def read_docker_settings(config: dict[str, Any]) -> DockerSettings:
-    settings, problems = _read(config)
+def read_docker_settings(config: dict[str, Any], interpolated: bool = False) -> DockerSettings:
+    """Until it is `interpolated`, a value that holds `${...}` is taken on trust."""
+    settings, problems = _read(config, interpolated)
     if settings is None or problems:
         raise InvalidError("; ".join(problem.message for problem in problems))
     return settings
@@ -118,10 +119,12 @@ def read_docker_settings(config: dict[str, Any]) -> DockerSettings:
 
 def docker_problems(config: dict[str, Any]) -> list[Problem]:
     """Every mistake that does not depend on the node. Paths start below `config`."""
-    return _read(config)[1]
+    return _read(config, interpolated=False)[1]
 
 
-def _read(config: dict[str, Any]) -> tuple[DockerSettings | None, list[Problem]]:
+def _read(
+    config: dict[str, Any], interpolated: bool
+) -> tuple[DockerSettings | None, list[Problem]]:
     reader = _Reader()
     plain = reader.plain(config, msgspec.inspect.type_info(DockerSettings), ())
     try:
@@ -131,7 +134,7 @@ def _read(config: dict[str, Any]) -> tuple[DockerSettings | None, list[Problem]]
         path = tuple(re.findall(r"^\w+", place))
         subject = f'the docker setting "{place}' if place else "the docker config"
         return None, [*reader.problems, Problem(path, f"{subject} is not valid: {reason}")]
-    return settings, [*reader.problems, *_check_values(settings)]
+    return settings, [*reader.problems, *_check_values(settings, interpolated)]
 
 
 @dataclass
@@ -180,17 +183,20 @@ def _merged(value: Any) -> Any:
     return value
 
 
-def _check_values(settings: DockerSettings) -> Iterator[Problem]:
-    if "${" not in settings.image_pull_timeout and not _has_pull_timeout(settings):
+def _check_values(settings: DockerSettings, interpolated: bool) -> Iterator[Problem]:
+    def final(text: str) -> bool:
+        return interpolated or "${" not in text
+
+    if final(settings.image_pull_timeout) and not _has_pull_timeout(settings):
         yield Problem(("image_pull_timeout",), 'image_pull_timeout must be a duration such as "5m"')
     for position, volume in enumerate(settings.volumes):
-        if "${" not in volume and not re.fullmatch(r"[^:]+:[^:]+(:[a-zA-Z,]+)?", volume):
+        if final(volume) and not re.fullmatch(r"[^:]+:[^:]+(:[a-zA-Z,]+)?", volume):
             message = (
                 f'the volume "{volume}" must be "source:destination" or "source:destination:ro"'
             )
             yield Problem(("volumes", position), message)
     for name, limit in settings.ulimit.items():
-        if "${" not in limit and not re.fullmatch(r"-?[0-9]{1,18}(:-?[0-9]{1,18})?", limit):
+        if final(limit) and not re.fullmatch(r"-?[0-9]{1,18}(:-?[0-9]{1,18})?", limit):
             yield Problem(("ulimit", name), f'the ulimit "{name}" must be a number or "soft:hard"')
     for key in ("mount", "mounts"):
         for position, mount in enumerate(getattr(settings, key)):

@@ -1,0 +1,154 @@
+"""The docker driver."""
+
+import asyncio
+import contextlib
+import re
+
+from steppe_client.config import DockerConfig
+from steppe_client.context import TaskContext
+from steppe_client.drivers.docker.bridges import Bridges
+from steppe_client.drivers.docker.container import container_request
+from steppe_client.drivers.docker.engine import Engine, EngineError, Json, label_filter
+from steppe_client.drivers.docker.images import Images
+from steppe_client.drivers.docker.logs import create_logs
+from steppe_client.drivers.docker.network import address_of, joins_group, own_network
+from steppe_client.drivers.docker.run import ContainerRun
+from steppe_client.drivers.interface import Exit, Fingerprint, Run
+from steppe_model.docker_settings import read_docker_settings
+from steppe_model.errors import InvalidError, SteppeError, UnavailableError
+from steppe_model.node import DriverHealth
+
+# What an engine says when the task itself is wrong, so that a retry cannot help.
+_HOPELESS = re.compile("executable file|unable to find (user|group)|no matching entries")
+_TASK_LABEL = "steppe.task"
+
+
+class DockerDriver:
+    isolated = True
+
+    def __init__(self, config: DockerConfig, node_id: str) -> None:
+        self._config = config
+        self._node_id = node_id
+        self._engine = Engine(config.endpoint)
+        self._images = Images(self._engine, config.auth_config)
+        self._bridges = Bridges(self._engine, self._images, config.infra_image)
+        self._supervisions: set[asyncio.Task[Exit]] = set()
+        self._attributes: dict[str, str] = {}
+
+    async def fingerprint(self) -> Fingerprint:
+        """An engine that has gone quiet keeps its attributes, or system jobs would leave."""
+        if not self._config.endpoint:
+            return Fingerprint(DriverHealth(False, False, "No Docker endpoint is set"), {})
+        try:
+            version = await self._engine.version()
+        except SteppeError as error:
+            health = DriverHealth(bool(self._attributes), False, str(error))
+            return Fingerprint(health, self._attributes)
+        self._attributes = {
+            "driver.docker": "1",
+            "driver.docker.version": version["Version"],
+            "driver.docker.os_type": version["Os"],
+        }
+        if self._config.allow_privileged:
+            self._attributes["driver.docker.privileged.enabled"] = "true"
+        if self._config.volumes_enabled:
+            self._attributes["driver.docker.volumes.enabled"] = "true"
+        return Fingerprint(DriverHealth(description="Healthy"), self._attributes)
+
+    async def start(self, context: TaskContext, run_id: str) -> Run:
+        settings = read_docker_settings(context.config, interpolated=True)
+        container_request(context, settings, self._config)  # refuse before a long pull
+        labels = self._labels(context.alloc.id)
+        try:
+            image = await self._images.ensure(context, settings)
+            if joins_group(context, settings):
+                holder = await self._bridges.ensure(context, labels)
+                network: Json = {"HostConfig": {"NetworkMode": f"container:{holder}"}}
+            else:
+                network = own_network(context, settings)
+            # Made anew, to leave a sibling task the least time to swap a checked path for a link.
+            request = container_request(context, settings, self._config)
+            request |= network | {
+                "Image": image,
+                "Labels": request["Labels"] | labels | _descriptive_labels(context),
+                "HostConfig": request["HostConfig"] | network["HostConfig"],
+            }
+            if not context.task.logs.disabled:
+                create_logs(context)
+            return await self._launch(context, _name(context, run_id), request)
+        except (EngineError, OSError) as error:
+            refused = isinstance(error, EngineError) and error.status == 400
+            kind = InvalidError if refused or _HOPELESS.search(str(error)) else SteppeError
+            raise kind(f"the container could not be started: {error}") from None
+
+    async def recover(self, context: TaskContext, run_id: str) -> Run | None:
+        try:
+            container = await self._engine.find(f"/containers/{_name(context, run_id)}/json")
+            if container is None:
+                return None
+            if container["State"]["StartedAt"].startswith("0001"):  # Go's "never"
+                await self._engine.remove_container(container["Id"])
+                return None
+            return await self._adopt(context, container)
+        except EngineError as error:
+            raise UnavailableError(f"Docker cannot describe the container: {error}") from None
+
+    async def release(self, alloc_id: str) -> None:
+        if not self._config.endpoint:
+            return
+        wanted = label_filter(self._labels(alloc_id))
+        found = await self._engine.call("GET", "/containers/json", all="true", filters=wanted)
+        for container in sorted(found, key=lambda each: _TASK_LABEL not in each["Labels"]):
+            await self._engine.remove_container(container["Id"])  # the network's holder last
+
+    async def close(self) -> None:
+        for supervision in self._supervisions:
+            supervision.cancel()
+        await asyncio.gather(*self._supervisions, return_exceptions=True)
+        await self._engine.close()
+
+    def _labels(self, alloc_id: str) -> dict[str, str]:
+        return {"steppe.node_id": self._node_id, "steppe.alloc_id": alloc_id}
+
+    async def _launch(self, context: TaskContext, name: str, request: Json) -> Run:
+        launching = asyncio.ensure_future(self._create_and_start(name, request))
+        try:
+            container = await asyncio.shield(launching)
+        except asyncio.CancelledError:  # the engine carries on, and `recover` must see the result
+            with contextlib.suppress(SteppeError):
+                await launching
+            raise
+        return await self._adopt(context, container)
+
+    async def _create_and_start(self, name: str, request: Json) -> Json:
+        try:
+            await self._engine.call("POST", "/containers/create", request, name=name)
+            await self._engine.call("POST", f"/containers/{name}/start")
+            container: Json = await self._engine.call("GET", f"/containers/{name}/json")
+        except SteppeError:
+            with contextlib.suppress(SteppeError):
+                await self._engine.remove_container(name)
+            raise
+        return container
+
+    async def _adopt(self, context: TaskContext, container: Json) -> Run:
+        joined = container["HostConfig"]["NetworkMode"].startswith("container:")
+        holder = await self._bridges.find(context.alloc.id) if joined else None
+        run = ContainerRun(self._engine, context, container["Id"], address_of(holder or container))
+        self._supervisions.add(run.supervision)
+        run.supervision.add_done_callback(self._supervisions.discard)
+        return run
+
+
+def _name(context: TaskContext, run_id: str) -> str:
+    return f"steppe-{re.sub('[^A-Za-z0-9_.-]', '_', context.task.name)}-{run_id}"
+
+
+def _descriptive_labels(context: TaskContext) -> dict[str, str]:
+    alloc = context.alloc
+    return {
+        "steppe.namespace": alloc.namespace,
+        "steppe.job_id": alloc.job_id,
+        "steppe.group": alloc.group,
+        _TASK_LABEL: context.task.name,
+    }

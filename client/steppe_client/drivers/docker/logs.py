@@ -1,0 +1,138 @@
+"""Copies a container's output from the engine into the task's log files, each line once."""
+
+import asyncio
+import contextlib
+import functools
+from datetime import datetime
+from typing import NamedTuple
+
+from steppe_client.context import TaskContext
+from steppe_client.drivers.docker.engine import STDERR, STDOUT, Engine, EngineError, frames
+from steppe_client.notes import Notes
+from steppe_client.supervisor.logs import RotatingLog
+from steppe_model.base import SECOND, Timestamp
+
+BATCH_BYTES = 256 * 1024
+BATCH_S = 0.02
+_REWIND_S = 2  # the engine stamps its two streams apart, so its log is only nearly in order
+_STREAMS = {STDOUT: "stdout", STDERR: "stderr"}
+
+
+class Mark(NamedTuple):
+    """How far a stream is copied: to the `copies`th message with this stamp."""
+
+    time: Timestamp = 0
+    copies: int = 0
+
+
+class _Cursor(NamedTuple):
+    container_id: str
+    marks: dict[int, Mark]
+
+
+class LogCopier:
+    """The marks are saved after the lines: a crash in between repeats a batch and loses none."""
+
+    def __init__(self, engine: Engine, context: TaskContext, container_id: str) -> None:
+        self._engine = engine
+        self._context = context
+        self._container_id = container_id
+        self._notes = Notes(context.dirs.state / "docker-logs.json", _Cursor)
+        cursor = self._notes.read()
+        self._marks = cursor.marks if cursor and cursor.container_id == container_id else {}
+        self._batch = {channel: bytearray() for channel in _STREAMS}
+        self._timer: asyncio.TimerHandle | None = None
+        self._complained = False
+
+    async def copy(self, *, follow: bool) -> None:
+        """What is new; with `follow`, until the container stops. Raises if the engine is away."""
+        newest = max((mark.time for mark in self._marks.values()), default=0)
+        query = dict.fromkeys(("stdout", "stderr", "timestamps"), "true")
+        query |= {"follow": str(follow).lower(), "since": str(max(newest // SECOND - _REWIND_S, 0))}
+        repeated = dict(self._marks)
+        path = f"/containers/{self._container_id}/logs"
+        try:
+            async with self._engine.stream("GET", path, params=query) as response:
+                async for channel, frame in frames(response.content):
+                    stamp, _, message = frame.partition(b" ")
+                    time = _parse_time(stamp)
+                    if not _is_repeat(repeated, channel, time):
+                        await self._take(channel, time, message)
+        except EngineError as error:
+            if error.status != 404:
+                self._complain(error)
+        finally:
+            self._flush()
+
+    async def _take(self, channel: int, time: Timestamp, message: bytes) -> None:
+        mark = self._marks.get(channel, Mark())
+        self._marks[channel] = Mark(time, mark.copies + 1 if mark.time == time else 1)
+        self._batch[channel] += message
+        if len(self._batch[channel]) >= BATCH_BYTES:
+            self._flush()
+            await asyncio.sleep(0)  # a full buffer never suspends the reader
+        elif self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(BATCH_S, self._flush)
+
+    def _flush(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
+        if not any(self._batch.values()):
+            return
+        try:
+            for channel, data in self._batch.items():
+                if data:
+                    append_log(self._context, _STREAMS[channel], bytes(data))
+            self._notes.write(_Cursor(self._container_id, self._marks))
+        except OSError as error:
+            self._complain(error)
+        for data in self._batch.values():
+            data.clear()
+
+    def _complain(self, error: Exception) -> None:
+        if not self._complained:
+            self._complained = True
+            self._context.control.event("Driver", f"The logs cannot be collected: {error}")
+
+
+def create_logs(context: TaskContext) -> None:
+    """So that they can be followed before the task has printed anything."""
+    for stream in _STREAMS.values():
+        append_log(context, stream, b"")
+
+
+def append_log(context: TaskContext, stream: str, data: bytes) -> None:
+    task = context.task
+    size = task.logs.max_file_size_mb * 1024 * 1024
+    log = RotatingLog(str(context.dirs.logs), f"{task.name}.{stream}", task.logs.max_files, size)
+    with contextlib.closing(log):
+        log.write(data)
+
+
+def _is_repeat(repeated: dict[int, Mark], channel: int, time: Timestamp) -> bool:
+    """Once a stream is past its mark all is new, even if the clock then steps back."""
+    mark = repeated.get(channel)
+    if mark is not None and time < mark.time:
+        return True
+    if mark is not None and time == mark.time and mark.copies:
+        repeated[channel] = Mark(time, mark.copies - 1)
+        return True
+    repeated.pop(channel, None)
+    return False
+
+
+def _parse_time(stamp: bytes) -> Timestamp:
+    """RFC 3339, to the nanosecond or, from Podman, the second."""
+    seconds, rest = stamp[:19], stamp[19:]
+    zone = rest.lstrip(b".0123456789")
+    fraction = rest[1 : len(rest) - len(zone)]
+    try:
+        return _whole_seconds(seconds + zone) + int(fraction.ljust(9, b"0"))
+    except ValueError:
+        raise EngineError(502, "the engine sent a line with no time") from None
+
+
+@functools.lru_cache(maxsize=16)
+def _whole_seconds(stamp: bytes) -> Timestamp:
+    return int(datetime.fromisoformat(stamp.decode()).timestamp()) * SECOND

@@ -1,0 +1,113 @@
+"""One container, from its start or its rediscovery until it is removed."""
+
+import asyncio
+import contextlib
+import signal
+from collections.abc import Sequence
+
+from steppe_client.context import TaskContext
+from steppe_client.drivers.docker.engine import Engine, EngineError, Json
+from steppe_client.drivers.docker.logs import LogCopier
+from steppe_client.drivers.docker.session import ExecSession
+from steppe_client.drivers.interface import Exit, Session, Usage
+from steppe_model.base import SECOND
+from steppe_model.errors import UnavailableError
+
+RETRY_S = 1.0
+_SIGNALLED = 128
+
+
+class ContainerRun:
+    def __init__(
+        self, engine: Engine, context: TaskContext, container_id: str, address: str
+    ) -> None:
+        self._engine = engine
+        self._id = container_id
+        self._path = f"/containers/{container_id}"
+        self._logs = None if context.task.logs.disabled else LogCopier(engine, context, self._id)
+        self.address = address
+        self.supervision = asyncio.create_task(self._supervise())
+
+    async def wait(self) -> Exit:
+        return await asyncio.shield(self.supervision)
+
+    async def signal(self, number: int) -> None:
+        try:
+            await self._engine.call("POST", f"{self._path}/kill", signal=str(int(number)))
+        except EngineError:
+            if _is_running(await self._inspect()):
+                raise
+
+    async def exec(self, command: Sequence[str], tty: bool) -> Session:
+        return await ExecSession.start(self._engine, self._id, command, tty)
+
+    async def usage(self) -> Usage:
+        query = {"stream": "false", "one-shot": "true"}
+        try:
+            stats = await self._engine.call("GET", f"{self._path}/stats", None, **query)
+        except EngineError:  # it has ended, or the engine runs without cgroups
+            return Usage()
+        return usage_from(stats or {})
+
+    async def destroy(self) -> None:
+        await self._engine.remove_container(self._id)
+
+    async def _supervise(self) -> Exit:
+        following = asyncio.create_task(self._follow_logs())
+        try:
+            outcome = await self._exit()
+        finally:
+            following.cancel()
+            await asyncio.wait([following])
+        while self._logs:  # an engine may end a followed stream before its last lines
+            try:
+                await self._logs.copy(follow=False)
+                break
+            except UnavailableError:
+                await asyncio.sleep(RETRY_S)
+        return outcome
+
+    async def _follow_logs(self) -> None:
+        while self._logs:
+            with contextlib.suppress(UnavailableError):
+                await self._logs.copy(follow=True)
+            await asyncio.sleep(RETRY_S)
+
+    async def _exit(self) -> Exit:
+        """Outlasts the engine: a container may keep running while the engine restarts."""
+        while True:
+            with contextlib.suppress(UnavailableError, EngineError):
+                async with self._engine.stream("POST", f"{self._path}/wait") as response:
+                    await response.read()
+            with contextlib.suppress(UnavailableError, EngineError):
+                if not _is_running(container := await self._inspect()):
+                    return exit_of(container)
+            await asyncio.sleep(RETRY_S)
+
+    async def _inspect(self) -> Json | None:
+        return await self._engine.find(f"{self._path}/json")
+
+
+def _is_running(container: Json | None) -> bool:
+    return container is not None and bool(container["State"]["Running"])
+
+
+def exit_of(container: Json | None) -> Exit:
+    if container is None:
+        return Exit(
+            _SIGNALLED + signal.SIGKILL, signal.SIGKILL, message="The container was removed"
+        )
+    state = container["State"]
+    code = state["ExitCode"]
+    number = code - _SIGNALLED if 0 < code - _SIGNALLED <= signal.SIGRTMAX else 0
+    out_of_memory = bool(state.get("OOMKilled")) and code != 0
+    return Exit(code, number, out_of_memory, state.get("Error", ""))
+
+
+def usage_from(stats: Json) -> Usage:
+    """Memory as `docker stats` counts it: without the page cache that can be dropped."""
+    memory = stats.get("memory_stats") or {}
+    details = memory.get("stats") or {}
+    cache = details.get("total_inactive_file", details.get("inactive_file", 0))
+    cpu = (stats.get("cpu_stats") or {}).get("cpu_usage", {}).get("total_usage", 0)
+    return Usage(cpu / SECOND, max(memory.get("usage", 0) - cache, 0))
