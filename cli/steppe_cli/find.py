@@ -24,7 +24,7 @@ _NAMES_COMPARED = 500
 def _starting_with(prefix: str, kind: str) -> Page:
     if not prefix:
         raise InvalidError(f"The {kind}'s id may not be empty.")
-    return Page(prefix, limit=_LISTED + 1)
+    return Page(prefix=prefix, limit=_LISTED + 1)
 
 
 def _one(found: Sequence[Found], kind: str, prefix: str, label: Callable[[Found], str]) -> Found:
@@ -41,13 +41,13 @@ def job(session: Session, name: str) -> StoredJob:
     if session.namespace != ALL_NAMESPACES:
         with suppress(NotFoundError):
             return session.client.get_job(name)
-        found = session.call(jobs.LIST, ListRequest(session.namespace, page)).jobs
+        found = session.call(jobs.LIST, ListRequest(namespace=session.namespace, page=page)).jobs
     else:
         found = tuple(session.client.list_jobs(prefix=name))
         found = tuple(each for each in found if each.job.id == name) or found
     if not found:
         others = session.call(
-            jobs.LIST, ListRequest(session.namespace, Page(limit=_NAMES_COMPARED))
+            jobs.LIST, ListRequest(namespace=session.namespace, page=Page(limit=_NAMES_COMPARED))
         )
         hint = suggestion(name, (each.job.id for each in others.jobs))
         raise NotFoundError(
@@ -58,27 +58,34 @@ def job(session: Session, name: str) -> StoredJob:
 
 def allocations_of(session: Session, stored: StoredJob, purged: bool = False) -> list[Allocation]:
     """Newest first."""
-    request = allocations.ListAllocationsRequest(*stored.key, purged=purged)
+    request = allocations.ListAllocationsRequest(
+        namespace=stored.job.namespace, job_id=stored.job.id, purged=purged
+    )
     found = session.call(allocations.LIST, request).allocations
     return sorted(found, key=lambda each: (-each.create_index, each.group, each.index))
 
 
 def evaluations_of(session: Session, namespace: str, job_id: str) -> list[Evaluation]:
     """Newest first."""
-    found = session.call(evaluations.LIST, evaluations.ListEvaluationsRequest(namespace, job_id))
+    found = session.call(
+        evaluations.LIST, evaluations.ListEvaluationsRequest(namespace=namespace, job_id=job_id)
+    )
     return sorted(found.evaluations, key=lambda each: -each.create_index)
 
 
 def deployments_of(session: Session, stored: StoredJob, purged: bool = False) -> list[Deployment]:
     """Newest first. With `purged`, also those of an earlier job of the same id."""
-    found = session.call(deployments.LIST, deployments.ListDeploymentsRequest(*stored.key))
+    found = session.call(
+        deployments.LIST,
+        deployments.ListDeploymentsRequest(namespace=stored.job.namespace, job_id=stored.job.id),
+    )
     own = (d for d in found.deployments if purged or d.create_index >= stored.create_index)
     return sorted(own, key=lambda each: -each.create_index)
 
 
 def allocation(session: Session, prefix: str) -> Allocation:
     page = _starting_with(prefix.lower(), "allocation")
-    request = allocations.ListAllocationsRequest(ALL_NAMESPACES, page=page)
+    request = allocations.ListAllocationsRequest(namespace=ALL_NAMESPACES, page=page)
     found = session.call(allocations.LIST, request).allocations
     return _one(found, "allocation", prefix, lambda each: f"{each.id} ({each.name})")
 
@@ -100,14 +107,14 @@ def allocation_of_job(session: Session, name: str, group: str = "", task: str = 
 
 def evaluation(session: Session, prefix: str) -> Evaluation:
     page = _starting_with(prefix.lower(), "evaluation")
-    request = evaluations.ListEvaluationsRequest(ALL_NAMESPACES, page=page)
+    request = evaluations.ListEvaluationsRequest(namespace=ALL_NAMESPACES, page=page)
     found = session.call(evaluations.LIST, request).evaluations
     return _one(found, "evaluation", prefix, lambda each: f"{each.id} ({each.job_id})")
 
 
 def deployment(session: Session, prefix: str) -> Deployment:
     page = _starting_with(prefix.lower(), "deployment")
-    request = deployments.ListDeploymentsRequest(ALL_NAMESPACES, page=page)
+    request = deployments.ListDeploymentsRequest(namespace=ALL_NAMESPACES, page=page)
     found = session.call(deployments.LIST, request).deployments
     return _one(found, "deployment", prefix, lambda each: f"{each.id} ({each.job_id})")
 

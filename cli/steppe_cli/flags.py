@@ -1,14 +1,18 @@
 """Flags in Nomad's spelling, on top of click: -flag, --flag, -flag=value and -switch=false."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import click
 
 from steppe_model.errors import InvalidError, SteppeError, suggestion
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Decorator = Callable[[Function], Function]
+
+
+class Decorator(Protocol):
+    def __call__(self, function: Function, /) -> Function: ...
+
 
 INDEX = click.IntRange(0, 2**63 - 1)
 _HELP = ("-h", "-help", "--help")
@@ -55,14 +59,14 @@ class DurationType(click.ParamType):  # type: ignore[type-arg]
 DURATION = DurationType()
 
 
-def option(names: str, metavar: str, help: str, *, to: str = "", **settings: Any) -> Decorator[Any]:
+def option(names: str, metavar: str, help: str, *, to: str = "", **settings: Any) -> Decorator:
     """A flag with a value. `names` lists its spellings; `to` names the function's parameter."""
     spellings = [f"--{name}" for name in names.split()]
     parameter = to or names.split()[0].replace("-", "_")
     return click.option(*spellings, parameter, cls=Flag, metavar=metavar, help=help, **settings)
 
 
-def switch(names: str, help: str, *, to: str = "", default: bool | None = False) -> Decorator[Any]:
+def switch(names: str, help: str, *, to: str = "", default: bool | None = False) -> Decorator:
     return option(names, "", help, to=to, type=click.BOOL, default=default)
 
 
@@ -88,7 +92,8 @@ class Command(click.Command):
     def __init__(
         self, *args: Any, flags_first: bool = False, error_status: int = 1, **settings: Any
     ) -> None:
-        super().__init__(*args, **settings, options_metavar="[FLAGS]", add_help_option=False)
+        super().__init__(*args, **settings)
+        self.options_metavar, self.add_help_option = "[FLAGS]", False
         self.flags_first = flags_first
         self.error_status = error_status
 

@@ -55,9 +55,7 @@ def follow_evaluation(session: Session, eval_id: str, verbose: bool, rollout: bo
         _step(f"{ending} but failed to place all allocations:", "yellow")
         placement.show_failures(evaluation.failures, indent="    ")
         if waiting := evaluation.blocked_id or (not evaluation.ended and evaluation.id):
-            say(
-                f'    Evaluation "{short(waiting, verbose)}" will place the rest when there is room'
-            )
+            say(f'    Evaluation "{short(waiting, verbose)}" will place the rest when it can')
         return NOT_PLACED
     _step(ending)
     started = _deployment_after(session, evaluation) if rollout else None
@@ -68,7 +66,7 @@ def _outcome(session: Session, eval_id: str) -> Evaluation:
     """The evaluation once it has run. If a newer one took its place, that one."""
     read = Read()
     while True:
-        response = session.call(evaluations.GET, GetRequest(eval_id, read=read))
+        response = session.call(evaluations.GET, GetRequest(id=eval_id, read=read))
         evaluation = response.evaluation
         if evaluation.status == "pending":
             read = Read(index=response.index)
@@ -90,7 +88,7 @@ def _outcome(session: Session, eval_id: str) -> Evaluation:
 def _show_placed(session: Session, evaluation: Evaluation, verbose: bool) -> None:
     page = Page(limit=0 if verbose else _LISTED_ALLOCATIONS)
     request = allocations.ListAllocationsRequest(
-        evaluation.namespace, eval_id=evaluation.id, page=page
+        namespace=evaluation.namespace, eval_id=evaluation.id, page=page
     )
     listed = session.call(allocations.LIST, request)
     for each in listed.allocations:
@@ -106,7 +104,9 @@ def _show_placed(session: Session, evaluation: Evaluation, verbose: bool) -> Non
 def _deployment_after(session: Session, evaluation: Evaluation) -> Deployment | None:
     """The deployment that the evaluation started or belongs to."""
     try:
-        stored = session.call(jobs.GET, GetRequest(evaluation.job_id, evaluation.namespace)).job
+        stored = session.call(
+            jobs.GET, GetRequest(id=evaluation.job_id, namespace=evaluation.namespace)
+        ).job
     except NotFoundError:
         return None
     related = (
@@ -124,7 +124,7 @@ def follow_deployment(session: Session, deployment_id: str, verbose: bool) -> in
     read = Read()
     shown: set[str] = set()
     while True:
-        response = session.call(deployments.GET, GetRequest(deployment_id, read=read))
+        response = session.call(deployments.GET, GetRequest(id=deployment_id, read=read))
         deployment = response.deployment
         lines = dict.fromkeys(_progress(session, deployment, name))
         for line in lines:
@@ -155,7 +155,7 @@ def _progress(session: Session, deployment: Deployment, name: str) -> Iterator[s
         yield f"Waiting for you; go on with: steppe deployment promote {name}"
     if any(each.lagging for each in groups):
         request = allocations.ListAllocationsRequest(
-            deployment.namespace,
+            namespace=deployment.namespace,
             deployment_id=deployment.id,
             page=Page(limit=_EXAMINED, reverse=True),
         )

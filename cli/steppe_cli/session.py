@@ -30,7 +30,7 @@ class Session:
         self.call, self.feed, self.duplex = remote.call, remote.feed, remote.duplex
 
     def named(self, name: str, read: Read | None = None) -> GetRequest:
-        return GetRequest(name, self.namespace, read or Read())
+        return GetRequest(id=name, namespace=self.namespace, read=read or Read())
 
     def close(self) -> None:
         self.client.close()

@@ -18,7 +18,7 @@ def moment(when: Timestamp) -> str:
 
 def span(seconds: int) -> str:
     """In its two largest units, such as 3h12m."""
-    parts = []
+    parts: list[str] = []
     for unit, length in _AGES:
         count, seconds = divmod(seconds, length)
         if count or parts:

@@ -80,12 +80,14 @@ class Operations:
 
     async def scale(self, job_id: str, group: str, count: int) -> Written:
         """Change one group's count."""
-        request = jobs.ScaleJobRequest(job_id, self._namespace, group=group, count=count)
+        request = jobs.ScaleJobRequest(
+            id=job_id, namespace=self._namespace, group=group, count=count
+        )
         return await self._api.call(jobs.SCALE, request)
 
     async def revert(self, job_id: str, version: int) -> Written:
         """Submit an earlier version again."""
-        request = jobs.RevertJobRequest(job_id, self._namespace, version=version)
+        request = jobs.RevertJobRequest(id=job_id, namespace=self._namespace, version=version)
         return await self._api.call(jobs.REVERT, request)
 
     async def dispatch(
@@ -108,7 +110,9 @@ class Operations:
 
     async def promote(self, deployment_id: str, *, groups: Sequence[str] = ()) -> Written:
         """Let a deployment go past its healthy canaries, in the given groups or in all."""
-        request = deployments.SteerDeploymentRequest(deployment_id, "promote", tuple(groups))
+        request = deployments.SteerDeploymentRequest(
+            id=deployment_id, action="promote", groups=tuple(groups)
+        )
         return await self._api.call(deployments.STEER, request)
 
     async def get_job(self, job_id: str) -> StoredJob:
@@ -133,18 +137,22 @@ class Operations:
 
     async def list_jobs(self, *, prefix: str = "") -> list[StoredJob]:
         """As the other `list_` methods: in order of id, and everywhere with namespace "*"."""
-        return await self._all(jobs.LIST, ListRequest(self._namespace, Page(prefix)), "jobs")
+        return await self._all(
+            jobs.LIST, ListRequest(namespace=self._namespace, page=Page(prefix)), "jobs"
+        )
 
     async def list_allocations(self, *, job_id: str = "", node_id: str = "") -> list[Allocation]:
-        request = allocations.ListAllocationsRequest(self._namespace, job_id, node_id)
+        request = allocations.ListAllocationsRequest(
+            namespace=self._namespace, job_id=job_id, node_id=node_id
+        )
         return await self._all(allocations.LIST, request, "allocations")
 
     async def list_evaluations(self, *, job_id: str = "") -> list[Evaluation]:
-        request = evaluations.ListEvaluationsRequest(self._namespace, job_id)
+        request = evaluations.ListEvaluationsRequest(namespace=self._namespace, job_id=job_id)
         return await self._all(evaluations.LIST, request, "evaluations")
 
     async def list_deployments(self, *, job_id: str = "") -> list[Deployment]:
-        request = deployments.ListDeploymentsRequest(self._namespace, job_id)
+        request = deployments.ListDeploymentsRequest(namespace=self._namespace, job_id=job_id)
         return await self._all(deployments.LIST, request, "deployments")
 
     async def list_nodes(self) -> list[Node]:
@@ -162,11 +170,13 @@ class Operations:
         self, path: str, items: Mapping[str, str], *, check_index: int | None = None
     ) -> Variable:
         """Write a variable. ConflictError unless its `modify_index` is `check_index` (0: new)."""
-        variable = Variable(self._namespace, path, dict(items))
+        variable = Variable(namespace=self._namespace, path=path, items=dict(items))
         return await self._write_variable(variable, "put", check_index) or variable
 
     async def delete_variable(self, path: str, *, check_index: int | None = None) -> None:
-        await self._write_variable(Variable(self._namespace, path), "delete", check_index)
+        await self._write_variable(
+            Variable(namespace=self._namespace, path=path), "delete", check_index
+        )
 
     async def cluster_status(self) -> cluster.ClusterStatus:
         """The leader and the servers, as the server that answers knows them."""
@@ -176,7 +186,9 @@ class Operations:
         self, alloc_id: str, *, task: str = "", stderr: bool = False, follow: bool = False
     ) -> AsyncGenerator[bytes, None]:
         """A task's output in chunks. `task` may be left out if the group has only one."""
-        call = NodeCall(alloc_id=alloc_id, read_logs=ReadLogs(task, stderr, follow))
+        call = NodeCall(
+            alloc_id=alloc_id, read_logs=ReadLogs(task=task, stderr=stderr, follow=follow)
+        )
         async with aclosing(self._api.duplex(nodes.CALL, _only(call))) as replies:
             async for reply in replies:
                 if reply.data:
@@ -189,7 +201,7 @@ class Operations:
 
         An empty batch comes first, and again whenever 10 seconds pass quietly.
         """
-        request = events.EventsRequest(tuple(topics), self._namespace, index)
+        request = events.EventsRequest(topics=tuple(topics), namespace=self._namespace, index=index)
         async with aclosing(self._api.feed(events.FOLLOW, request)) as batches:
             async for batch in batches:
                 yield batch
@@ -210,7 +222,9 @@ class Operations:
     async def _write_variable(
         self, variable: Variable, action: str, check_index: int | None
     ) -> Variable | None:
-        request = variables.WriteVariableRequest(variable, action, check_index)
+        request = variables.WriteVariableRequest(
+            variable=variable, action=action, check_index=check_index
+        )
         response = await self._api.call(variables.WRITE, request)
         if response.conflict:
             present = response.variable or Variable()

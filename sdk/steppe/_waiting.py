@@ -25,9 +25,9 @@ async def wait_for_job(
     read = Read()
     while True:
         # Allocations are read last, so that they are at least as new as the verdict.
-        stored = (await api.call(jobs.GET, GetRequest(job_id, namespace))).job
+        stored = (await api.call(jobs.GET, GetRequest(id=job_id, namespace=namespace))).job
         settled = await _is_settled(api, stored)
-        request = allocations.ListAllocationsRequest(namespace, job_id, read=read)
+        request = allocations.ListAllocationsRequest(namespace=namespace, job_id=job_id, read=read)
         listed = await api.call(allocations.LIST, request)
         current = _current(stored, listed.allocations)
         if settled and _has_arrived(stored, current):
@@ -44,8 +44,10 @@ async def _is_settled(api: Api, stored: StoredJob) -> bool:
         raise JobFailedError(f'Job "{job_id}" was stopped.')
     if stored.job.launches_children and not stored.parent_id:
         raise InvalidError(f'Job "{job_id}" only launches copies; wait for one of those.')
-    listed = await api.call(evaluations.LIST, evaluations.ListEvaluationsRequest(namespace, job_id))
-    asked = deployments.ListDeploymentsRequest(namespace, job_id)
+    listed = await api.call(
+        evaluations.LIST, evaluations.ListEvaluationsRequest(namespace=namespace, job_id=job_id)
+    )
+    asked = deployments.ListDeploymentsRequest(namespace=namespace, job_id=job_id)
     rollouts = sorted(
         (await api.call(deployments.LIST, asked)).deployments, key=lambda each: each.create_index
     )

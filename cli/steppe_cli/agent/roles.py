@@ -68,7 +68,7 @@ def node_config(settings: Settings, data_dir: Path) -> "NodeConfig":
             cores=numbers_in("cores", block.reserved.cores),
         ),
         host_volumes={
-            name: HostVolume(volume.path, volume.read_only)
+            name: HostVolume(path=volume.path, read_only=volume.read_only)
             for name, volume in block.host_volume.items()
         },
         host_networks=tuple(

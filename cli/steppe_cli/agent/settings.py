@@ -91,7 +91,8 @@ def read_settings(paths: Sequence[Path], flags: Flags) -> Settings:
         if not endpoint.is_loopback and not flags.insecure:
             raise InvalidError(
                 f"Refusing to listen on {endpoint}: without TLS or access control, whoever reaches "
-                "it can run commands on every node; use 127.0.0.1, or -insecure on a trusted network."
+                "it can run commands on every node; use 127.0.0.1, or -insecure on a network "
+                "that you trust."
             )
     if file.server.enabled and http == rpc:
         raise InvalidError(f"The http and rpc ports cannot both be {rpc.port}.")

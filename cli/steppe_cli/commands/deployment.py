@@ -12,14 +12,14 @@ from steppe_model.api import deployments
 from steppe_model.api.common import Written
 from steppe_server.http.shapes.evaluations import deployment_json
 
-command = Group("deployment", help="Follow and steer rollouts.")
+command = Group(name="deployment", help="Follow and steer rollouts.")
 
 
 def _steer(
     session: Session, prefix: str, action: str, done: str, groups: tuple[str, ...] = ()
 ) -> Written:
     found = find.deployment(session, prefix)
-    request = deployments.SteerDeploymentRequest(found.id, action, groups)
+    request = deployments.SteerDeploymentRequest(id=found.id, action=action, groups=groups)
     written = session.call(deployments.STEER, request)
     say(f'Deployment "{found.id}" {done}')
     return written

@@ -14,7 +14,7 @@ from steppe_model.api import allocations, evaluations
 from steppe_model.api.common import Page
 from steppe_server.http.shapes.evaluations import evaluation_json
 
-command = Group("eval", help="Inspect the scheduler's evaluations.")
+command = Group(name="eval", help="Inspect the scheduler's evaluations.")
 
 _STATUSES = click.Choice(("pending", "blocked", "complete", "failed", "canceled"))
 
@@ -54,7 +54,7 @@ def status(session: Session, evaluation: str, monitor: bool, as_json: bool, verb
             ("Blocked Eval", short(found.blocked_id, verbose) or None),
         ]
     )
-    request = allocations.ListAllocationsRequest(found.namespace, eval_id=found.id)
+    request = allocations.ListAllocationsRequest(namespace=found.namespace, eval_id=found.id)
     if placed := session.call(allocations.LIST, request).allocations:
         heading("Placed Allocations")
         tables.show_allocations(placed, verbose)
@@ -83,7 +83,9 @@ def list_evaluations(
 ) -> None:
     """List evaluations, newest first."""
     page = Page(limit=per_page, token=page_token, reverse=True)
-    request = evaluations.ListEvaluationsRequest(session.namespace, job, status or "", page)
+    request = evaluations.ListEvaluationsRequest(
+        namespace=session.namespace, job_id=job, status=status or "", page=page
+    )
     listed = session.call(evaluations.LIST, request)
     if as_json:
         show_json([evaluation_json(each) for each in listed.evaluations])

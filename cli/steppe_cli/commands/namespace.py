@@ -15,7 +15,7 @@ from steppe_model.cluster import Namespace
 from steppe_model.errors import NotFoundError, suggestion
 from steppe_server.http.shapes.cluster import namespace_json
 
-command = Group("namespace", help="Manage namespaces.")
+command = Group(name="namespace", help="Manage namespaces.")
 
 
 class _NamespaceFile(Struct):
@@ -81,7 +81,7 @@ def apply(session: Session, name: str, description: str | None) -> None:
         from steppe_jobspec.agent_file import read_agent_files
 
         file = read_agent_files([Path("/dev/stdin" if name == "-" else name)], _NamespaceFile)
-        wanted = Namespace(file.name, file.description, file.meta)
+        wanted = Namespace(name=file.name, description=file.description, meta=file.meta)
     else:
         wanted = _all(session).get(name, Namespace(name))
     if description is not None:

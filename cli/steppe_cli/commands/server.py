@@ -5,7 +5,7 @@ from steppe_cli.session import Session, connected, json_flag, verbose_flag
 from steppe_cli.terminal import show_json, table, warn
 from steppe_server.http.shapes.cluster import member_json
 
-command = Group("server", help="List the servers.")
+command = Group(name="server", help="List the servers.")
 
 
 @command.command()

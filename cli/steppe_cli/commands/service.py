@@ -12,7 +12,7 @@ from steppe_model.api.common import ListRequest
 from steppe_model.errors import NotFoundError
 from steppe_server.http.shapes.cluster import instance_json
 
-command = Group("service", help="Read the service catalogue.")
+command = Group(name="service", help="Read the service catalogue.")
 
 
 @command.command("list")

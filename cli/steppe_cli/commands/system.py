@@ -5,7 +5,7 @@ from steppe_cli.session import Session, connected
 from steppe_model.api import cluster
 from steppe_model.api.common import Empty
 
-command = Group("system", help="Collect what has ended.")
+command = Group(name="system", help="Collect what has ended.")
 
 
 @command.command()

@@ -79,9 +79,7 @@ def show_plan(plan: JobPlan, verbose: bool) -> None:
     else:
         say("- All tasks successfully allocated.", "green")
     if plan.next_launch:
-        say(
-            f"- The next periodic launch is at {moment(plan.next_launch)} ({age(plan.next_launch)})."
-        )
+        say(f"- The next launch is at {moment(plan.next_launch)} ({age(plan.next_launch)}).")
     if plan.preempted:
         heading("Preemptions:")
         for each in plan.preempted:

@@ -10,8 +10,9 @@ from steppe_model.evaluation import Evaluation
 
 
 def show_allocations(found: Iterable[Allocation], verbose: bool, with_job: bool = False) -> None:
+    owner = "Job ID" if with_job else "Node ID"
     table(
-        f"ID|{'Job ID' if with_job else 'Node ID'}|Task Group|Version|Desired|Status|Created|Modified",
+        f"ID|{owner}|Task Group|Version|Desired|Status|Created|Modified",
         (
             (
                 short(each.id, verbose),
@@ -72,7 +73,8 @@ def show_deployment(deployment: Deployment, verbose: bool) -> None:
     )
     heading("Deployed")
     table(
-        "Task Group|Auto Revert|Promoted|Desired|Canaries|Placed|Healthy|Unhealthy|Progress Deadline",
+        "Task Group|Auto Revert|Promoted|Desired|Canaries|Placed|Healthy|Unhealthy"
+        "|Progress Deadline",
         (
             (
                 name,

@@ -4,7 +4,7 @@ from steppe_cli.commands.alloc import control, execute, output, status
 from steppe_cli.flags import Group
 
 command = Group(
-    "alloc",
+    name="alloc",
     help="Look into allocations: status, logs, files, exec.",
     commands=[
         status.status,

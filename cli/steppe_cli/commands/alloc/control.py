@@ -21,7 +21,7 @@ from steppe_model.node_calls import NodeCall, Restart, Signal
 def stop(session: Session, alloc: str, no_shutdown_delay: bool, detach: bool, verbose: bool) -> int:
     """Stop an allocation and have it replaced."""
     request = allocations.StopAllocationRequest(
-        find.allocation(session, alloc).id, no_shutdown_delay
+        id=find.allocation(session, alloc).id, no_shutdown_delay=no_shutdown_delay
     )
     written = session.call(allocations.STOP, request)
     return follow(session, written, detach=detach, verbose=verbose, rollout=False)
@@ -38,7 +38,7 @@ def restart(session: Session, alloc: str, named: str, task: str, all_tasks: bool
     task = one_task(task, named)
     exclusive(task=task, all_tasks=all_tasks)
     found = find.allocation(session, alloc)
-    ask(session, NodeCall(alloc_id=found.id, restart=Restart(task, all_tasks)))
+    ask(session, NodeCall(alloc_id=found.id, restart=Restart(task=task, all_tasks=all_tasks)))
 
 
 @click.command(cls=Command)
@@ -49,5 +49,5 @@ def restart(session: Session, alloc: str, named: str, task: str, all_tasks: bool
 @connected
 def signal(session: Session, alloc: str, named: str, name: str, task: str) -> None:
     """Send a signal to an allocation's tasks, or to one of them."""
-    request = Signal(one_task(task, named), name.upper())
+    request = Signal(task=one_task(task, named), signal=name.upper())
     ask(session, NodeCall(alloc_id=find.allocation(session, alloc).id, signal=request))

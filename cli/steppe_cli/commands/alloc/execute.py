@@ -112,7 +112,7 @@ def execute(
     if command[0] == "--" and len(command) > 1:
         command = command[1:]
     found = chosen(session, alloc, of_job, group, task)
-    first = NodeCall(alloc_id=found.id, exec=Exec(task, command, terminal))
+    first = NodeCall(alloc_id=found.id, exec=Exec(task=task, command=command, tty=terminal))
     with ExitStack() as stack:
         resized, notify = os.pipe()
         stack.callback(os.close, notify)

@@ -95,7 +95,9 @@ def logs(
 
     def call(of_stderr: bool) -> NodeCall:
         def reading(offset: int, from_end: bool, follow: bool) -> NodeCall:
-            request = ReadLogs(task, of_stderr, follow, offset, from_end)
+            request = ReadLogs(
+                task=task, stderr=of_stderr, follow=follow, offset=offset, from_end=from_end
+            )
             return NodeCall(alloc_id=found.id, read_logs=request)
 
         return extent.call(session, reading)
@@ -152,11 +154,13 @@ def fs(
     alloc_id = chosen(session, alloc, of_job, group).id
 
     def entries(itself: bool) -> Sequence[FileInfo]:
-        frames = replies(session, NodeCall(alloc_id=alloc_id, list_files=ListFiles(path, itself)))
+        frames = replies(
+            session, NodeCall(alloc_id=alloc_id, list_files=ListFiles(path=path, stat=itself))
+        )
         return [entry for frame in frames for entry in frame.files]
 
     def reading(offset: int, from_end: bool, follow: bool) -> NodeCall:
-        request = ReadFile(path, offset, from_end=from_end, follow=follow)
+        request = ReadFile(path=path, offset=offset, from_end=from_end, follow=follow)
         return NodeCall(alloc_id=alloc_id, read_file=request)
 
     described = entries(itself=True)

@@ -4,7 +4,7 @@ from steppe_cli.commands.job import change, example, read, restart, submit
 from steppe_cli.flags import Group
 
 command = Group(
-    "job",
+    name="job",
     help="Plan, run, inspect and stop jobs.",
     commands=[
         submit.run,

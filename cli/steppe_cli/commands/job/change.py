@@ -42,7 +42,11 @@ def stop(
     status = 0
     for namespace, job_id in dict.fromkeys(job.key for job in found.values()):
         request = jobs.StopJobRequest(
-            job_id, namespace, purge, no_shutdown_delay, eval_priority or 0
+            id=job_id,
+            namespace=namespace,
+            purge=purge,
+            no_shutdown_delay=no_shutdown_delay,
+            eval_priority=eval_priority or 0,
         )
         written = session.call(jobs.STOP, request)
         say(f'Job "{job_id}" {"purged" if purge else "stopped"}')
@@ -61,7 +65,9 @@ def stop(
 def revert(session: Session, job: str, version: int, detach: bool, verbose: bool) -> int:
     """Submit an earlier version of a job again."""
     namespace, job_id = find.job(session, job).key
-    written = session.call(jobs.REVERT, jobs.RevertJobRequest(job_id, namespace, version))
+    written = session.call(
+        jobs.REVERT, jobs.RevertJobRequest(id=job_id, namespace=namespace, version=version)
+    )
     return follow(session, written, detach=detach, verbose=verbose)
 
 
@@ -87,7 +93,9 @@ def scale(
     names = group or tuple(each.name for each in found.groups)
     if len(names) > 1:
         raise InvalidError(f"Name one group of: {', '.join(each.name for each in found.groups)}.")
-    request = jobs.ScaleJobRequest(found.id, found.namespace, names[0], count, check_index)
+    request = jobs.ScaleJobRequest(
+        id=found.id, namespace=found.namespace, group=names[0], count=count, check_index=check_index
+    )
     return follow(session, session.call(jobs.SCALE, request), detach=detach, verbose=verbose)
 
 
@@ -102,7 +110,9 @@ def evaluate(
 ) -> int:
     """Schedule a job again."""
     namespace, job_id = find.job(session, job).key
-    request = jobs.EvaluateJobRequest(job_id, namespace, force_reschedule)
+    request = jobs.EvaluateJobRequest(
+        id=job_id, namespace=namespace, force_reschedule=force_reschedule
+    )
     return follow(session, session.call(jobs.EVALUATE, request), detach=detach, verbose=verbose)
 
 
@@ -147,7 +157,7 @@ def dispatch(
     return follow(session, written, detach=detach, verbose=verbose)
 
 
-periodic = Group("periodic", help="Act on periodic jobs.")
+periodic = Group(name="periodic", help="Act on periodic jobs.")
 
 
 @periodic.command()
@@ -158,7 +168,7 @@ periodic = Group("periodic", help="Act on periodic jobs.")
 def force(session: Session, job: str, detach: bool, verbose: bool) -> int:
     """Launch a periodic job now."""
     namespace, job_id = find.job(session, job).key
-    written = session.call(jobs.LAUNCH, jobs.LaunchJobRequest(job_id, namespace))
+    written = session.call(jobs.LAUNCH, jobs.LaunchJobRequest(id=job_id, namespace=namespace))
     fields([("Launched Job ID", written.job_id)])
     return follow(session, written, detach=detach, verbose=verbose)
 

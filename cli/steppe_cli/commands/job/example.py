@@ -45,7 +45,11 @@ job "example" {
 
       config {
         command = "python3"
-        args    = ["-m", "http.server", "-b", "${NOMAD_IP_http}", "-d", "local", "${NOMAD_PORT_http}"]
+        args = [
+          "-m", "http.server", "${NOMAD_PORT_http}",
+          "--bind", "${NOMAD_IP_http}",
+          "--directory", "${NOMAD_TASK_DIR}",
+        ]
       }
 
       template {

@@ -45,7 +45,7 @@ def status(
         return
     stored = find.job(session, job)
     namespace, job_id = stored.key
-    summary = session.call(jobs.SUMMARY, GetRequest(job_id, namespace)).summary
+    summary = session.call(jobs.SUMMARY, GetRequest(id=job_id, namespace=namespace)).summary
     evaluations = find.evaluations_of(session, namespace, job_id)
     rollouts = find.deployments_of(session, stored)
     if as_json:
@@ -56,7 +56,9 @@ def status(
     if short:
         return
     if view.is_pattern(stored):
-        launched = session.call(jobs.LIST, ListRequest(namespace, Page(f"{job_id}/"))).jobs
+        launched = session.call(
+            jobs.LIST, ListRequest(namespace=namespace, page=Page(f"{job_id}/"))
+        ).jobs
         view.show_children(stored, summary, [each for each in launched if each.parent_id == job_id])
         return
     placed = find.allocations_of(session, stored, all_allocs)
@@ -76,12 +78,14 @@ def status(
 def _allocation_list(
     session: Session, stored: StoredJob, purged: bool
 ) -> allocations.AllocationList:
-    request = allocations.ListAllocationsRequest(*stored.key, purged=purged)
+    request = allocations.ListAllocationsRequest(
+        namespace=stored.job.namespace, job_id=stored.job.id, purged=purged
+    )
     return session.call(allocations.LIST, request)
 
 
 def _versions(session: Session, stored: StoredJob, diffs: bool = False) -> jobs.JobVersions:
-    request = jobs.JobVersionsRequest(stored.job.id, stored.job.namespace, diffs)
+    request = jobs.JobVersionsRequest(id=stored.job.id, namespace=stored.job.namespace, diffs=diffs)
     return session.call(jobs.VERSIONS, request)
 
 

@@ -58,17 +58,21 @@ class _Restarter:
         for task in self.tasks_in(allocation) or [""]:
             ask(
                 self.session,
-                NodeCall(alloc_id=allocation.id, restart=Restart(task, self.all_tasks)),
+                NodeCall(
+                    alloc_id=allocation.id, restart=Restart(task=task, all_tasks=self.all_tasks)
+                ),
             )
 
     def _replace(self, allocation: Allocation) -> None:
-        request = allocations.StopAllocationRequest(allocation.id, self.no_shutdown_delay)
+        request = allocations.StopAllocationRequest(
+            id=allocation.id, no_shutdown_delay=self.no_shutdown_delay
+        )
         self.session.call(allocations.STOP, request)
 
     def _await_replacement(self, stopped: Allocation) -> None:
         read = Read()
         while True:
-            waited = self.session.call(allocations.GET, GetRequest(stopped.id, read=read))
+            waited = self.session.call(allocations.GET, GetRequest(id=stopped.id, read=read))
             read = Read(index=waited.index, wait=SECOND // 4)
             evaluations = find.evaluations_of(self.session, *stopped.job_key)
             successor = self._successor(stopped)

@@ -107,14 +107,20 @@ def run(
         show_json({"Job": _JobFile(**job_file).document()})
         return 0
     job, source, warnings = _JobFile(**job_file).load(session)
-    request = jobs.SubmitJobRequest(job, source, check_index, preserve_counts, eval_priority or 0)
+    request = jobs.SubmitJobRequest(
+        job=job,
+        source=source,
+        check_index=check_index,
+        preserve_counts=preserve_counts,
+        eval_priority=eval_priority or 0,
+    )
     written = session.call(jobs.REGISTER, request)
     warn((*warnings, *written.warnings))
     if detach or not written.eval_ids:
         say("Job registration successful")
     status = follow(session, replace(written, warnings=()), detach=detach, verbose=verbose)
     if job.periodic or (job.runs_to_completion and not detach):
-        stored = session.call(jobs.GET, GetRequest(job.id, job.namespace)).job
+        stored = session.call(jobs.GET, GetRequest(id=job.id, namespace=job.namespace)).job
         if launch := next_launch_text(stored):
             say(f"Next launch: {launch}")
         elif stored.status == "dead" and stored.revision < written.index and not job.parameterized:

@@ -4,7 +4,7 @@ from steppe_cli.commands.node import drain, meta, pool, status
 from steppe_cli.flags import Group
 
 command = Group(
-    "node",
+    name="node",
     help="Inspect, drain and label nodes.",
     commands=[status.status, drain.drain, drain.eligibility, meta.meta, pool.pool],
 )

@@ -69,10 +69,16 @@ def drain(
         return _follow(session, found)
     if node is not None and len(node) < 8 and node != found.facts.name and not yes:
         confirm(f'"{node}" is the start of the id of node "{found.facts.name}". Go on?')
-    order = Drain(-1 if force else 0 if no_deadline else deadline or HOUR, ignore_system)
+    order = Drain(
+        deadline=-1 if force else 0 if no_deadline else deadline or HOUR,
+        ignore_system_jobs=ignore_system,
+    )
     notes = pairs(meta, "-meta") | ({"message": message} if message else {})
     request = nodes.DrainRequest(
-        found.id, order if enable else None, disable and not keep_ineligible, notes
+        id=found.id,
+        drain=order if enable else None,
+        mark_eligible=disable and not keep_ineligible,
+        meta=notes,
     )
     session.call(nodes.DRAIN, request)
     say(f'Node "{found.id}" drain strategy {"set" if enable else "unset"}')
@@ -112,5 +118,5 @@ def eligibility(session: Session, node: str | None, enable: bool, disable: bool,
     if enable == disable:
         raise InvalidError("Give either -enable or -disable.")
     found = find.node(session, node, own)
-    session.call(nodes.ELIGIBILITY, nodes.EligibilityRequest(found.id, enable))
+    session.call(nodes.ELIGIBILITY, nodes.EligibilityRequest(id=found.id, eligible=enable))
     say(f'Node "{found.id}" is {"eligible" if enable else "ineligible"} for scheduling')

@@ -11,7 +11,7 @@ from steppe_model.errors import InvalidError
 from steppe_model.node_calls import ApplyMeta, NodeCall, NodeMeta
 from steppe_server.http.shapes.node_answers import meta_json
 
-meta = Group("meta", help="Read and change a node's metadata while it runs.")
+meta = Group(name="meta", help="Read and change a node's metadata while it runs.")
 
 _node_flag = option("node-id", "NODE", "The node (default: the one on this host).")
 
@@ -33,7 +33,7 @@ def apply(
     removed = tuple(key for keys in unset for key in keys.split(",") if key)
     if not items and not removed:
         raise InvalidError("Give KEY=VALUE or -unset.")
-    _apply(session, node_id, ApplyMeta(pairs(items, "node meta apply"), removed))
+    _apply(session, node_id, ApplyMeta(set=pairs(items, "node meta apply"), unset=removed))
 
 
 @meta.command()

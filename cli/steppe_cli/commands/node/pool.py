@@ -19,7 +19,7 @@ from steppe_model.errors import InvalidError, NotFoundError, suggestion
 from steppe_server.http.shapes.cluster import pool_json
 from steppe_server.http.shapes.nodes import node_stub
 
-pool = Group("pool", help="Manage node pools.")
+pool = Group(name="pool", help="Manage node pools.")
 
 
 class _PoolBlock(Struct):
@@ -77,7 +77,9 @@ def apply(session: Session, file: str) -> None:
     if not blocks:
         raise InvalidError(f"{file} has no node_pool block.")
     for name, block in blocks.items():
-        request = node_pools.PutNodePoolRequest(NodePool(name, block.description, block.meta))
+        request = node_pools.PutNodePoolRequest(
+            NodePool(name=name, description=block.description, meta=block.meta)
+        )
         session.call(node_pools.PUT, request)
         say(f'Successfully applied node pool "{name}"')
 
@@ -116,7 +118,7 @@ def list_jobs(session: Session, name: str, as_json: bool) -> None:
     listed = session.call(jobs.LIST, ListRequest(session.namespace))
     kept = [i for i, each in enumerate(listed.jobs) if each.job.node_pool == name]
     found = jobs.JobList(
-        tuple(listed.jobs[i] for i in kept), tuple(listed.summaries[i] for i in kept)
+        jobs=tuple(listed.jobs[i] for i in kept), summaries=tuple(listed.summaries[i] for i in kept)
     )
     if as_json:
         show_json(api_json.jobs(found))

@@ -4,7 +4,7 @@ from steppe_cli.commands.operator import raft, scheduler, snapshot
 from steppe_cli.flags import Group
 
 command = Group(
-    "operator",
+    name="operator",
     help="Raft membership, snapshots and scheduler settings.",
     commands=[raft.raft, snapshot.snapshot, scheduler.scheduler],
 )

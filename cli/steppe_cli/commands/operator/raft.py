@@ -14,7 +14,7 @@ from steppe_model.api.common import DeleteRequest
 from steppe_model.cluster import Server
 from steppe_model.errors import InvalidError, NotFoundError
 
-raft = Group("raft", help="List, remove and recover the servers that vote.")
+raft = Group(name="raft", help="List, remove and recover the servers that vote.")
 
 _id_flag = option("peer-id", "ID", "The server's id.")
 _address_flag = option("peer-address", "ADDRESS", "The server's rpc address.")

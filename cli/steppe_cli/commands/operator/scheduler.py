@@ -14,7 +14,7 @@ from steppe_model.api.common import Read
 from steppe_model.errors import InvalidError
 from steppe_server.http.shapes.cluster import scheduler_json
 
-scheduler = Group("scheduler", help="Read and change the settings of placement.")
+scheduler = Group(name="scheduler", help="Read and change the settings of placement.")
 
 # By the record's field: the flag, and its help.
 _SWITCHES = {
@@ -74,6 +74,8 @@ def set_config(session: Session, check_index: int | None, **settings: Any) -> No
         raise InvalidError("Give at least one setting.")
     config = session.call(cluster.GET_SCHEDULER, Read()).config
     expected = config.modify_index if check_index is None else check_index
-    request = cluster.SetSchedulerConfigRequest(replace(config, **changes), expected)
+    request = cluster.SetSchedulerConfigRequest(
+        config=replace(config, **changes), check_index=expected
+    )
     session.call(cluster.SET_SCHEDULER, request)
     say("Scheduler configuration updated")

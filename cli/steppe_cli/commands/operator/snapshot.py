@@ -18,7 +18,7 @@ from steppe_model.errors import UnavailableError
 if TYPE_CHECKING:
     from steppe_server.raft.snapshot_file import SnapshotInfo
 
-snapshot = Group("snapshot", help="Back up and restore the cluster's state.")
+snapshot = Group(name="snapshot", help="Back up and restore the cluster's state.")
 
 _CHUNK_BYTES = 1 << 20
 

@@ -26,7 +26,9 @@ _PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 def _write(session: Session, variable: Variable, action: str) -> Variable | None:
     """The variable as written, or None if another holds its lock."""
     try:
-        response = session.call(variables.WRITE, variables.WriteVariableRequest(variable, action))
+        response = session.call(
+            variables.WRITE, variables.WriteVariableRequest(variable=variable, action=action)
+        )
     except ConflictError:
         return None
     return None if response.conflict else response.variable or variable
@@ -65,7 +67,9 @@ def _acquire(
 ) -> _Lease:
     while True:
         asked = time.monotonic()
-        if held := _write(session, Variable(session.namespace, path, lock=terms), "acquire"):
+        if held := _write(
+            session, Variable(namespace=session.namespace, path=path, lock=terms), "acquire"
+        ):
             return _Lease(session, held, terms.ttl / SECOND, asked)
         if retries == 0:
             raise ConflictError(f'Another holds the lock on "{path}".')

@@ -46,7 +46,8 @@ def _value(text: str) -> str:
 
 
 def _assembled(session: Session, words: tuple[str, ...]) -> tuple[str, dict[str, str]]:
-    path, items = "", {}
+    path = ""
+    items: dict[str, str] = {}
     for position, word in enumerate(words):
         key, equals, value = word.partition("=")
         if word == "-" or word.startswith("@"):
@@ -152,7 +153,9 @@ def get(session: Session, path: str, item: str | None, out: str | None, as_json:
 @connected
 def list_variables(session: Session, prefix: str, out: str | None, as_json: bool) -> None:
     """List variables, without their items."""
-    found = session.call(variables.LIST, ListRequest(session.namespace, Page(prefix))).variables
+    found = session.call(
+        variables.LIST, ListRequest(namespace=session.namespace, page=Page(prefix))
+    ).variables
     form = _form(out, as_json)
     if form == "json":
         show_json([variable_stub(each) for each in found])
