@@ -1,9 +1,10 @@
 """Agent files, in HCL or JSON, to the Struct that describes them."""
 
+import re
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
 import msgspec
 
@@ -97,7 +98,7 @@ class _Decoder:
     def struct(self, kind: type[msgspec.Struct], given: list[Given], path: str) -> Any:
         failures = self._failures
         fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
-        members = self._members(given, path)
+        members = self._checked_members(given, path)
         values = {}
         for name, settings in members.items():
             if name in fields:
@@ -120,19 +121,11 @@ class _Decoder:
                 self._fail(_place_named(str(error), members) or place, str(error))
         return None
 
-    def _members(self, given: list[Given], path: str) -> dict[str, list[Given]]:
-        """Each key of the given blocks, with every value that it was given."""
-        members: dict[str, list[Given]] = {}
-        for value, place in given:
-            for block in value if isinstance(value, list) else [value]:
-                if not isinstance(block, dict):
-                    self._fail(place, f'"{path or "the file"}": {v.mismatch("a block", block)}')
-                    continue
-                for key, item in block.items():
-                    where = block.where(key) if isinstance(block, Section) else place
-                    if item is not None:
-                        members.setdefault(key, []).append((item, where))
-        return members
+    def _checked_members(self, given: list[Given], path: str) -> dict[str, list[Given]]:
+        for block, place in _blocks(given):
+            if not isinstance(block, dict):
+                self._fail(place, f'"{path or "the file"}": {v.mismatch("a block", block)}')
+        return _members(given)
 
     def _value(self, kind: Any, given: list[Given], path: str) -> Any:
         kind = _without_none(kind)
@@ -141,14 +134,8 @@ class _Decoder:
         if get_origin(kind) is dict:
             return {
                 key: self._value(get_args(kind)[1], settings, f"{path}.{quoted(key)[1:-1]}")
-                for key, settings in self._members(given, path).items()
+                for key, settings in self._checked_members(given, path).items()
             }
-        if get_origin(kind) in (tuple, list) and _is_struct(each := get_args(kind)[0]):
-            return get_origin(kind)(
-                self.struct(each, [(block, getattr(block, "place", place))], path)
-                for value, place in given
-                for block in (value if isinstance(value, list) else [value])
-            )
         convert = _converter(kind)
         result = None
         for value, place in given:
@@ -161,10 +148,32 @@ class _Decoder:
         return result
 
 
+def _blocks(given: list[Given]) -> Iterator[Given]:
+    for value, place in given:
+        for block in value if isinstance(value, list) else [value]:
+            yield block, block.place if isinstance(block, Section) else place
+
+
+def _members(given: list[Given]) -> dict[str, list[Given]]:
+    """Each key of the given blocks, with every value that it was given."""
+    members: dict[str, list[Given]] = {}
+    for block, place in _blocks(given):
+        for key, item in block.items() if isinstance(block, dict) else ():
+            where = block.where(key) if isinstance(block, Section) else place
+            if item is not None:
+                members.setdefault(key, []).append((item, where))
+    return members
+
+
 def _place_named(message: str, members: dict[str, list[Given]]) -> str:
-    """The place of the setting that a message begins with, if it does."""
-    first_word = message.split(" ", 1)[0].strip('":')
-    return members[first_word][-1][1] if first_word in members else ""
+    """The place of the first setting that a message names, or of one inside it named later."""
+    place = ""
+    for word in re.findall(r"[\w-]+", message):
+        if word in members:
+            given = members[word]
+            place = given[-1][1]
+            members = _members(given)
+    return place
 
 
 def _is_struct(kind: Any) -> bool:
@@ -184,8 +193,6 @@ def _converter(kind: Any) -> Callable[[Any], Any]:
     if origin in (tuple, list):
         each = _converter(arguments[0])
         return lambda value: origin(each(item) for item in v.to_list(value))
-    if origin is Literal:
-        return lambda value: _one_of(v.to_text(value), arguments)
     return _CONVERTERS[kind]
 
 
@@ -194,16 +201,9 @@ def _duration(value: Any) -> Any:
     return coercion.to_duration(v.to_text(value))
 
 
-def _one_of(value: str, valid: tuple[str, ...]) -> str:
-    if value not in valid:
-        raise ValueError(f"{quoted(value)} is not one of {', '.join(valid)}{nearest(value, valid)}")
-    return value
-
-
 _CONVERTERS: dict[Any, Callable[[Any], Any]] = {
     str: coercion.SIMPLE[Kind.TEXT],
     int: v.to_whole,
     bool: v.to_bool,
     float: lambda value: float(coercion.plain(v.to_number(value))),
-    Any: coercion.plain,
 }

@@ -40,7 +40,7 @@ def plain(value: Any, depth: int = 0) -> Any:
         return value
     if v.is_number(value):
         number = v.to_number(value)
-        if abs(number) > 1e308:
+        if not -1e308 < number < 1e308:
             raise ValueError("the number is too large")
         return number if isinstance(number, int) and abs(number) < 2**63 else float(number)
     if depth >= MAX_NESTING:

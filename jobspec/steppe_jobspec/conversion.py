@@ -48,6 +48,8 @@ class _Converter:
 
     def job(self) -> Job:
         section = self._job
+        if section["Stop"]:
+            self._maker.ignore(jobs.JOB.by_key["Stop"], section, "submitting a job starts it")
         job: Job = self._make(
             jobs.JOB,
             section,

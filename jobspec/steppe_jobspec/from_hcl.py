@@ -7,7 +7,7 @@ from typing import Any
 from steppe_jobspec import coercion
 from steppe_jobspec.document import Document, Note, new_section, title_of
 from steppe_jobspec.hcl import syntax as s
-from steppe_jobspec.hcl.evaluate import Evaluator, Scope
+from steppe_jobspec.hcl.evaluate import SLIPS, Evaluator, Scope
 from steppe_jobspec.hcl.reader import Reader
 from steppe_jobspec.hcl.values import is_number
 from steppe_jobspec.hcl.variables import read_scope
@@ -34,6 +34,11 @@ def document_from_hcl(
     decoder = _Decoder(reader)
     data = decoder.section(JOB, job, read_scope(reader, file, environ, var_files, flags), None)
     reader.mistakes.check()
+    if data["Name"] is None:
+        data["Name"] = job.labels[0]
+    for slip in reader.evaluator.slips.values():
+        message = f'{quoted(slip.text)} stays as text; did you mean "{SLIPS[slip.name]}."?'
+        decoder.warnings.append((reader.place(slip), message))
     return Document(data, tuple(decoder.objections), tuple(decoder.warnings))
 
 
@@ -149,7 +154,7 @@ class _Decoder:
             return section
         reader = self._reader
         section = Section(reader.place(node))
-        for item in node.items:
+        for item, _ in reader.items(node, scope):
             with reader.noting(item, f"{quoted(item.name)} in {node.name}"):
                 if isinstance(item, s.Block):
                     raise ValueError("expected name = value, but found a block")

@@ -3,12 +3,14 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any, NoReturn
 
 from steppe_jobspec.limits import MAX_FILE_BYTES, MAX_MISTAKES
 from steppe_model.errors import InvalidError, suggestion
 
 _LONGEST_QUOTE = 80
+_MOST_NAMES = 500
 
 
 class Text:
@@ -60,14 +62,16 @@ def located(place: str, message: str) -> str:
 def quoted(text: str) -> str:
     """A user's text, short and on one line, for a message."""
     short = text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "..."
-    return '"' + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in short) + '"'
+    if not short.isprintable():
+        short = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in short)
+    return f'"{short}"'
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:
-    """`suggestion`, without its quadratic cost on names too long to be slips."""
+    """`suggestion`, at a bounded cost."""
     if len(name) > _LONGEST_QUOTE:
         return ""
-    return suggestion(name, (other for other in valid if other.isprintable()))
+    return suggestion(name, (other for other in islice(valid, _MOST_NAMES) if other.isprintable()))
 
 
 class Mistakes:
@@ -75,13 +79,12 @@ class Mistakes:
 
     def __init__(self) -> None:
         self._found: dict[tuple[str, str], None] = {}
-
-    def __bool__(self) -> bool:
-        return bool(self._found)
+        self._with_repeats = 0  # a loop can make one mistake again and again
 
     def add(self, place: str, message: str) -> None:
         self._found[place, message] = None
-        if len(self._found) > MAX_MISTAKES:
+        self._with_repeats += 1
+        if len(self._found) > MAX_MISTAKES or self._with_repeats > 4 * MAX_MISTAKES:
             self._raise()
 
     def stop(self, place: str, message: str) -> NoReturn:

@@ -51,7 +51,7 @@ class RecordMaker:
         return tuple(value) if kind is Kind.TEXTS else value
 
     def ignore(self, setting: Setting, section: Section, reason: str) -> None:
-        message = f'"{setting.name}" in {section.title} has no effect: {reason}'
+        message = f'"{setting.name or setting.key}" in {section.title} has no effect: {reason}'
         self.warnings.append((section.where(setting.key), message))
 
     def _refuse(self, setting: Setting, fate: Refused, section: Section) -> None:

@@ -19,7 +19,7 @@ def expand_shorthands(block: Block, section: Section, budget: Budget) -> list[No
     if block is CONSTRAINT or block is AFFINITY:
         return _expand_operator(block, section)
     if block is NETWORK:
-        _split(section, "DynamicPorts", "ReservedPorts")
+        _set_static_ports_apart(section)
     elif block is PERIODIC and (section["Spec"] is not None or section["Specs"] is not None):
         section["SpecType"] = "cron"
     elif block is TASK_SCALING:
@@ -49,6 +49,8 @@ def _expand_operator(block: Block, rule: Section) -> list[Note]:
             continue
         place = rule.where(name)
         value = _take(rule, name)
+        if value == "":
+            continue
         if name in _OPPOSITES:
             implied = {"Operand": name if value else _OPPOSITES[name]}
         else:
@@ -62,11 +64,11 @@ def _expand_operator(block: Block, rule: Section) -> list[Note]:
     return objections
 
 
-def _split(network: Section, dynamic: str, static: str) -> None:
-    ports = network[dynamic] or []
-    network[dynamic] = [port for port in ports if not port["Value"]] or None
-    if fixed := [port for port in ports if port["Value"]]:
-        network.put(static, fixed, fixed[0].place)
+def _set_static_ports_apart(network: Section) -> None:
+    ports = network["DynamicPorts"] or []
+    network["DynamicPorts"] = [port for port in ports if port["Value"] <= 0] or None
+    if fixed := [port for port in ports if port["Value"] > 0]:
+        network.put("ReservedPorts", fixed, fixed[0].place)
 
 
 def _take_default_identity(task: Section) -> None:
@@ -98,8 +100,6 @@ def _pass_to_tasks(section: Section, tasks: list[Section], budget: Budget) -> No
 
 
 def _finish_job(job: Section, budget: Budget) -> None:
-    if job["Name"] is None:
-        job["Name"] = job["ID"]
     _add_balance(job)
     groups = []
     for task in _take(job, "task") or []:

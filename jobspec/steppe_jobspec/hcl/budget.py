@@ -25,7 +25,7 @@ class Budget:
     def weigh(self, value: Value, depth: int = 0) -> None:
         """Pays for a walk over a value, whose parts may be shared and so look small."""
         if isinstance(value, str):
-            self.spend(len(value) // CHARACTERS_PER_STEP)
+            self.spend(len(value) * (1 if value.isascii() else 4) // CHARACTERS_PER_STEP)
         elif isinstance(value, list | dict):
             if depth >= MAX_NESTING:
                 raise LimitError(f"a value is nested deeper than the limit of {MAX_NESTING} levels")

@@ -2,7 +2,7 @@
 
 import decimal
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ _ARITHMETIC: dict[str, Callable[[v.Number, v.Number], v.Number]] = {
 }
 _NEARLY = decimal.Context(prec=ARITHMETIC.prec - 4)  # so that 1000 / 3 * 3 is 1000
 _ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+SLIPS = {"vars": "var", "variable": "var", "variables": "var", "locals": "local"}
 _NOUNS = {"var": "variable", "local": "local value"}
 
 
@@ -39,7 +40,7 @@ class _MissingKeyError(ValueError):
 
 def explain(error: HclError) -> str:
     cause = error.__cause__
-    if isinstance(cause, _MissingKeyError) and len(cause.keys) <= 1000:
+    if isinstance(cause, _MissingKeyError):
         return error.message + nearest(cause.key, cause.keys)
     return error.message
 
@@ -50,6 +51,7 @@ class Evaluator:
     def __init__(self, base_dir: Path | None = None) -> None:
         self.base_dir = base_dir
         self.budget = Budget()
+        self.slips: dict[int, s.Reference] = {}  # left as text, but surely meant otherwise
 
     def result(self, node: s.Node, scope: Scope) -> Value:
         """A value that is safe to walk: its size is paid for and its depth is within the limit."""
@@ -69,7 +71,7 @@ class Evaluator:
             if convert is None:
                 return value
             if isinstance(value, str):
-                self.budget.spend_text(len(value))
+                self.budget.weigh(value)
             return convert(value)
         except ValueError as error:
             raise HclError(node.at, str(error)) from error
@@ -78,9 +80,20 @@ class Evaluator:
                 error.at = node.at
             raise
 
+    def entries(self, node: s.Node, scope: Scope) -> Iterable[tuple[Value, Value]]:
+        """The keys and values of a collection to loop over."""
+
+        def paid(collection: Value) -> Iterable[tuple[Value, Value]]:
+            if isinstance(collection, dict):  # sorted first, however early the loop ends
+                self.budget.weigh(list(collection))
+            return v.entries(collection)
+
+        entries: Iterable[tuple[Value, Value]] = self.converted(node, scope, paid)
+        return entries
+
     def scopes(self, loop: s.Loop, scope: Scope) -> Iterator[Scope]:
         inner = dict(scope)
-        for key, value in self.converted(loop.collection, scope, v.entries):
+        for key, value in self.entries(loop.collection, scope):
             inner[loop.key_name] = key
             inner[loop.value_name] = value
             yield inner
@@ -99,6 +112,9 @@ class Evaluator:
 
     def _reference(self, node: s.Reference, scope: Scope) -> Value:
         if node.name not in scope:
+            if node.name in SLIPS:
+                self.slips[node.at] = node
+            self.budget.weigh(node.text)
             return node.text
         self.budget.spend(len(node.keys))
         value = scope[node.name]

@@ -1,6 +1,6 @@
 """One HCL file being read: its blocks with `dynamic` expanded, and its mistakes by line."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,10 +10,11 @@ from steppe_jobspec.hcl.budget import LimitError
 from steppe_jobspec.hcl.evaluate import Evaluator, Scope, explain
 from steppe_jobspec.hcl.parser import parse_file
 from steppe_jobspec.hcl.syntax import HclError
-from steppe_jobspec.limits import MAX_BLOCKS, MAX_STEPS
+from steppe_jobspec.limits import CHARACTERS_PER_STEP, MAX_BLOCKS, MAX_STEPS
 from steppe_jobspec.places import Mistakes, Text, nearest, quoted
 
 _STEPS_PER_BLOCK = MAX_STEPS // MAX_BLOCKS
+_STEPS_PER_ATTRIBUTE = 4
 
 
 class Reader:
@@ -49,15 +50,18 @@ class Reader:
 
     def items(self, block: s.Block, scope: Scope) -> Iterator[tuple[s.Attribute | s.Block, Scope]]:
         """The block's attributes and blocks, each with the names that it can see."""
+        budget = self.evaluator.budget
         for item in block.items:
-            if isinstance(item, s.Attribute):
-                yield item, scope
-                continue
-            made: list[tuple[s.Block, Scope]] = []
+            made: Sequence[tuple[s.Attribute | s.Block, Scope]] = ()
             with self.noting(item):
-                self.evaluator.budget.spend(_STEPS_PER_BLOCK)
-                self.evaluator.budget.weigh(item.labels)
-                made = self._expand(item, scope) if item.name == "dynamic" else [(item, scope)]
+                budget.weigh(item.name)
+                if isinstance(item, s.Attribute):
+                    budget.spend(_STEPS_PER_ATTRIBUTE)
+                    made = [(item, scope)]
+                else:
+                    budget.spend(_STEPS_PER_BLOCK)
+                    budget.weigh(item.labels)
+                    made = self._expand(item, scope) if item.name == "dynamic" else [(item, scope)]
             yield from made
 
     def _expand(self, block: s.Block, scope: Scope) -> list[tuple[s.Block, Scope]]:
@@ -73,8 +77,8 @@ class Reader:
             iterator = given.name
         evaluator = self.evaluator
         made: list[tuple[s.Block, Scope]] = []
-        for key, value in evaluator.converted(settings["for_each"], scope, v.entries):
-            evaluator.budget.spend(_STEPS_PER_BLOCK)
+        for key, value in evaluator.entries(settings["for_each"], scope):
+            evaluator.budget.spend(_STEPS_PER_BLOCK + len(name) // CHARACTERS_PER_STEP)
             each = {**scope, iterator: {"key": key, "value": value}}
             labels: Any = evaluator.result(settings["labels"], each) if "labels" in settings else []
             made.append((s.Block(block.at, name, v.to_texts(labels), inner[0].items), each))

@@ -14,7 +14,7 @@ _QUOTED_RUN = re.compile(r'(?:[^"\\$%\n]++|\\[^\n]|\$\$\{|%%\{|[$%](?!\{))*+')
 _PLAIN_RUN = re.compile(r'(?:[^"\\\n]++|\\[^\n])*+')
 _HEREDOC_RUN = re.compile(r"(?:[^$%\n]++|\$\$\{|%%\{|[$%](?!\{))*+\n?")
 _PLAIN_LINE = re.compile(r"[^\n]*+\n?")
-_LINE_END = re.compile(r"\r?\n")
+_LINE_END = re.compile(r"[ \t]*+\r?\n")
 _ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)|\$\$\{|%%\{")
 _ESCAPES = {r"\n": "\n", r"\r": "\r", r"\t": "\t", r"\"": '"', r"\\": "\\"}
 _ESCAPES |= {"$${": "${", "%%{": "%{"}
@@ -76,7 +76,7 @@ class TemplateParser:
         cursor.at += 3 if indented else 2
         marker = cursor.match(NAME)
         if not marker or not cursor.match(_LINE_END):
-            raise HclError(at, 'a heredoc begins with "<<NAME" at the very end of a line')
+            raise HclError(at, 'a heredoc begins with "<<NAME" at the end of a line')
         pieces: list[s.Node] = []
         strip = False
         while cursor.at < len(cursor.source):

@@ -20,6 +20,7 @@ Number = int | Decimal
 # As many digits as the 512 bits that HCL calculates with.
 ARITHMETIC = decimal.Context(prec=154, Emax=MAX_DIGITS, Emin=-MAX_DIGITS)
 _NUMERAL = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?")
+_PIECE = re.compile(r".{1,200}[^\x00-\x7f]{0,56}", re.DOTALL)
 _TOO_LARGE = 10**MAX_DIGITS
 _BOOLS = {"true": True, "1": True, "false": False, "0": False}
 
@@ -36,7 +37,10 @@ class ValueSet(list[Value]):
 
 
 def normal(text: str) -> str:
-    return text if text.isascii() else unicodedata.normalize("NFC", text)
+    """NFC, as in HCL. It goes in pieces because a long run of accents takes quadratic time."""
+    if text.isascii():
+        return text
+    return "".join(unicodedata.normalize("NFC", piece) for piece in _PIECE.findall(text))
 
 
 def is_number(value: Value) -> bool:

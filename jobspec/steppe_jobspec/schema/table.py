@@ -84,7 +84,7 @@ class Block:
     ) -> None:
         self.record = record
         self.label = label
-        self.settings = (label, *settings) if label else settings
+        self.settings = (label, *settings) if label and label not in settings else settings
         self.by_name = {setting.name: setting for setting in settings if setting.name}
         self.by_key = {setting.key: setting for setting in self.settings if setting.key}
         self.by_folded_key = {key.lower(): setting for key, setting in self.by_key.items()}

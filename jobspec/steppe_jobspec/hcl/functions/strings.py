@@ -7,8 +7,8 @@ from typing import Any
 import re2
 
 from steppe_jobspec.hcl.budget import Budget
-from steppe_jobspec.hcl.functions.registry import function
-from steppe_jobspec.hcl.values import to_text, to_texts, to_whole
+from steppe_jobspec.hcl.functions.registry import function, present
+from steppe_jobspec.hcl.values import Value, to_text, to_texts, to_whole
 from steppe_jobspec.places import quoted
 
 _JOINER = "\u200d"
@@ -78,8 +78,14 @@ def strlen(budget: Budget, text: str) -> int:
 
 @function("strrev", to_text, metered=True)
 def strrev(budget: Budget, text: str) -> str:
-    reverse = graphemes(budget, text)[::-1]
-    return reverse if isinstance(reverse, str) else "".join(reverse)
+    backwards = graphemes(budget, text)[::-1]
+    return backwards if isinstance(backwards, str) else "".join(backwards)
+
+
+@function("reverse", present, metered=True)
+def reverse(budget: Budget, value: Value) -> Value:
+    """Nomad reverses text, and its manual a list."""
+    return value[::-1] if isinstance(value, list) else strrev(budget, to_text(value))
 
 
 @function("substr", to_text, to_whole, to_whole, metered=True)
@@ -122,7 +128,7 @@ def regex_replace(budget: Budget, text: str, pattern: str, replacement: str) -> 
     # Each search may read all the rest of the text, in every state of the pattern.
     steps_per_search = 10 + len(replacement) + len(text) * compiled.programsize // 5000
     budget.spend(steps_per_search + len(text) * compiled.programsize // 200)
-    pieces = []
+    pieces: list[str] = []
     end = -1
     for match in compiled.finditer(text):
         budget.spend(steps_per_search)

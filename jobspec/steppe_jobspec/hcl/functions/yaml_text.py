@@ -32,8 +32,9 @@ def yaml_encode(budget: Budget, value: Value) -> str:
     events = [yaml.StreamStartEvent(), yaml.DocumentStartEvent(), *_events(budget, value)]
     events += yaml.DocumentEndEvent(), yaml.StreamEndEvent()
     text: str = yaml.emit(events, Dumper=yaml.CSafeDumper, allow_unicode=True)
-    is_plain = not isinstance(value, str | list | dict)
-    return text + "...\n" if is_plain and not text.endswith("...\n") else text
+    # Nomad marks the end of the document after a bare word or number, and only there.
+    text = text[:-4] if text.endswith("\n...\n") else text
+    return text if isinstance(value, str | list | dict) else text + "...\n"
 
 
 def _events(budget: Budget, value: Value) -> Iterator[Any]:
