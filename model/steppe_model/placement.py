@@ -29,12 +29,22 @@ class PlacementMetrics(Record, frozen=True):
     unplaced: int = 0  # allocations that wait for these reasons
 
 
+class WaitingGroup(Record, frozen=True):
+    """A group with allocations that could not be placed."""
+
+    name: str = ""
+    job_revision: int = 0  # of the version that they would run
+    canary: bool = False
+    replacing: bool = False  # some would take the place of a running allocation
+
+
 class Blockage(Record, frozen=True):
     """What a blocked evaluation waits for."""
 
     class_eligibility: dict[str, bool] = {}  # by computed class: whether some group fits it
     escaped: bool = False  # a constraint reads something that classes leave out
-    balanced: bool = False  # the set of datacenters matters too
+    groups: tuple[WaitingGroup, ...] = ()
+    datacenters: tuple[str, ...] = ()  # under balance_datacenters: those that shared the job
 
 
 class GroupWork(Record, frozen=True):

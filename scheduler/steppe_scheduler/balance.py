@@ -1,0 +1,144 @@
+"""`balance_datacenters`: with N allocations and D datacenters, each holds N // D or one more."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from steppe_fsm.state import State
+from steppe_model.job import Job
+from steppe_scheduler.filtering.readings import DATACENTER
+from steppe_scheduler.filtering.rules import InDatacenters, InPool
+from steppe_scheduler.filtering.screening import screen
+from steppe_scheduler.fitting.context import Context
+from steppe_scheduler.flow import Network
+from steppe_scheduler.needs import DISTINCT_HOSTS, Needs
+
+Cell = tuple[str, str]  # group, datacenter
+UNLIMITED = 1 << 40
+
+
+def datacenters_of(state: State, job: Job) -> tuple[str, ...]:
+    """Those that the job names, and those with a node in its pool that its wildcards match."""
+    pool, wanted = InPool(job.node_pool), InDatacenters(job.datacenters)
+    found = {name for name in job.datacenters if "*" not in name}
+    found.update(
+        name
+        for each, name in state.indexes.datacenters
+        if pool.accepts(each) and wanted.accepts(name)
+    )
+    return tuple(sorted(found))
+
+
+class Slots(NamedTuple):
+    """How many more allocations each datacenter may take."""
+
+    base: dict[str, int]
+    may_take_extra: frozenset[str]
+    extras: int
+
+    def is_open(self, datacenter: str) -> bool:
+        extra = self.extras > 0 and datacenter in self.may_take_extra
+        return extra or self.base.get(datacenter, 0) > 0
+
+
+class Shares(NamedTuple):
+    datacenters: tuple[str, ...]
+    base: int
+    extras: int
+
+    @classmethod
+    def of(cls, job: Job, group: str | None, datacenters: tuple[str, ...]) -> "Shares":
+        total = sum(each.count for each in job.groups if group in (None, each.name))
+        return cls(datacenters, *divmod(total, len(datacenters) or 1))
+
+    def slots(self, held: Mapping[str, int]) -> Slots:
+        base = {name: max(self.base - held.get(name, 0), 0) for name in self.datacenters}
+        without = frozenset(name for name in base if held.get(name, 0) <= self.base)
+        return Slots(base, without, max(self.extras - (len(base) - len(without)), 0))
+
+
+def by_datacenter(state: State, on_nodes: Mapping[str, int]) -> Counter[str]:
+    held: Counter[str] = Counter()
+    for node_id, allocations in on_nodes.items():
+        if node := state.nodes.get(node_id):
+            held[node.facts.datacenter] += allocations
+    return held
+
+
+def room_by_datacenter(context: Context, needs: Needs, on_nodes: dict[str, int]) -> dict[str, int]:
+    """How many more of the group each datacenter has room for, if no other group came."""
+    columns = context.columns
+    rows = screen(columns, needs.requirements).rows
+    amounts = needs.demand.amounts(context.occupancy.sizes[rows, 2])
+    room = np.maximum(context.room()[rows], 0)
+    fitting = np.where(amounts > 0, room // np.maximum(amounts, 1), UNLIMITED).min(axis=1)
+    if needs.limited_by(DISTINCT_HOSTS) or any(port.static for port in needs.demand.ports):
+        fitting = np.minimum(fitting, columns.per_row(on_nodes)[rows] == 0)
+    column = columns.column(DATACENTER)
+    totals = np.bincount(column.codes[rows], fitting, len(column.values))
+    return dict(zip(column.values, map(int, totals), strict=True))
+
+
+def allot(
+    wanted: Mapping[str, int],
+    slots: Mapping[str | None, Slots],
+    datacenters: Sequence[str],
+    stages: Sequence[Mapping[Cell, int]],
+) -> dict[Cell, int]:
+    """Share the datacenters' slots among the groups so that the most allocations have one.
+
+    `slots` has an entry for each balanced group, and under None for a balanced job. Each stage
+    bounds the cells more loosely than the one before, and is used as far as it goes before the
+    next. Where it makes no difference, extras go to the earlier of `datacenters`.
+    """
+    network = Network()
+    anywhere = Slots(dict.fromkeys(datacenters, UNLIMITED), frozenset(), 0)
+    whole = slots.get(None, anywhere)
+    network.widen("extras", "sink", whole.extras)
+    for name in datacenters:
+        network.widen(("in", name), "sink", whole.base[name])
+        network.widen(("in", name), "extras", int(name in whole.may_take_extra))
+    for group, count in wanted.items():
+        own = slots.get(group, anywhere)
+        network.widen("source", ("group", group), count)
+        network.widen(("group", group), ("extras", group), own.extras)
+        for name in datacenters:
+            cell = "cell", group, name
+            network.widen(("group", group), cell, own.base[name])
+            network.widen(("extras", group), cell, int(name in own.may_take_extra))
+    cells = [(group, name) for group in wanted for name in datacenters]
+    bounds = dict.fromkeys(cells, 0)
+    for stage in stages:
+        for group, name in cells:
+            more = max(stage.get((group, name), 0) - bounds[group, name], 0)
+            bounds[group, name] += more
+            cell = "cell", group, name
+            network.widen(cell, ("in", name), more)
+            network.push(["source", ("group", group), cell, ("in", name), "sink"])
+        network.saturate("source", "sink")
+    return {cell: network.flow(("cell", *cell), ("in", cell[1])) for cell in cells}
+
+
+def even_then_any(
+    wanted: Mapping[str, int], bounds: Mapping[Cell, int], datacenters: Sequence[str]
+) -> list[Mapping[Cell, int]]:
+    """Stages under which each group is itself spread as evenly as the bounds allow."""
+    return [
+        *(
+            {
+                cell: min(most, wanted[cell[0]] // len(datacenters) + more)
+                for cell, most in bounds.items()
+            }
+            for more in (0, 1)
+        ),
+        bounds,
+    ]
+
+
+def roomiest_first(datacenters: Sequence[str], room: Mapping[Cell, int]) -> list[str]:
+    totals: Counter[str] = Counter()
+    for (_, name), more in room.items():
+        totals[name] += more
+    return sorted(datacenters, key=lambda name: -totals[name])

@@ -1,0 +1,75 @@
+"""The order in which wants are placed, and how groups share balanced datacenters."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from steppe_model.job import StoredJob
+from steppe_scheduler import balance
+from steppe_scheduler.balance import Cell, Shares
+from steppe_scheduler.census import Census, Role, balance_peers, running
+from steppe_scheduler.filtering.screening import screen
+from steppe_scheduler.fitting.context import Context
+from steppe_scheduler.fleet import ColumnFleet
+from steppe_scheduler.intent import Want
+from steppe_scheduler.needs import BALANCE
+from steppe_scheduler.placer import Batch
+
+
+def batches_of(
+    wants: Iterable[Want], version: StoredJob, fleet: ColumnFleet, context: Context
+) -> list[Batch]:
+    """Replacements first, as they may free room; then the groups with the least choice."""
+    found: dict[tuple[int, str, bool, bool], Batch] = {}
+    allocs = context.state.allocs
+    for want in wants:
+        replacing = want.replaces is not None and allocs[want.replaces.alloc_id].live
+        key = want.version.revision, want.group, want.kind == "canary", replacing
+        batch = found.get(key)
+        if batch is None:
+            role = Role(want.group, canary=key[2], retiring=key[0] != version.revision)
+            batch = found[key] = Batch(fleet.needs(want.version, want.group), role, replacing)
+        batch.wants.append(want)
+
+    def urgency(batch: Batch) -> tuple[int, ...]:
+        choices = len(screen(context.columns, batch.needs.requirements).rows)
+        grant = batch.needs.demand.grant
+        return not batch.replacing, batch.role.canary, choices, -grant.memory_mb, -grant.cpu
+
+    return sorted(found.values(), key=urgency) if len(found) > 1 else list(found.values())
+
+
+def planned_shares(
+    batches: list[Batch], census: Census, context: Context, datacenters: tuple[str, ...]
+) -> dict[str, int]:
+    """Where the first batch should go so that the others fit too, in a job balanced as a whole."""
+    first, state = batches[0], context.state
+    canary = first.role.canary
+    if not datacenters or all(limit.group for limit in first.needs.limited_by(BALANCE)):
+        return {}
+    if len(first.needs.job.groups) == 1:
+        return {}
+    pending = [batch for batch in batches if batch.role.canary == canary]
+    needs = {batch.role.group: batch.needs for batch in pending}
+    wanted: Counter[str] = Counter()
+    vacated: Counter[Cell] = Counter()
+    for batch in pending:
+        wanted[batch.role.group] += len(batch.wants)
+        for want in batch.wants if batch.replacing else ():
+            if want.previous and (node := state.nodes.get(want.previous.node_id)):
+                vacated[want.group, node.facts.datacenter] += 1
+
+    slots = {}
+    for scope in {limit.group for each in needs.values() for limit in each.limited_by(BALANCE)}:
+        held = balance.by_datacenter(state, census.on_nodes(balance_peers(scope, canary)))
+        for (group, name), leaving in vacated.items():
+            held[name] -= leaving * (scope in (None, group))
+        slots[scope] = Shares.of(first.needs.job, scope, datacenters).slots(held)
+    room: dict[Cell, int] = {}
+    for group, each in needs.items():
+        more = balance.room_by_datacenter(context, each, census.on_nodes(running(group)))
+        room.update(
+            {(group, name): more.get(name, 0) + vacated[group, name] for name in datacenters}
+        )
+    stages = balance.even_then_any(wanted, room, datacenters)
+    allowed = balance.allot(wanted, slots, balance.roomiest_first(datacenters, room), stages)
+    return {name: allowed[first.role.group, name] for name in datacenters}

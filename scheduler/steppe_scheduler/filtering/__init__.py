@@ -1,0 +1,1 @@
+"""Which nodes a group may use, whatever they hold."""

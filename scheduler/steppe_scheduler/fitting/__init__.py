@@ -1,0 +1,1 @@
+"""What nodes have room for, and what an allocation gets on one."""

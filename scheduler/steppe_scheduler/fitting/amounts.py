@@ -1,0 +1,75 @@
+"""The resources that can be counted, in the order of DIMENSIONS."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from steppe_fsm.usage import Usage
+from steppe_model.allocation import Grant
+from steppe_model.node import NodeFacts
+
+DIMENSIONS = ("cpu", "memory", "disk", "cores", "devices")
+CPU, MEMORY, DISK, CORES, DEVICES = range(len(DIMENSIONS))
+Amount = Sequence[int]
+
+
+class Supply(NamedTuple):
+    """What a node offers to allocations."""
+
+    cpu: int
+    memory_mb: int
+    disk_mb: int
+    core_mhz: int
+    cores: frozenset[int]
+    devices: frozenset[str]
+
+    def spare(self, usage: Usage) -> Amount:
+        cores, devices = self.cores, self.devices
+        return (
+            self.cpu - usage.cpu,
+            self.memory_mb - usage.memory_mb,
+            self.disk_mb - usage.disk_mb,
+            len(cores.difference(usage.cores) if usage.cores else cores),
+            len(devices.difference(usage.devices) if usage.devices else devices),
+        )
+
+
+def supply_of(facts: NodeFacts) -> Supply:
+    capacity, reserved, topology = facts.capacity, facts.reserved, facts.topology
+    cores = [core for each in topology.numa_nodes for core in each.cores] if topology else []
+    return Supply(
+        capacity.cpu - reserved.cpu,
+        capacity.memory_mb - reserved.memory_mb,
+        capacity.disk_mb - reserved.disk_mb,
+        topology.core_mhz if topology else 0,
+        frozenset(cores).difference(reserved.cores),
+        frozenset(instance for group in facts.devices for instance in group.ids),
+    )
+
+
+def amount_of(grant: Grant) -> Amount:
+    cores = devices = 0
+    for task in grant.tasks.values():
+        cores += len(task.cores)
+        for device in task.devices:
+            devices += len(device.ids)
+    return grant.cpu, grant.memory_mb, grant.disk_mb, cores, devices
+
+
+def covers(free: Amount, need: Amount) -> bool:
+    return (
+        free[CPU] >= need[CPU]
+        and free[MEMORY] >= need[MEMORY]
+        and free[DISK] >= need[DISK]
+        and free[CORES] >= need[CORES]
+        and free[DEVICES] >= need[DEVICES]
+    )
+
+
+def plus(base: Amount, other: Amount, step: int = 1) -> Amount:
+    return (
+        base[CPU] + step * other[CPU],
+        base[MEMORY] + step * other[MEMORY],
+        base[DISK] + step * other[DISK],
+        base[CORES] + step * other[CORES],
+        base[DEVICES] + step * other[DEVICES],
+    )

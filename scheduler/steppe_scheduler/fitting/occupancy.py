@@ -1,0 +1,125 @@
+"""What every node has free, counting the plans that are on their way into the log."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from steppe_fsm.state import State
+from steppe_fsm.table import Change
+from steppe_fsm.usage import Usage, would_hold
+from steppe_model.allocation import Allocation
+from steppe_scheduler.filtering.columns import Columns, Ints, resized
+from steppe_scheduler.fitting.amounts import DIMENSIONS, Amount, Supply, amount_of, plus, supply_of
+
+_NO_SUPPLY = Supply(0, 0, 0, 0, frozenset(), frozenset())
+
+
+class Occupancy:
+    """`observe` only notes what changed. The work is left to whoever plans next."""
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.columns = Columns(state)
+        self.supplies: list[Supply] = []
+        self.sizes: Ints = np.zeros((0, 3), np.int64)  # cpu, memory and the MHz of a core
+        self.free: Ints = np.zeros((0, len(DIMENSIONS)), np.int64)
+        self.by_priority: dict[int, Ints] = {}  # what allocations hold; see `count_priorities`
+        self._uncounted: set[int] = set()
+        self._changed: set[str] = set()
+        self._reserved: dict[str, dict[str, Allocation]] = {}
+        self._lingering: dict[str, set[int]] = {}
+
+    def observe(self, changes: Sequence[Change]) -> None:
+        for table, key, old, new in changes:
+            if table == "allocs":
+                self._observe_allocation(old, new)
+            elif table == "nodes":
+                self.columns.changed[key] = None
+                self._lingering.pop(key, None)
+
+    def _observe_allocation(self, old: Allocation | None, new: Allocation | None) -> None:
+        if old is None:
+            assert new is not None
+            self._changed.add(new.node_id)
+            self._unreserve(new)
+        elif new is None or not (old.live and new.live):
+            self._changed.add(old.node_id)
+            if old.grant.ports:
+                self._lingering.pop(old.node_id, None)
+        elif old.job_revision != new.job_revision:  # perhaps another priority
+            self._changed.add(old.node_id)
+
+    def reserve(self, allocations: Iterable[Allocation]) -> None:
+        for each in allocations:
+            self._reserved.setdefault(each.node_id, {})[each.id] = each
+            self._changed.add(each.node_id)
+
+    def release(self, allocations: Iterable[Allocation]) -> None:
+        for each in allocations if self._reserved else ():
+            self._unreserve(each)
+
+    def _unreserve(self, allocation: Allocation) -> None:
+        on_node = self._reserved.get(allocation.node_id)
+        if on_node and on_node.pop(allocation.id, None):
+            self._changed.add(allocation.node_id)
+            if not on_node:
+                del self._reserved[allocation.node_id]
+
+    def held(self, node_id: str) -> Usage:
+        """Not to be changed."""
+        usage, reserved = self.state.node_usage(node_id), self._reserved.get(node_id)
+        return would_hold(usage, (), reserved.values()) if reserved else usage
+
+    def lingering(self, node_id: str) -> set[int]:
+        """The ports of allocations that were told to stop and whose tasks have not yet exited."""
+        ports = self._lingering.get(node_id)
+        if ports is None:
+            others = self.state.node_allocs(node_id)
+            stopping = [each for each in others if each.desired_status != "run" and not each.ended]
+            ports = {port.value for each in stopping for port in each.grant.ports}
+            self._lingering[node_id] = ports
+        return ports
+
+    def refresh(self) -> None:
+        rows = self.columns.refresh()
+        nodes, row_of, supplies = self.columns.nodes, self.columns.row_of, self.supplies
+        if len(supplies) != len(nodes):
+            supplies[len(nodes) :] = [_NO_SUPPLY] * (len(nodes) - len(supplies))
+            self.sizes, self.free = resized(self.sizes, len(nodes)), resized(self.free, len(nodes))
+        alike: dict[Supply, Supply] = {}
+        for row in rows:
+            supply = supply_of(nodes[row].facts)
+            supplies[row] = alike.setdefault(supply, supply)
+            self.sizes[row] = supply.cpu, supply.memory_mb, supply.core_mhz
+        rows.update([row_of[node_id] for node_id in self._changed if node_id in row_of])
+        self._changed.clear()
+        if rows:
+            self.free[list(rows)] = [supplies[row].spare(self.held(nodes[row].id)) for row in rows]
+            self._uncounted |= rows
+
+    def count_priorities(self, limit: int) -> int:
+        """Bring `by_priority` up to date, but stop after looking at about `limit` allocations.
+
+        Returns how many it looked at: fewer than the limit when it is done.
+        """
+        nodes, state, seen = self.columns.nodes, self.state, 0
+        tables = {p: resized(held, len(nodes)) for p, held in self.by_priority.items()}
+        while self._uncounted and seen < limit:
+            row = self._uncounted.pop()
+            if row >= len(nodes):
+                continue
+            totals: dict[int, Amount] = dict.fromkeys(tables, (0,) * len(DIMENSIONS))
+            allocations = state.node_allocs(nodes[row].id)
+            seen += 1 + len(allocations)
+            for each in allocations:
+                if each.live:
+                    priority, amount = state.version_of(each).job.priority, amount_of(each.grant)
+                    totals[priority] = (
+                        plus(totals[priority], amount) if priority in totals else amount
+                    )
+            for priority, total in totals.items():
+                if priority not in tables:
+                    tables[priority] = np.zeros_like(self.free)
+                tables[priority][row] = total
+        self.by_priority = {priority: held for priority, held in tables.items() if held.any()}
+        return seen

@@ -1,0 +1,155 @@
+"""Choosing which allocations on a node make way for a more important one."""
+
+from collections.abc import Callable
+from random import Random
+from typing import NamedTuple
+
+from steppe_fsm.usage import would_hold
+from steppe_model.allocation import Allocation
+from steppe_model.base import JobKey
+from steppe_model.cluster import SchedulerConfig
+from steppe_model.job import Job
+from steppe_scheduler.fitting.amounts import CORES, DEVICES, Amount, amount_of, covers, plus
+from steppe_scheduler.fitting.context import Context, Host
+from steppe_scheduler.fitting.demand import Demand
+
+PRIORITY_GAP = 10
+PARALLEL_PENALTY = 50  # far above any distance, so that such victims are taken last
+
+
+def priority_ceiling(job: Job, config: SchedulerConfig) -> int:
+    """The highest priority that the job may evict; 0 if it may evict none."""
+    enabled = {
+        "service": config.preempt_service,
+        "batch": config.preempt_batch,
+        "system": config.preempt_system,
+        "sysbatch": config.preempt_sysbatch,
+    }
+    return max(job.priority - PRIORITY_GAP, 0) if enabled[job.type] else 0
+
+
+class Victim(NamedTuple):
+    priority: int
+    id: str
+    allocation: Allocation
+    amount: Amount
+    max_parallel: int  # of its group's migrate block; 0 without one
+
+
+class Preemptor:
+    """Serves one group for one slice."""
+
+    def __init__(self, context: Context, job: Job, demand: Demand, rng: Random) -> None:
+        self._context = context
+        self._job_key = job.key
+        self._demand = demand
+        self._rng = rng
+        self.ceiling = priority_ceiling(job, context.state.scheduler_config)
+        self._on_row: dict[int, list[Victim]] = {}
+        self._kinds: dict[tuple[JobKey, int, str], tuple[int, int]] = {}
+
+    def candidates(self, host: Host, ceiling: int) -> list[Victim]:
+        """Lowest priority first."""
+        if host.row not in self._on_row:
+            others = self._context.state.node_allocs(host.node.id)
+            held = [a for a in others if self._context.holds(a) and a.job_key != self._job_key]
+            self._on_row[host.row] = sorted(map(self._victim, held))
+        return [each for each in self._on_row[host.row] if each.priority <= ceiling]
+
+    def _victim(self, allocation: Allocation) -> Victim:
+        key = allocation.job_key, allocation.job_revision, allocation.group
+        if key not in self._kinds:
+            job = self._context.state.version_of(allocation).job
+            group = job.group(allocation.group)
+            self._kinds[key] = (
+                job.priority,
+                group.migrate.max_parallel if group and group.migrate else 0,
+            )
+        priority, parallel = self._kinds[key]
+        return Victim(priority, allocation.id, allocation, amount_of(allocation.grant), parallel)
+
+    def make_room(self, host: Host, ceiling: int) -> tuple[str, ...] | None:
+        """Evict what the demand needs gone and return the ids, or None if that would not do."""
+        candidates = self.candidates(host, ceiling)
+        need = self._demand.amount(host.supply.core_mhz)
+
+        def suffice(victims: list[Victim]) -> bool:
+            if not covers(freed(host.free, victims), need):
+                return False
+            if self._demand.plain:
+                return True
+            usage = would_hold(self._context.usage(host), [each.allocation for each in victims])
+            return not isinstance(self._demand.assign(host.node, usage, (), self._rng), str)
+
+        victims = self._choose(candidates, host.free, need, suffice)
+        if victims is None:
+            return None
+        for victim in victims:
+            self._context.evict(victim.allocation, victim.priority)
+            self._on_row[host.row].remove(victim)
+        return tuple([victim.id for victim in victims])
+
+    def _choose(
+        self,
+        candidates: list[Victim],
+        free: Amount,
+        need: Amount,
+        suffice: Callable[[list[Victim]], bool],
+    ) -> list[Victim] | None:
+        static = {port.static for port in self._demand.ports if port.static}
+        chosen = [
+            each
+            for each in (candidates if static else ())
+            if any(port.value in static for port in each.allocation.grant.ports)
+        ]
+        left = [each for each in candidates if each not in chosen] if chosen else candidates
+        while not suffice(chosen):
+            short = [max(gap, 0) for gap in plus(need, freed(free, chosen), -1)]
+            victim = self._next(left, short, chosen)
+            if victim is None:
+                return None
+            left.remove(victim)
+            chosen.append(victim)
+        if len(chosen) > 1:
+            for victim in sorted(chosen, key=lambda each: -each.priority):
+                if suffice(rest := [each for each in chosen if each is not victim]):
+                    chosen = rest
+        return chosen
+
+    def _next(self, left: list[Victim], short: list[int], chosen: list[Victim]) -> Victim | None:
+        """The lowest priority that helps, and of that the closest to what is still needed."""
+        gaps = [(dimension, gap) for dimension, gap in enumerate(short) if gap]
+        best, least = None, 0.0
+        for victim in left:
+            if best is not None and victim.priority > best.priority:
+                break
+            amount = victim.amount
+            if not gaps:  # the counts suffice, so it is a matter of which ports, cores or devices
+                if amount[CORES] or amount[DEVICES] or victim.allocation.grant.ports:
+                    return victim
+                continue
+            distance, helps = 0.0, 0
+            for dimension, gap in gaps:
+                helps += amount[dimension]
+                distance += (1 - amount[dimension] / gap) ** 2
+            if helps:
+                distance = distance**0.5 + PARALLEL_PENALTY * self._excess(victim, chosen)
+                if best is None or distance < least:
+                    best, least = victim, distance
+        return best
+
+    def _excess(self, victim: Victim, chosen: list[Victim]) -> int:
+        """By how many its eviction would exceed its group's `migrate.max_parallel`."""
+        if not victim.max_parallel:
+            return 0
+        key = victim.allocation.job_key, victim.allocation.group
+        gone = self._context.evictions[key]
+        for each in chosen:
+            gone += (each.allocation.job_key, each.allocation.group) == key
+        return max(gone + 1 - victim.max_parallel, 0)
+
+
+def freed(free: Amount, victims: list[Victim]) -> Amount:
+    for victim in victims:
+        free = plus(free, victim.amount)
+    return free

@@ -1,0 +1,107 @@
+"""Everything that a group's description means for placement."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from steppe_model.cluster import SchedulerConfig
+from steppe_model.job import Group, Job, StoredJob
+from steppe_model.task import Constraint, DeviceRequest
+from steppe_scheduler.filtering import rules
+from steppe_scheduler.filtering.rules import Rule
+from steppe_scheduler.filtering.screening import Requirements
+from steppe_scheduler.fitting.demand import Demand
+
+DISTINCT_HOSTS = "distinct_hosts"
+DISTINCT_PROPERTY = "distinct_property"
+BALANCE = "balance_datacenters"
+
+
+class Limit(NamedTuple):
+    """A constraint on how the job's own allocations lie."""
+
+    operator: str
+    group: str | None  # whose allocations count; None for the whole job's
+    attribute: str = ""
+    most: int = 1
+
+
+def _limits(constraints: Iterable[Constraint], group: str | None) -> list[Limit]:
+    limits = []
+    for each in constraints:
+        if each.operator == DISTINCT_PROPERTY:
+            limits.append(Limit(each.operator, group, each.attribute, int(each.value or 1)))
+        elif each.operator in (DISTINCT_HOSTS, BALANCE) and each.value != "false":
+            limits.append(Limit(each.operator, group))
+    return limits
+
+
+def _own_constraints(group: Group) -> list[Constraint]:
+    return [*group.constraints, *(each for task in group.tasks for each in task.constraints)]
+
+
+def limits_of(job: Job, group: Group) -> list[Limit]:
+    found = _limits(job.constraints, None) + _limits(_own_constraints(group), group.name)
+    return list(dict.fromkeys(found))
+
+
+def _device_requests(group: Group) -> list[DeviceRequest]:
+    return [request for task in group.tasks for request in task.resources.devices]
+
+
+def _requirements(job: Job, group: Group) -> Requirements:
+    found: list[Rule] = []
+    for each in (*job.constraints, *_own_constraints(group)):
+        if each.operator == DISTINCT_PROPERTY:
+            found.append(rules.HasProperty(each.attribute))
+        elif each.operator not in (DISTINCT_HOSTS, BALANCE):
+            found.append(rules.Compares(each.attribute, each.operator, each.value))
+    found += map(rules.HasVolume, group.volumes)
+    found += map(rules.HasDevices, _device_requests(group))
+    ports = group.network.ports if group.network else ()
+    networks = {port.host_network: port.label for port in reversed(ports)}
+    found += [rules.HasNetwork(name, label) for name, label in networks.items()]
+    return Requirements(
+        rules.InPool(job.node_pool),
+        rules.InDatacenters(job.datacenters),
+        tuple(found),
+        rules.HasDrivers(frozenset(task.driver for task in group.tasks)),
+    )
+
+
+class Needs:
+    def __init__(self, version: StoredJob, name: str, config: SchedulerConfig) -> None:
+        group = version.job.group(name)
+        assert group is not None
+        self.version = version
+        self.job = version.job
+        self.group = group
+        self.config = config
+        self.requirements = _requirements(self.job, group)
+        self.limits = limits_of(self.job, group)
+
+    @cached_property
+    def demand(self) -> Demand:
+        return Demand(self.group, self.config.memory_oversubscription)
+
+    @cached_property
+    def affinities(self) -> list[tuple[Rule, int]]:
+        """Each with its weight. A node meets a device's if it has such devices."""
+        group = self.group
+        listed = [*self.job.affinities, *group.affinities]
+        listed += [each for task in group.tasks for each in task.affinities]
+        found: list[tuple[Rule, int]] = [
+            (rules.Compares(each.attribute, each.operator, each.value), each.weight)
+            for each in listed
+        ]
+        for request in _device_requests(group):
+            for each in request.affinities:
+                extra = Constraint(each.attribute, each.operator, each.value)
+                liked = replace(request, constraints=(*request.constraints, extra))
+                found.append((rules.HasDevices(liked), each.weight))
+        return found
+
+    def limited_by(self, operator: str) -> list[Limit]:
+        return [limit for limit in self.limits if limit.operator == operator]

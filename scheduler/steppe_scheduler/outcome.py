@@ -1,0 +1,80 @@
+"""What an evaluation reports: its work, its failures and what it waits for."""
+
+from collections import Counter
+
+import numpy as np
+from msgspec.structs import asdict, replace
+
+from steppe_model.job import StoredJob
+from steppe_model.placement import Blockage, GroupWork, PlacementMetrics, WaitingGroup
+from steppe_model.plan import Outcome
+from steppe_scheduler.filtering.columns import Columns
+from steppe_scheduler.filtering.readings import ComputedClass
+from steppe_scheduler.filtering.screening import screen
+from steppe_scheduler.fleet import ColumnFleet
+from steppe_scheduler.intent import Intent
+from steppe_scheduler.placer import Batch
+
+
+def outcome_of(
+    intent: Intent,
+    batches: list[Batch],
+    preemptions: Counter[str],
+    columns: Columns,
+    datacenters: tuple[str, ...],
+) -> Outcome:
+    failures: dict[str, PlacementMetrics] = {}
+    for batch in batches:
+        if batch.failure:
+            known = failures.get(batch.role.group, batch.failure)
+            unplaced = known.unplaced + len(batch.unplaced)
+            failures[batch.role.group] = replace(known, unplaced=unplaced)
+    waiting = [batch for batch in batches if batch.unplaced]
+    blockage = _blockage(waiting, columns, datacenters) if waiting else None
+    return Outcome(failures, blockage, _work(intent, batches, preemptions))
+
+
+def _work(intent: Intent, batches: list[Batch], preemptions: Counter[str]) -> dict[str, GroupWork]:
+    work = dict(intent.work)
+    for group, evicted in preemptions.items():
+        work[group] = replace(work.get(group, GroupWork()), preemptions=evicted)
+    for batch in batches:
+        if missing := batch.unplaced + batch.passed_over:
+            counts = Counter(asdict(work.get(batch.role.group, GroupWork())))
+            counts.subtract(want.kind for want in missing)
+            counts["ignore"] += len(missing) * batch.replacing
+            work[batch.role.group] = GroupWork(**counts)
+    return work
+
+
+def _blockage(waiting: list[Batch], columns: Columns, datacenters: tuple[str, ...]) -> Blockage:
+    eligible = np.zeros(len(columns.nodes), bool)
+    escaped = False
+    for batch in waiting:
+        rules = batch.needs.requirements.rules
+        by_class = [rule for rule in rules if not rule.reading.unique]
+        escaped |= len(by_class) < len(rules)
+        eligible |= columns.passing(by_class)
+    classes = columns.column(ComputedClass())
+    fitting = classes.tally(eligible)
+    groups = [
+        WaitingGroup(b.role.group, b.needs.version.revision, b.role.canary, b.replacing)
+        for b in waiting
+    ]
+    eligibility = {name: name in fitting for name in classes.tally(columns.by_id)}
+    return Blockage(eligibility, escaped, tuple(groups), datacenters)
+
+
+def homeless(
+    version: StoredJob, fleet: ColumnFleet, columns: Columns
+) -> dict[str, PlacementMetrics]:
+    """The groups of a system job that no node can run. Changes of nodes re-evaluate these."""
+    job = version.job
+    if not job.runs_on_every_node or version.stop or job.launches_children:
+        return {}
+    screens = {
+        group.name: screen(columns, fleet.needs(version, group.name).requirements)
+        for group in job.groups
+        if group.count
+    }
+    return {name: each.metrics for name, each in screens.items() if not len(each.rows)}

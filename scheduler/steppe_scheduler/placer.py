@@ -1,0 +1,182 @@
+"""Turning wants into placements."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from random import Random
+
+import numpy as np
+
+from steppe_model.allocation import Allocation
+from steppe_model.ids import new_id
+from steppe_model.placement import PlacementMetrics
+from steppe_model.plan import Placement
+from steppe_scheduler import budget as costs
+from steppe_scheduler.budget import Budget
+from steppe_scheduler.census import Census, Role
+from steppe_scheduler.diagnosis import diagnose
+from steppe_scheduler.filtering.columns import Columns, Ints
+from steppe_scheduler.filtering.rules import HasVolume
+from steppe_scheduler.fitting.context import Host
+from steppe_scheduler.intent import Want
+from steppe_scheduler.needs import Needs
+from steppe_scheduler.ranking.judge import Judge
+from steppe_scheduler.search import Choice, Findings, Search
+
+
+@dataclass
+class Batch:
+    """Wants that differ only in their history, and how far their placement has come."""
+
+    needs: Needs
+    role: Role
+    replacing: bool  # each takes the place of a live allocation
+    wants: deque[Want] = field(default_factory=deque)
+    findings: Findings = field(default_factory=Findings)
+    unplaced: list[Want] = field(default_factory=list)
+    passed_over: list[Want] = field(default_factory=list)  # their named node is not to have one
+    failure: PlacementMetrics | None = None
+
+
+class Placer:
+    """Serves one batch for one slice."""
+
+    def __init__(
+        self, batch: Batch, judge: Judge, census: Census, budget: Budget, eval_id: str, rng: Random
+    ) -> None:
+        self._batch, self._judge, self._census, self._budget = batch, judge, census, budget
+        self._eval_id, self._rng = eval_id, rng
+        self._context, self._needs = judge.context, batch.needs
+        self._search = Search(judge, batch.findings, budget, rng)
+        group = batch.needs.group
+        self._sticky = group.ephemeral_disk.sticky or group.ephemeral_disk.migrate
+        self._own_volumes = [HasVolume(volume) for volume in group.volumes if volume.per_alloc]
+        self._full = False
+
+    def place(self, want: Want) -> Placement | None:
+        """Raises SliceFull, having changed nothing, if the search needs another slice."""
+        if self._full:
+            self._batch.unplaced.append(want)
+            return None
+        self._budget.work -= costs.PLACE
+        replaced = self._context.state.allocs.get(want.replaces.alloc_id) if want.replaces else None
+        vacated = self._context.remove(replaced) if replaced else None
+        if replaced and vacated:
+            self._shift(replaced, vacated, -1)
+        choice = None
+        try:
+            choice = self._on_named_node(want) if want.node_id else self._on_best_node(want)
+        finally:
+            if choice is None and replaced and vacated:
+                self._context.restore(vacated, replaced)
+                self._shift(replaced, vacated, 1)
+        return Placement(self._allocate(want, choice), want.replaces) if choice else None
+
+    def _shift(self, allocation: Allocation, host: Host, step: int) -> None:
+        if role := self._census.roles.get(allocation.id):
+            self._judge.shift(role, host, step)
+        if step < 0:
+            self._search.reconsider(host)
+        else:
+            self._search.rescore(host)
+
+    @cached_property
+    def _feasible(self) -> set[int]:
+        return set(self._judge.screen.rows.tolist())
+
+    def _on_named_node(self, want: Want) -> Choice | None:
+        row = self._context.columns.row_of.get(want.node_id, -1)
+        only = self._with_own_volumes(want)
+        if row not in self._feasible or not self._judge.allows(row) or not _among(row, only):
+            self._batch.passed_over.append(want)
+            return None
+        choice = self._search.on_node(self._context.host(row), evict=True)
+        if choice is None:
+            self._fail(want, np.array([row]), only)
+        return choice
+
+    def _on_best_node(self, want: Want) -> Choice | None:
+        search, previous, only = self._search, want.previous, self._with_own_volumes(want)
+        if previous or want.reschedules or search.penalised:
+            search.penalise(self._failed_on(want))
+        if previous and self._sticky:
+            row = self._context.columns.row_of.get(previous.node_id, -1)
+            if row in self._feasible and _among(row, only):
+                if choice := search.on_node(self._context.host(row), evict=False):
+                    return choice
+        choice = search.anywhere(only)
+        if choice is None:
+            self._full = only is None and not self._batch.replacing
+            self._fail(want, None if self._batch.failure else self._judge.screen.rows, only)
+        return choice
+
+    def _failed_on(self, want: Want) -> set[int]:
+        nodes = [event.previous_node_id for event in want.reschedules]
+        if want.previous and want.previous.client_status == "failed":
+            nodes.append(want.previous.node_id)
+        row_of = self._context.columns.row_of
+        return {row_of[node_id] for node_id in nodes if node_id in row_of}
+
+    def _with_own_volumes(self, want: Want) -> Ints | None:
+        """The nodes that have this very allocation's volumes, if it has any."""
+        if not self._own_volumes:
+            return None
+        columns, none = self._context.columns, np.zeros(0, np.int64)
+        found = [
+            _rows_by_volume(columns, rule).get(f"{rule.volume.source}[{want.index}]", none)
+            for rule in self._own_volumes
+        ]
+        return reduce(np.intersect1d, found)
+
+    def _fail(self, want: Want, rows: Ints | None, only: Ints | None) -> None:
+        batch = self._batch
+        batch.unplaced.append(want)
+        if rows is not None:
+            self._budget.work -= costs.DIAGNOSE
+            before = batch.failure or self._judge.screen.metrics
+            batch.failure = diagnose(self._judge, before, rows, batch.findings.refused, only)
+
+    def _allocate(self, want: Want, choice: Choice) -> Allocation:
+        host, grant, preempted = choice
+        judge, version, row = self._judge, want.version, host.row
+        allocation = Allocation(
+            id=new_id(self._rng),
+            namespace=version.job.namespace,
+            job_id=version.job.id,
+            job_version=version.version,
+            job_revision=version.revision,
+            group=want.group,
+            index=want.index,
+            node_id=host.node.id,
+            eval_id=self._eval_id,
+            grant=grant,
+            score=judge.score(host, host.free, row in self._search.penalised, judge.spread(row)),
+            metrics=judge.screen.metrics,
+            previous_id=want.previous.id if want.previous else "",
+            reschedules=want.reschedules,
+            preempted=preempted,
+            deployment_id=want.deployment_id,
+            canary=want.kind == "canary",
+        )
+        self._context.add(host, allocation, self._needs.demand.amount(host.supply.core_mhz))
+        judge.welcome(host)
+        self._search.rescore(host)
+        self._budget.changes -= 1 + len(preempted) + (want.replaces is not None)
+        return allocation
+
+
+def _among(row: int, only: Ints | None) -> bool:
+    return only is None or row in only
+
+
+def _rows_by_volume(columns: Columns, rule: HasVolume) -> dict[str, Ints]:
+    def index() -> dict[str, Ints]:
+        column = columns.column(rule.reading)
+        usable = [rule.usable(offered) for offered in column.values]
+        rows: dict[str, list[int]] = {}
+        for row, code in enumerate(column.codes.tolist()):
+            for name in usable[code]:
+                rows.setdefault(name, []).append(row)
+        return {name: np.array(found) for name, found in rows.items()}
+
+    return columns.derived(("rows by volume", rule), index)

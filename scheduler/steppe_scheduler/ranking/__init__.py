@@ -1,0 +1,1 @@
+"""Which of the nodes with room is the best."""

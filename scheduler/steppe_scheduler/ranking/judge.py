@@ -1,0 +1,170 @@
+"""One group's view of the nodes for one slice: who may take an allocation, and how good each is."""
+
+from functools import cached_property
+
+import numpy as np
+
+from steppe_model.placement import Score
+from steppe_scheduler.balance import Shares
+from steppe_scheduler.census import Census, Role, Sees, balance_peers, running, spread_peers
+from steppe_scheduler.filtering.columns import Column, Floats, Ints
+from steppe_scheduler.filtering.readings import DATACENTER, Reading, Target
+from steppe_scheduler.filtering.screening import screen
+from steppe_scheduler.fitting.amounts import CPU, MEMORY, Amount, covers
+from steppe_scheduler.fitting.context import Context, Host
+from steppe_scheduler.needs import BALANCE, DISTINCT_HOSTS, DISTINCT_PROPERTY, Needs
+from steppe_scheduler.ranking import scoring
+from steppe_scheduler.ranking.ranking import Buckets, Ranking
+from steppe_scheduler.ranking.tallies import (
+    CLOSED,
+    BalanceGate,
+    Gate,
+    PropertyGate,
+    SpreadTally,
+    Tally,
+)
+
+
+class Judge:
+    def __init__(
+        self,
+        context: Context,
+        census: Census,
+        needs: Needs,
+        role: Role,
+        datacenters: tuple[str, ...],
+        planned: dict[str, int],
+    ) -> None:
+        """`role` is the newcomers'. The last two matter only under `balance_datacenters`."""
+        self.context, self.needs, self._census, self._role = context, needs, census, role
+        columns, job, group = context.columns, needs.job, needs.group
+        self.screen = screen(columns, needs.requirements)
+        self._count = max(group.count, 1)
+        self._algorithm = needs.config.algorithm
+        self._affinity = scoring.affinities(columns, needs.affinities)
+        self._scores: dict[tuple[object, ...], Score] = {}
+
+        self._peers = self._per_row(running(group.name))
+        self._on_host: list[tuple[Sees, Ints]] = [(running(group.name), self._peers)]
+        self.neighbours: Ints | None = None  # those that distinct_hosts forbids
+        if distinct := needs.limited_by(DISTINCT_HOSTS):
+            sees = running(distinct[0].group)  # the job's comes first, and implies the group's
+            self.neighbours = self._per_row(sees)
+            self._on_host.append((sees, self.neighbours))
+
+        spreads = (*job.spreads, *group.spreads)
+        weights = sum(spread.weight for spread in spreads)
+        self._spreads = [
+            SpreadTally(
+                *self._counted(Target(spread.attribute), spread_peers(role)),
+                spread,
+                spread.weight / (weights or 1),
+                self._count,
+                self.screen.rows,
+            )
+            for spread in spreads
+        ]
+        self._balances = [
+            BalanceGate(
+                *self._counted(DATACENTER, balance_peers(limit.group, role.canary)),
+                Shares.of(job, limit.group, datacenters),
+                {} if limit.group else planned,
+            )
+            for limit in needs.limited_by(BALANCE)
+        ]
+        self.gates: list[Gate] = [*self._balances]
+        for limit in needs.limited_by(DISTINCT_PROPERTY):
+            counted = self._counted(Target(limit.attribute), running(limit.group))
+            self.gates.append(PropertyGate(*counted, limit))
+        self._tallies: list[Tally] = [*self._spreads, *self.gates]
+
+    @cached_property
+    def _buckets(self) -> Buckets:
+        # Affinity is weighed against spread, so with both it must be equal within a bucket.
+        liking = self._affinity if self._spreads and self.needs.affinities else None
+        return Buckets(self.screen.rows, len(self._affinity), self._tallies, liking)
+
+    def _per_row(self, sees: Sees) -> Ints:
+        return self.context.columns.per_row(self._census.on_nodes(sees))
+
+    def _counted(self, reading: Reading, sees: Sees) -> tuple[Column, Sees, Ints]:
+        return self.context.columns.column(reading), sees, self._per_row(sees)
+
+    def shift(self, role: Role, host: Host, step: int) -> None:
+        """Count one of the job's allocations out, or back in."""
+        self._census.shift(role, host.node.id, step)
+        for sees, counts in self._on_host:
+            if sees(role):
+                counts[host.row] += step
+        for tally in self._tallies:
+            if tally.sees(role):
+                tally.shift(host.row, step)
+
+    def welcome(self, host: Host) -> None:
+        """Count a newcomer in. Every rule sees it."""
+        row = host.row
+        self._census.shift(self._role, host.node.id, 1)
+        for _, counts in self._on_host:
+            counts[row] = counts.item(row) + 1
+        for tally in self._tallies:
+            tally.shift(row, 1)
+        for gate in self._balances:
+            gate.placed(row)
+
+    def allows(self, row: int) -> bool:
+        """Whether the job's own allocations leave a place for one more on this node."""
+        if self.neighbours is not None and self.neighbours.item(row):
+            return False
+        return all(gate.terms.item(gate.codes.item(row)).real != CLOSED for gate in self.gates)
+
+    def score(self, host: Host, free: Amount, penalised: bool, spread: float = 0) -> Score | None:
+        """None if `free` is too little."""
+        supply, row = host.supply, host.row
+        need = self.needs.demand.amount(supply.core_mhz)
+        if not covers(free, need):
+            return None
+        cpu = min((free[CPU] - need[CPU]) / (supply.cpu or 1), 1)
+        memory = min((free[MEMORY] - need[MEMORY]) / (supply.memory_mb or 1), 1)
+        peers, affinity = self._peers.item(row), self._affinity.item(row)
+        key = cpu, memory, peers, affinity, penalised, spread
+        found = self._scores.get(key)
+        if found is None:
+            fit = scoring.fit(cpu, memory, self._algorithm)
+            found = scoring.score(fit, peers, self._count, affinity, -penalised, spread)
+            self._scores[key] = found
+        return found
+
+    def final(self, host: Host, free: Amount, penalised: bool) -> float:
+        """The node's entry in a ranking."""
+        if self.neighbours is not None and self.neighbours.item(host.row):
+            return CLOSED
+        score = self.score(host, free, penalised)
+        return CLOSED if score is None else score.final
+
+    def spread(self, row: int) -> float:
+        total = 0.0
+        for tally in self._spreads:
+            total += tally.term(tally.codes.item(row))
+        return total
+
+    def rank(self, room: Ints, refused: list[int]) -> Ranking:
+        """`final` for every node at once."""
+        buckets = self._buckets
+        rows = buckets.rows
+        sizes = self.context.occupancy.sizes.take(rows, axis=0)
+        left = room.take(rows, axis=0) - self.needs.demand.amounts(sizes[:, 2])
+        cpu, memory = (_fraction(left[:, each], sizes[:, each]) for each in (CPU, MEMORY))
+        fit = scoring.fit(cpu, memory, self._algorithm)
+        finals = scoring.scores(fit, self._peers[rows], self._count, self._affinity[rows])
+        finals[np.flatnonzero(left < 0) // left.shape[1]] = CLOSED
+        if self.neighbours is not None:
+            finals[self.neighbours[rows] > 0] = CLOSED
+        if refused:
+            places = buckets.place_of_row[refused]
+            finals[places[places >= 0]] = CLOSED
+        return Ranking(buckets, finals)
+
+
+def _fraction(free: Ints, size: Ints) -> Floats:
+    fraction: Floats = np.minimum(free / np.maximum(size, 1), 1)
+    return fraction

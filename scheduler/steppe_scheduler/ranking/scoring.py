@@ -1,0 +1,43 @@
+"""The terms of a node's score, for one node or for arrays of them."""
+
+from typing import TypeVar
+
+import numpy as np
+
+from steppe_model.placement import Score
+from steppe_scheduler.filtering.columns import Columns, Floats, Ints
+from steppe_scheduler.filtering.rules import Rule
+
+Fraction = TypeVar("Fraction", float, Floats)
+# NumPy and Python may differ in a power's last bit, which must not break a tie.
+_GRAIN = 2.0**30
+
+
+def fit(free_cpu: Fraction, free_memory: Fraction, algorithm: str) -> Fraction:
+    """From the fractions that a placement would leave free: 0 is the worst and 1 the best."""
+    emptiness = 10.0**free_cpu + 10.0**free_memory
+    score = (emptiness - 2 if algorithm == "spread" else 20 - emptiness) / 18
+    return (score * _GRAIN + 0.5) // 1 / _GRAIN
+
+
+def score(
+    fit: float, peers: int, count: int, affinity: float, reschedule: float = 0, spread: float = 0
+) -> Score:
+    same_group = -(peers + 1) / count if peers else 0.0
+    terms = 1 + bool(peers) + bool(affinity) + bool(reschedule) + bool(spread)
+    final = (fit + same_group + affinity + reschedule + spread) / terms
+    return Score(final, fit, same_group, float(reschedule), affinity, float(spread))
+
+
+def scores(fit: Floats, peers: Ints, count: int, affinity: Floats) -> Floats:
+    """`score(...).final` for many nodes."""
+    same_group = np.where(peers > 0, -(peers + 1) / count, 0.0)
+    finals: Floats = (fit + same_group + affinity) / (1 + (peers > 0) + (affinity != 0))
+    return finals
+
+
+def affinities(columns: Columns, weighted: list[tuple[Rule, int]]) -> Floats:
+    matched = np.zeros(len(columns.nodes))
+    for rule, weight in weighted:
+        matched += weight * columns.mask(rule)
+    return matched / (sum(abs(weight) for _, weight in weighted) or 1)

@@ -1,0 +1,137 @@
+"""Rules that count the job's allocations by a value of their nodes.
+
+Each gives every value a term: a preference, or CLOSED where no more may go.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from steppe_model.job import Spread
+from steppe_scheduler.balance import Shares
+from steppe_scheduler.census import Sees
+from steppe_scheduler.filtering.columns import Column, Ints
+from steppe_scheduler.needs import Limit
+
+CLOSED = -np.inf
+UNWANTED = -1.0
+PLANNED = 1e6  # outweighs every spread
+
+
+class Tally(ABC):
+    terms: np.ndarray[tuple[int], np.dtype[np.complex128]]  # complex, to add to Ranking's keys
+
+    def __init__(self, column: Column, sees: Sees, per_row: Ints) -> None:
+        self.codes = column.codes
+        self.values = column.values
+        self.sees = sees
+        counts = np.bincount(self.codes, per_row, len(self.values))
+        self.counts: list[int] = counts.astype(np.int64).tolist()
+
+    def shift(self, row: int, step: int) -> None:
+        code = self.codes.item(row)
+        self.counts[code] += step
+        self._update(code, step)
+
+    @abstractmethod
+    def _update(self, code: int, step: int) -> None: ...
+
+
+class Gate(Tally):
+    """A tally that can close a value."""
+
+    @abstractmethod
+    def reason(self, code: int) -> str: ...
+
+
+class SpreadTally(Tally):
+    """Values with less than their share score above 0. Without targets the shares are equal."""
+
+    def __init__(
+        self,
+        column: Column,
+        sees: Sees,
+        per_row: Ints,
+        spread: Spread,
+        weight: float,
+        count: int,
+        rows: Ints,
+    ) -> None:
+        super().__init__(column, sees, per_row)
+        if spread.targets:
+            self._weight = weight
+            self._shares = self._pool_by_target(spread, count)
+        else:
+            self._weight = 1.0
+            offered = np.unique(self.codes[rows]).tolist()
+            share = count / (sum(self.values[code] is not None for code in offered) or 1)
+            self._shares = [0 if value is None else share for value in self.values]
+        self.terms = np.array([self.term(code) for code in range(len(self.counts))], complex)
+
+    def _pool_by_target(self, spread: Spread, count: int) -> list[float]:
+        """Recode the nodes by target, then all other values together, then no value."""
+        percents = {target.value: target.percent for target in spread.targets}
+        rest = percents.pop("*", None)
+        shares = [*percents.values(), 100 - sum(percents.values()) if rest is None else rest, 0]
+        places = {value: place for place, value in enumerate([*percents, "*", None])}
+        pooled = np.array([places.get(each, len(percents)) for each in self.values], np.int64)
+        self.codes, self.values = pooled[self.codes], list(places)
+        self.counts = np.bincount(pooled, self.counts, len(shares)).astype(np.int64).tolist()
+        return [percent * count / 100 for percent in shares]
+
+    def term(self, code: int) -> float:
+        share = self._shares[code]
+        return (share - self.counts[code] - 1) / share * self._weight if share else UNWANTED
+
+    def _update(self, code: int, step: int) -> None:
+        self.terms[code] = self.term(code)
+
+
+class PropertyGate(Gate):
+    def __init__(self, column: Column, sees: Sees, per_row: Ints, limit: Limit) -> None:
+        super().__init__(column, sees, per_row)
+        self._limit = limit
+        self.terms = np.where(np.array(self.counts) < limit.most, 0j, CLOSED)
+
+    def _update(self, code: int, step: int) -> None:
+        self.terms[code] = 0 if self.counts[code] < self._limit.most else CLOSED
+
+    def reason(self, code: int) -> str:
+        return f"distinct_property: {self._limit.attribute} used by {self.counts[code]} allocs"
+
+
+class BalanceGate(Gate):
+    """`planned` says how many should go to each datacenter to leave room for other groups."""
+
+    def __init__(
+        self, column: Column, sees: Sees, per_row: Ints, shares: Shares, planned: dict[str, int]
+    ) -> None:
+        super().__init__(column, sees, per_row)
+        self._shares = shares
+        self._planned = [planned.get(name, 0) for name in self.values]
+        self._judge()
+
+    def _judge(self) -> None:
+        self._slots = self._shares.slots(dict(zip(self.values, self.counts, strict=True)))
+        terms = [
+            PLANNED * (more > 0) if self._slots.is_open(name) else CLOSED
+            for name, more in zip(self.values, self._planned, strict=True)
+        ]
+        self.terms = np.array(terms, complex)
+
+    def placed(self, row: int) -> None:
+        code = self.codes.item(row)
+        self._planned[code] -= 1
+        if not self._planned[code]:
+            self._judge()
+
+    def _update(self, code: int, step: int) -> None:
+        if max(self.counts[code], self.counts[code] - step) >= self._shares.base:
+            self._judge()
+
+    def reason(self, code: int) -> str:
+        slots = self._shares.slots(dict(zip(self.values, self.counts, strict=True)))
+        owed = [f"{more} in {name}" for name, more in slots.base.items() if more]
+        if slots.extras:
+            owed.append(f"{slots.extras} in {' or '.join(sorted(slots.may_take_extra))}")
+        return f"balance_datacenters: waiting to place {', '.join(owed) or 'none'}"

@@ -1,0 +1,71 @@
+"""The scheduler: from the state, an evaluation, the time and a seed to plans."""
+
+from collections.abc import Iterator, Sequence
+
+from steppe_fsm.state import State
+from steppe_fsm.table import Change
+from steppe_model.base import Timestamp
+from steppe_model.evaluation import Evaluation
+from steppe_model.job import StoredJob
+from steppe_model.plan import Plan
+from steppe_scheduler.fitting.context import Context
+from steppe_scheduler.fitting.occupancy import Occupancy
+from steppe_scheduler.planning import Planning
+
+
+class Scheduler:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._occupancy: Occupancy | None = None  # a server that never plans never builds it
+
+    def observe(self, changes: Sequence[Change]) -> None:
+        """To be called with the changes of every applied entry."""
+        if self._occupancy:
+            self._occupancy.observe(changes)
+
+    def plan(self, evaluation: Evaluation, now: Timestamp, seed: int) -> Iterator[Plan]:
+        """Slices of the evaluation's plan. Commit each, whole, before asking for the next.
+
+        Other plans leave room for a slice's placements until they are observed or released.
+        """
+        context = self._begin()
+        version = self._state.jobs.get(evaluation.job_key)
+        planning = Planning(context, version, evaluation, now, seed)
+        while True:
+            plan = planning.next_slice()
+            context.occupancy.reserve([each.allocation for each in plan.placements])
+            yield plan
+            if plan.outcome is not None:
+                return
+            context.forget()
+            context.begin_slice()
+
+    def release(self, plan: Plan) -> None:
+        """To be called after every attempt to commit a slice."""
+        if self._occupancy:
+            self._occupancy.release(each.allocation for each in plan.placements)
+
+    def dry_run(self, version: StoredJob, now: Timestamp, seed: int) -> Iterator[Plan]:
+        """What `plan` would do if this version were submitted. It reserves nothing."""
+        job = version.job
+        evaluation = Evaluation(
+            namespace=job.namespace,
+            job_id=job.id,
+            job_type=job.type,
+            job_revision=version.revision,
+            priority=job.priority,
+            triggered_by="job-register",
+        )
+        context = self._begin()
+        planning = Planning(context, version, evaluation, now, seed)
+        while (plan := planning.next_slice()).outcome is None:
+            context.carry()
+            yield plan
+            context.begin_slice()
+        yield plan
+
+    def _begin(self) -> Context:
+        self._occupancy = self._occupancy or Occupancy(self._state)
+        context = Context(self._occupancy)
+        context.begin_slice()
+        return context

@@ -1,0 +1,108 @@
+"""Whether a node, as it is now, could take something that a blocked evaluation waits to place."""
+
+from collections import Counter
+from collections.abc import Callable
+from random import Random
+
+from steppe_fsm.state import State
+from steppe_fsm.usage import would_hold
+from steppe_model.allocation import Allocation
+from steppe_model.evaluation import Evaluation
+from steppe_model.node import Node
+from steppe_model.placement import Blockage, WaitingGroup
+from steppe_scheduler.balance import Shares
+from steppe_scheduler.filtering.readings import Target
+from steppe_scheduler.filtering.rules import passes
+from steppe_scheduler.fitting.preemption import priority_ceiling
+from steppe_scheduler.needs import BALANCE, DISTINCT_HOSTS, Limit, Needs
+
+
+class Waiter:
+    """In doubt it says yes: a needless evaluation is cheap, and a missed one waits for ever."""
+
+    def __init__(self, state: State, evaluation: Evaluation) -> None:
+        self._state = state
+        self.evaluation = evaluation
+        self.blockage = evaluation.blockage or Blockage()
+        self.groups: list[tuple[WaitingGroup, Needs]] = []
+        for group in self.blockage.groups:
+            if version := state.versions.get((*evaluation.job_key, group.job_revision)):
+                self.groups.append((group, Needs(version, group.name, state.scheduler_config)))
+        self.limited = any(needs.limits for _, needs in self.groups)
+        self._open: dict[Limit, Callable[[Node], bool]] = {}
+        self._rng = Random(0)  # draws ports that nobody gets
+
+    def recount(self) -> None:
+        """The job's own allocations have changed."""
+        self._open.clear()
+
+    def counts_apart(self, old: Node, new: Node) -> bool:
+        """Whether some limit counts an allocation on `old` and one on `new` separately."""
+        targets = {_counted_by(limit) for _, needs in self.groups for limit in needs.limits}
+        return any(target.of(old) != target.of(new) for target in targets)
+
+    def rules_out(self, computed_class: str) -> bool:
+        return self.blockage.class_eligibility.get(computed_class) is False
+
+    def could_use(self, node: Node) -> bool:
+        if not self.groups:
+            return True
+        return any(self._could_use(group, needs, node) for group, needs in self.groups)
+
+    def _could_use(self, group: WaitingGroup, needs: Needs, node: Node) -> bool:
+        state, job = self._state, needs.job
+        usage = state.node_usage(node.id)
+        ceiling = priority_ceiling(job, state.scheduler_config)
+
+        def may_leave(other: Allocation) -> bool:
+            if other.job_key == job.key:
+                return group.replacing and other.group == group.name
+            return other.live and state.version_of(other).job.priority <= ceiling
+
+        if ceiling or group.replacing:
+            usage = would_hold(usage, filter(may_leave, state.node_allocs(node.id)))
+        if isinstance(needs.demand.assign(node, usage, (), self._rng), str):
+            return False
+        if not all(passes(rule, node) for rule in needs.requirements.rules):
+            return False
+        if group.replacing:
+            return True
+        if job.runs_on_every_node and self._served(needs, node):
+            return False
+        limits = [each for each in needs.limits if not (group.canary and each.operator == BALANCE)]
+        return all(self._allows(limit, needs, node) for limit in limits)
+
+    def _served(self, needs: Needs, node: Node) -> bool:
+        return any(
+            (each.job_key, each.group) == (needs.job.key, needs.group.name)
+            and (each.live or (needs.job.runs_to_completion and _done(each, needs)))
+            for each in self._state.node_allocs(node.id)
+        )
+
+    def _allows(self, limit: Limit, needs: Needs, node: Node) -> bool:
+        if limit not in self._open:
+            self._open[limit] = self._openings(limit, needs)
+        return self._open[limit](node)
+
+    def _openings(self, limit: Limit, needs: Needs) -> Callable[[Node], bool]:
+        nodes = self._state.nodes
+        own = self._state.job_allocs(needs.job.key)
+        own = [a for a in own if a.live and limit.group in (None, a.group) and a.node_id in nodes]
+        if limit.operator == BALANCE:
+            serving = [each for each in own if not each.canary and each.client_status != "unknown"]
+            held = Counter(nodes[each.node_id].facts.datacenter for each in serving)
+            slots = Shares.of(needs.job, limit.group, self.blockage.datacenters).slots(held)
+            return lambda node: slots.is_open(node.facts.datacenter)
+        target = _counted_by(limit)
+        used = Counter(target.of(nodes[each.node_id]) for each in own)
+        return lambda node: used[target.of(node)] < limit.most
+
+
+def _counted_by(limit: Limit) -> Target:
+    fixed = {DISTINCT_HOSTS: "${node.unique.id}", BALANCE: "${node.datacenter}"}
+    return Target(fixed.get(limit.operator, limit.attribute))
+
+
+def _done(allocation: Allocation, needs: Needs) -> bool:
+    finished = allocation.client_status == "complete" and allocation.desired_status == "run"
+    return finished and allocation.job_revision == needs.version.revision
