@@ -23,6 +23,11 @@ stubs: $(VENV)/installed
 	$(BIN)/python -m grpc_tools.protoc -Iproto --grpc_python_out=proto \
 		proto/steppe_proto/v1/*_service.proto
 
+# Needs Nomad 1.11.3 on PATH, and root for a network namespace with only loopback.
+bench: $(VENV)/installed
+	tests/support/loopback-only $(BIN)/python -m bench -s 3 -r 3 \
+		-t nomad -t bench.target:SteppeCluster $(WORKLOADS)
+
 SEEDS ?= 2000
 soak: $(VENV)/installed
 	$(BIN)/python -m tests.faults.soak --seeds $(SEEDS)

@@ -10,7 +10,9 @@ from steppe_fsm.state import State
 from steppe_fsm.transaction import Transaction
 from steppe_model.api.common import Written
 from steppe_model.errors import ConflictError, DeniedError, InvalidError, suggestion
-from steppe_model.job import Job, StoredJob
+from steppe_model.job import Job, ScalingEvent, StoredJob
+
+KEPT_SCALING_EVENTS = 20
 
 
 def admit(state: State, command: RegisterJob) -> Job:
@@ -143,4 +145,10 @@ def scale(tx: Transaction, command: ScaleJob) -> Written:
     scaled = versions.next_version(
         state, replace(job, groups=tuple(groups)), None, tx.index, tx.now
     )
+    if scaled is not current:
+        event = ScalingEvent(
+            group.name, request.count, group.count, request.message, tx.now, tx.index
+        )
+        events = (event, *current.scaling_events)[:KEPT_SCALING_EVENTS]
+        scaled = replace(scaled, scaling_events=events)
     return versions.submit(tx, scaled, "job-scaling")

@@ -42,7 +42,7 @@ class EventLog:
         self.grown.clear()
 
     def seek(self, index: int) -> tuple[int, int]:
-        """The position of the first entry from `index` on, and the index after which it is whole."""
+        """Where the entries from `index` on start, and the index after which none is missing."""
         skipped = sum(each < index for each, _ in self._entries)
         return self._dropped + skipped, max(index - 1, self._complete_after)
 
