@@ -39,6 +39,9 @@ FILES = {
     "nested blocks": "a {\n" * MANY,
     "nested strings": expression_job('"${' * MANY),
     "nested directives": expression_job('"' + "%{if true}" * 1000 + '"'),
+    "directives within directives": expression_job(
+        ('"' + "%{if true}" * 30 + "${") * 30 + "1" + ("}" + "%{endif}" * 30 + '"') * 30
+    ),
     "nested conditions": expression_job("true ? 1 : " * MANY),
     "nested splats": expression_job("[]" + "[*]" * MANY),
     "nested labels": 'job "j" {\ntask "t" {\nconfig {\na' + " b" * 100_000 + " {}\n}\n}\n}",

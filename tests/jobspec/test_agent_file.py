@@ -89,7 +89,10 @@ def test_the_forms_that_agent_files_take(read, text):
 
 
 def test_later_files_override_key_by_key(read):
-    later = 'client { enabled = false, servers = ["b"], meta { c = 2 } host_volume "v" { read_only = true } }'
+    later = """client {
+      enabled = false, servers = ["b"], meta { c = 2 }
+      host_volume "v" { read_only = true }
+    }"""
     volumes = {"v": Volume("/v", read_only=True)}
     client = Client(False, 5, 0.25, 90 * SECOND, ("b",), {"a.b": "1", "c": "2"}, volumes)
     assert read(HCL, later) == Agent("${é}", client)

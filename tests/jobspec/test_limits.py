@@ -34,6 +34,13 @@ def test_the_deepest_nesting_allowed_fits_pythons_stack(opener, closer):
     assert value(opener * depth + "1" + closer * depth) == 1
 
 
+def test_the_deepest_mixture_with_the_deepest_value_fits_too():
+    depth = MAX_NESTING - 5
+    deep = f"locals {{\na = {'[' * depth}{']' * depth}\n}}\n"
+    core = "[yamlencode(local.a), jsonencode(local.a)]"
+    assert value("[for x in " * depth + core + ' : 1][0] > 0 ? [1] : ""' * depth, deep) == [1]
+
+
 def test_a_long_chain_is_not_nesting():
     assert value("+".join(["1"] * 5000)) == 5000
 

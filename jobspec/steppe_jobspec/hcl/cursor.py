@@ -27,6 +27,7 @@ class Cursor:
         self._skipped = _WITHIN_LINE
         self._outer: list[re.Pattern[str]] = []
         self._pieces = 0
+        self._open_directives = 0
 
     def peek(self) -> str:
         """Moves past blanks and comments, and gives the next character; none at the end."""
@@ -89,7 +90,7 @@ class Cursor:
 
     def enter(self, *, lines_matter: bool | None = None) -> None:
         """Goes one level deeper, where line ends separate things, or are blanks, or as outside."""
-        if len(self._outer) >= MAX_NESTING:
+        if len(self._outer) + self._open_directives >= MAX_NESTING:
             raise HclError(self.at, f"nested deeper than the limit of {MAX_NESTING} levels")
         self._outer.append(self._skipped)
         if lines_matter is not None:
@@ -97,6 +98,13 @@ class Cursor:
 
     def leave(self) -> None:
         self._skipped = self._outer.pop()
+
+    def note_directive(self, word: str) -> None:
+        """What lies between `%{ if }` and `%{ endif }` is a level deeper too."""
+        if word in ("if", "for"):
+            self._open_directives += 1
+        elif word != "else":
+            self._open_directives = max(0, self._open_directives - 1)
 
     def count_piece(self) -> None:
         """Refuses early a file that evaluation would refuse."""

@@ -112,7 +112,9 @@ class TemplateParser:
             found = cursor.expected(f'"}}" to close "{opener}"').message
             raise HclError(at, f'{found}; write "{opener[0]}{opener}" for a literal "{opener}"')
         cursor.leave()
-        if isinstance(piece, _Insert) and isinstance(piece.value, s.Reference):
+        if isinstance(piece, _Directive):
+            cursor.note_directive(piece.word)
+        elif isinstance(piece, _Insert) and isinstance(piece.value, s.Reference):
             inside = source[at + 2 : cursor.at - 1]
             if inside.strip() == piece.value.text[2:-1]:
                 piece.value.text = "${" + inside + "}"
@@ -150,9 +152,7 @@ class TemplateParser:
             elif not isinstance(piece, _Directive):
                 template.parts.append(piece)
             elif piece.argument is not None:
-                self._cursor.enter()
                 template.parts.append(self._compound(piece.at, piece.argument, pieces))
-                self._cursor.leave()
             elif piece.word in closers:
                 return template, piece.word
             else:
