@@ -28,6 +28,9 @@ class Route:
     handler: Handler
 
 
+Methods = dict[str, Route | None]  # None: only Nomad has it
+
+
 class Routes(list[Route]):
     """The routes of one module. Each names the query parameters that it honours."""
 
@@ -49,13 +52,14 @@ class Routes(list[Route]):
 
 
 class Router:
-    def __init__(self, routes: Iterable[Route], lacking: Iterable[str]) -> None:
-        """`lacking` are Nomad's paths that would otherwise be taken for an object's id."""
-        by_path: dict[str, dict[str, Route]] = {path: {} for path in lacking}
+    def __init__(self, routes: Iterable[Route], lacking: Iterable[tuple[str, str]]) -> None:
+        by_path: dict[str, Methods] = {}
+        for method, path in lacking:
+            by_path.setdefault(path, {})[method] = None
         for route in routes:
             by_path.setdefault(route.path, {})[route.method] = route
         self._fixed = {path: found for path, found in by_path.items() if "{" not in path}
-        self._patterns: dict[str, list[tuple[re.Pattern[str], dict[str, Route]]]] = {}
+        self._patterns: dict[str, list[tuple[re.Pattern[str], Methods]]] = {}
         # /job/a/summary is the summary of "a" before it is the job "a/summary".
         for path in sorted(by_path.keys() - self._fixed.keys(), key=_fixed_length, reverse=True):
             pattern = re.compile(path.replace("{id}", "([^/]+)").replace("{path}", "(.+)"))
@@ -66,17 +70,17 @@ class Router:
         # Matching comes before unescaping, so that %2F keeps a slash inside an id.
         path = request.rel_url.raw_path
         methods, raw_id = self._match(path)
-        if not methods:
-            raise HttpError(501, f"Steppe does not have the route {request.method} {path}.")
         if (route := methods.get(request.method)) is None:
-            allowed = ", ".join(methods)
+            allowed = ", ".join(method for method, known in methods.items() if known)
+            if request.method in methods or not allowed:
+                raise HttpError(501, f"Steppe does not have the route {request.method} {path}.")
             message = f"Steppe takes {allowed} at {path}, not {request.method}."
             raise HttpError(405, message, {"Allow": allowed})
         if request.rel_url.raw_query_string:
             _check_query(request, route)
         return route.handler, unquote(raw_id)
 
-    def _match(self, path: str) -> tuple[dict[str, Route], str]:
+    def _match(self, path: str) -> tuple[Methods, str]:
         if (methods := self._fixed.get(path)) is not None:
             return methods, ""
         for pattern, methods in self._patterns.get(_section(path), ()):

@@ -33,7 +33,7 @@ class HttpServer:
         self._on_loopback = is_loopback(host)
         self._router = Router(ROUTES, LACKING)
         self._budget = BodyBudget()
-        self._in_progress = 0
+        self.in_progress = 0
         app = web.Application()
         app.router.add_route("*", r"/{path:[\s\S]*}", self._handle)
         self._runner = web.AppRunner(
@@ -63,7 +63,7 @@ class HttpServer:
 
     async def _handle(self, request: web.Request) -> Reply:
         call = Call(request, self._api, self._agent, self._budget)
-        self._in_progress += 1
+        self.in_progress += 1
         try:
             self._admit(request)
             handler, call.id = self._router.find(request)
@@ -75,12 +75,12 @@ class HttpServer:
                 request.transport.abort()
             return reply
         finally:
-            self._in_progress -= 1
+            self.in_progress -= 1
             call.close()
 
     def _admit(self, request: web.Request) -> None:
         refuse_foreign(request, self._on_loopback)
-        if self._in_progress > limits.MAX_REQUESTS:
+        if self.in_progress > limits.MAX_REQUESTS:
             raise OverloadedError(f"The agent is already serving {limits.MAX_REQUESTS} requests.")
         if not request.raw_path.isprintable():
             raise InvalidError("The URL holds bytes that are not text.")

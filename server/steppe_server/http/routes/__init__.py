@@ -38,9 +38,13 @@ ROUTES = (
     *variables.routes,
 )
 
-# Nomad's routes that we lack, and that would otherwise be read as the id of a job.
+# Nomad's routes that we lack, and that would otherwise pass for a job's id or a wrong method.
 LACKING = (
-    "/v1/job/{path}/action",
-    "/v1/job/{path}/stable",
-    "/v1/job/{path}/versions/{id}/tag",
+    ("GET", "/v1/job/{path}/action"),
+    ("PUT", "/v1/job/{path}/stable"),
+    ("PUT", "/v1/job/{path}/versions/{id}/tag"),
+    ("PUT", "/v1/agent/servers"),
+    ("POST", "/v1/agent/servers"),
+    ("DELETE", "/v1/evaluations"),
+    ("DELETE", "/v1/service/{path}"),
 )
