@@ -13,7 +13,6 @@ from steppe_model.deployment import Deployment
 from steppe_model.evaluation import Evaluation
 from steppe_model.job import StoredJob
 from steppe_model.node import Node
-from steppe_model.updates import needs_replacement
 
 
 def at_rest(state: State, stored: StoredJob) -> bool:
@@ -43,12 +42,8 @@ def _allocation(state: State, allocation: Allocation, cutoff: Timestamp) -> bool
     followup = state.evals.get(allocation.followup_eval_id)
     if (deployment and deployment.active) or (followup and not followup.ended):
         return False
-    if allocation.next_id or allocation.desired_status != "run":
-        return True
-    if stored.job.group(allocation.group) is None:
-        return True
-    # It is the only proof that this instance finished, or used up its attempts.
-    return needs_replacement(state.version_of(allocation).job, stored.job, allocation.group)
+    # Otherwise it is the only proof that this instance finished, or used up its attempts.
+    return allocation.desired_status != "run" or allocation.job_revision != stored.revision
 
 
 def _evaluation(state: State, evaluation: Evaluation, cutoff: Timestamp) -> bool:

@@ -48,7 +48,7 @@ class Indexes:
         counts = self.alloc_counts.setdefault(job_key, {})
         for each, step in ((old, -1), (new, 1)):
             if each is not None:
-                count(counts, (each.group, each.client_status, each.live, each.job_revision), step)
+                count(counts, _kind(each), step)
                 count(self.version_users, version_key(each), step)
         if not counts:
             del self.alloc_counts[job_key]
@@ -104,6 +104,13 @@ class Indexes:
             count(self.datacenters, (new.facts.pool, new.facts.datacenter), 1)
             if new.drain:
                 self.draining[new.id] = None
+
+
+def _kind(allocation: Allocation) -> AllocKind:
+    status = allocation.client_status
+    if status == "complete" and allocation.desired_status == "evict":
+        status = "lost"  # its work was cut short, so it must not count as a success
+    return allocation.group, status, allocation.live, allocation.job_revision
 
 
 def _parent_key(stored: StoredJob | None) -> JobKey | None:

@@ -96,7 +96,7 @@ def evaluate(tx: Transaction, command: EvaluateJob) -> Written:
     if request.force_reschedule:
         for alloc_id in sorted(state.indexes.allocs_by_job.members(current.key)):
             allocation = state.allocs[alloc_id]
-            if allocation.client_status == "failed" and not allocation.next_id:
+            if allocation.client_status == "failed" and allocation.desired_status == "run":
                 tx.update_alloc(allocation, force_reschedule=True)
     evaluation = open_evaluation(tx, current.key, "job-register")
     return Written(tx.index, (evaluation.id,), request.id, current.revision, current.version)

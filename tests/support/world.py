@@ -2,9 +2,6 @@
 
 import random
 
-from steppe_scheduler.scheduler import Scheduler
-from steppe_scheduler.waking import Waker
-
 from steppe_fsm import commands, versions
 from steppe_fsm.deadlines import DEADLINES
 from steppe_fsm.machine import Machine
@@ -12,6 +9,8 @@ from steppe_model.allocation import AllocationReport, TaskState
 from steppe_model.api.allocations import StopAllocationRequest
 from steppe_model.api.jobs import StopJobRequest
 from steppe_model.base import DEFAULT_NAMESPACE, SECOND
+from steppe_scheduler.scheduler import Scheduler
+from steppe_scheduler.waking import Waker
 from tests.support.invariants import check_indexes
 from tests.support.records import make_facts
 
@@ -102,7 +101,9 @@ class World:
             self.scheduler.release(plan)
             if refusal:
                 self.refusals.append(refusal)
-                self.woken[evaluation.id] = None
+                self.woken.update(
+                    dict.fromkeys([evaluation.id, *self.waker.woken_by_refusal(plan)])
+                )
                 return
 
     def settle(self):

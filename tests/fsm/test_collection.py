@@ -1,0 +1,70 @@
+"""What is forgotten, and what must not be."""
+
+from steppe_fsm import commands
+from steppe_fsm.collection import COLLECTABLE
+from steppe_model.base import HOUR
+from steppe_model.job import Periodic, ReschedulePolicy
+from tests.support.records import make_group, make_job, make_task
+from tests.support.world import World
+
+
+def collect(world, age=0):
+    for table in COLLECTABLE:
+        world.apply(commands.Collect(table, tuple(world.state.tables[table]), world.now - age))
+
+
+def sizes(world):
+    state = world.state
+    tables = {name: len(table) for name, table in state.tables.items()}
+    return tables | {name: len(index) for name, index in vars(state.indexes).items()}
+
+
+def test_a_year_of_launches_leaves_the_state_flat():
+    world = World()
+    world.add_node("n1")
+    revision = world.submit(make_job(type="batch", periodic=Periodic(("@daily",)))).job_revision
+    seen = []
+    for _ in range(365):
+        world.now += 24 * HOUR
+        world.apply(commands.LaunchDue(("default", "web"), revision, world.now))
+        world.settle()
+        (running,) = (each for each in world.state.allocs.values() if each.live)
+        world.report(running, "complete")
+        collect(world, 4 * HOUR)
+        seen.append(sizes(world))
+    assert seen[-1] == seen[1]
+    assert seen[-1]["jobs"] == 2
+    world.check()
+
+
+def test_finished_and_failed_work_of_a_live_job_is_kept_so_that_it_is_not_run_again():
+    world = World()
+    world.add_node("n1")
+    never = ReschedulePolicy(unlimited=False)
+    job = make_job(type="batch", group=make_group(count=3, reschedule=never))
+    world.run(job)
+    done, failed, running = world.live()
+    world.report(done, "complete")
+    world.report(failed, "failed")
+    world.settle()
+    collect(world)
+    world.run(job)
+    assert [each.id for each in world.live()] == [running.id]
+
+
+def test_replaced_allocations_purged_jobs_and_down_nodes_go():
+    world = World()
+    world.add_node("n1")
+    world.run(make_job())
+    world.run_nodes()
+    world.run(make_job(task=make_task(script="other")))
+    world.run_nodes()
+    collect(world, HOUR)
+    assert len(world.allocs()) == 2
+    collect(world)
+    assert [each.job_version for each in world.allocs()] == [1]
+    world.stop_job(purge=True)
+    world.silence("n1")
+    world.settle()
+    collect(world)
+    assert sizes(world) == sizes(World())

@@ -1,0 +1,191 @@
+"""The broker, the workers and the timers, and a new leader taking them over."""
+
+import asyncio
+from contextlib import aclosing
+
+import pytest
+
+from steppe_model.allocation import AllocationReport
+from steppe_model.api import cluster, jobs, nodes
+from steppe_model.base import MILLISECOND, SECOND
+from steppe_model.cluster import SchedulerConfig
+from steppe_model.errors import UnavailableError
+from steppe_model.job import Periodic, ReschedulePolicy
+from steppe_model.node_link import FromNode, Registration
+from steppe_scheduler.scheduler import Scheduler
+from steppe_server.leader import broker
+from tests.support.invariants import check_not_overbooked
+from tests.support.records import make_facts, make_group, make_job, make_task
+from tests.support.servers import running_server, running_servers
+from tests.support.waiting import eventually
+
+
+def live(server, job_id="web"):
+    return [each for each in server.state.job_allocs(("default", job_id)) if each.live]
+
+
+async def pause(server, paused):
+    config = SchedulerConfig(pause_eval_broker=paused)
+    await server.remote.call(cluster.SET_SCHEDULER, cluster.SetSchedulerConfigRequest(config))
+
+
+async def depose(servers):
+    """Stop the leader; return a survivor."""
+    leader = await eventually(lambda: [each for each in servers if each.api.leadership], "a leader")
+    await leader[0].stop()
+    return next(each for each in servers if not each.stopped)
+
+
+async def report(server, allocation, status):
+    async def messages():
+        registration = Registration("node", "secret", make_facts())
+        yield FromNode(1, registration, (AllocationReport(allocation.id, status),))
+        await asyncio.Future()
+
+    async with aclosing(server.remote.duplex(nodes.CONNECT, messages())) as replies:
+        async for reply in replies:
+            if reply.acknowledged:
+                return
+
+
+async def test_higher_priority_goes_first_and_then_the_older(tmp_path):
+    async with running_server(tmp_path, workers=1) as server:
+        await server.add_node()
+        await pause(server, True)
+        for name, priority in (("old", 50), ("young", 50), ("urgent", 90), ("lazy", 10)):
+            await server.submit(make_job(name, priority=priority))
+        assert not server.state.allocs
+        await pause(server, False)
+        await eventually(lambda: len(server.state.allocs) == 4, "the allocations")
+        order = [each.job_id for each in server.state.allocs.values()]
+        assert order == ["urgent", "old", "young", "lazy"]
+
+
+async def test_concurrent_workers_fill_the_nodes_exactly(tmp_path):
+    async with running_server(tmp_path) as server:
+        for number in range(4):
+            await server.add_node(f"n{number}")
+        task = make_task(memory_mb=1000)
+        await asyncio.gather(*(server.submit(make_job(f"j{n}", task=task)) for n in range(40)))
+        evals = server.state.evals
+        await eventually(lambda: all(e.status != "pending" for e in evals.values()), "the work")
+        assert len(server.state.allocs) == 32
+        assert sum(each.status == "blocked" for each in evals.values()) == 8
+        check_not_overbooked(server.state)
+        await server.add_node("late")
+        await eventually(lambda: len(server.state.allocs) == 40, "the blocked jobs")
+
+
+async def test_an_exception_fails_its_evaluation_alone(tmp_path, monkeypatch):
+    plan, deliveries = Scheduler.plan, []
+
+    def poisoned(self, evaluation, now, seed):
+        if evaluation.job_id == "poison":
+            deliveries.append(evaluation.id)
+            raise ZeroDivisionError("planted")
+        return plan(self, evaluation, now, seed)
+
+    monkeypatch.setattr(Scheduler, "plan", poisoned)
+    monkeypatch.setattr(broker, "REDELIVERY_DELAYS", (MILLISECOND, MILLISECOND))
+    async with running_server(tmp_path, workers=1) as server:
+        await server.add_node()
+        (eval_id,) = (await server.submit(make_job("poison"))).eval_ids
+        await server.submit(make_job())
+        evals = server.state.evals
+        await eventually(lambda: evals[eval_id].ended and live(server), "both outcomes")
+        assert (evals[eval_id].status, deliveries) == ("failed", [eval_id] * 3)
+        assert "planted" in evals[eval_id].status_description
+        assert evals[evals[eval_id].next_id].wait_until > evals[eval_id].modify_time
+
+
+async def test_a_silent_node_goes_down_and_its_stream_ends(tmp_path):
+    quick = {"min_heartbeat_ttl": 100 * MILLISECOND, "heartbeat_grace": SECOND}
+    async with running_server(tmp_path, **quick) as server:
+
+        async def one_message():
+            yield FromNode(1, Registration("node", "secret", make_facts()))
+            await asyncio.Future()
+
+        with pytest.raises(UnavailableError, match="register again"):
+            async for _ in server.remote.duplex(nodes.CONNECT, one_message()):
+                pass
+        assert server.state.nodes["node"].status == "down"
+
+
+async def test_a_new_leader_takes_over_waiting_blocked_and_delayed_evaluations(tmp_path):
+    async with running_servers(tmp_path, 3) as servers:
+        first = servers[0]
+        await first.add_node()
+        soon = ReschedulePolicy(delay=5 * SECOND, delay_function="constant")
+        await first.submit(
+            make_job("delayed", group=make_group(reschedule=soon, update=None), type="batch")
+        )
+        await first.submit(make_job("blocked", task=make_task(memory_mb=9000)))
+        (failing,) = await eventually(lambda: live(first, "delayed"), "an allocation")
+        await report(first, failing, "failed")
+        await eventually(lambda: first.state.allocs[failing.id].followup_eval_id, "a follow-up")
+        await pause(first, True)
+        await first.add_node("big", memory_mb=20_000)
+        await first.submit(make_job("waiting"))
+
+        survivor = await depose(servers)
+        await pause(survivor, False)
+        for name in ("waiting", "blocked", "delayed"):
+            await eventually(lambda name=name: len(live(survivor, name)) == 1, name)
+
+
+async def test_a_new_leader_takes_over_heartbeat_timers(tmp_path):
+    settings = {
+        "min_heartbeat_ttl": 2 * SECOND,
+        "heartbeat_grace": SECOND,
+        "failover_heartbeat_ttl": SECOND,
+    }
+    async with running_servers(tmp_path, 3, **settings) as servers:
+        await servers[0].add_node()
+        survivor = await depose(servers)
+        table = survivor.state.nodes
+        await eventually(lambda: "node" in table and table["node"].status == "down", "the node")
+
+
+async def test_launches_go_on_once_each_across_a_leader_change_and_never_overlap(tmp_path):
+    def children(server, parent):
+        return server.state.indexes.children.members(("default", parent))
+
+    async with running_servers(tmp_path, 3) as servers:
+        first = servers[0]
+        await first.add_node()
+        each_second = ("* * * * * * *",)
+        await first.submit(make_job("tick", "batch", count=0, periodic=Periodic(each_second)))
+        await first.submit(
+            make_job("slow", "batch", periodic=Periodic(each_second, prohibit_overlap=True))
+        )
+        (slow,) = await eventually(lambda: children(first, "slow"), "the first launch")
+        (running,) = await eventually(lambda: live(first, slow[1]), "its allocation")
+
+        survivor = await depose(servers)
+        before = len(children(survivor, "tick"))
+        await eventually(lambda: len(children(survivor, "tick")) >= before + 3, "more launches")
+        assert children(survivor, "slow") == [slow]
+        ticks = [survivor.state.jobs[key] for key in children(survivor, "tick")]
+        assert {each.version for each in ticks} == {0}
+        await report(survivor, running, "complete")
+        await eventually(lambda: len(children(survivor, "slow")) == 2, "the next launch")
+
+
+async def test_any_server_takes_writes_and_reads_them_back(tmp_path):
+    async with running_servers(tmp_path, 3) as servers:
+        for count, server in enumerate(servers * 3):
+            await server.submit(make_job(count=count))
+            for other in servers:
+                answer = await other.remote.call(jobs.GET, jobs.GetRequest("web"))
+                assert answer.job.job.groups[0].count == count
+
+
+async def test_old_records_are_collected_by_age(tmp_path):
+    async with running_server(tmp_path, job_gc_threshold=1, eval_gc_threshold=1) as server:
+        await server.submit(make_job("kept", count=0))
+        await server.submit(make_job("over", "batch", count=0))
+        await eventually(
+            lambda: not server.state.evals and len(server.state.jobs) == 1, "collection"
+        )
+        assert list(server.state.jobs) == [("default", "kept")]
