@@ -47,7 +47,7 @@ def start(tx: Transaction, deployment: Deployment) -> None:
                 desired_total=sized.desired_total,
                 desired_canaries=sized.desired_canaries,
             )
-        _advance(tx, stored, groups)
+        _store(tx, stored, groups)
 
 
 def carried_over(state: State, deployment: Deployment, version: StoredJob) -> Deployment | None:
@@ -86,17 +86,18 @@ def settle(tx: Transaction, job_key: JobKey, changed: Changed) -> None:
     if job is None or job.stop:
         tx.update_deployment(deployment, status="cancelled", status_description=JOB_STOPPED)
         return
-    groups = deployment.groups
     if job.revision != deployment.job_revision:
         scaled = carried_over(tx.state, deployment, job)
         if scaled is None:
             tx.update_deployment(deployment, status="cancelled", status_description=NEWER_JOB)
             return
-        deployment = tx.update_deployment(scaled, groups=groups)
-        groups = scaled.groups
-    groups = _recounted(deployment.id, groups, changed)
+        deployment = _store(tx, replace(scaled, groups=deployment.groups), scaled.groups)
+    groups = _recounted(deployment.id, deployment.groups, changed)
     if groups != deployment.groups:
-        _advance(tx, deployment, groups)
+        deployment = _store(tx, deployment, groups)
+    # Just after scaling, the counts still hold allocations that the scheduler is about to stop.
+    if deployment.status == "running" and job.revision != tx.index:
+        _conclude(tx, deployment)
 
 
 def steer(tx: Transaction, request: SteerDeploymentRequest) -> Written:
@@ -115,12 +116,12 @@ def steer(tx: Transaction, request: SteerDeploymentRequest) -> Written:
         return Written(index=tx.index)
     if request.action == "promote":
         names = _promotable(deployment, request.groups)
-        _advance(tx, deployment, _promoted(tx, deployment.groups, names))
+        _store(tx, deployment, _promoted(tx, deployment.groups, names))
     elif request.action == "set-health":
         _set_health(tx, deployment, request)
     elif deployment.status == "paused":
         groups = {name: _with_new_deadline(tx, each) for name, each in deployment.groups.items()}
-        _advance(tx, replace(deployment, status="running"), groups)
+        _store(tx, replace(deployment, status="running"), groups)
     return Written(index=tx.index, eval_ids=(_evaluate(tx, deployment),))
 
 
@@ -190,44 +191,42 @@ def _shares(allocation: Allocation) -> tuple[bool, bool, bool, bool]:
     return True, standing, healthy, unhealthy
 
 
-def _advance(tx: Transaction, deployment: Deployment, groups: Groups) -> None:
-    """Store the deployment with these groups, and take whatever step they call for."""
-    next_batch = False
-    for name, rollout in list(groups.items()):
+def _store(tx: Transaction, deployment: Deployment, groups: Groups) -> Deployment:
+    """Write new counts. Progress, like starting to lag, moves a group's deadline on."""
+    timed, next_batch = {}, False
+    for name, rollout in groups.items():
         before = deployment.groups.get(name, GroupRollout())
         progressed = rollout.healthy > before.healthy
         next_batch |= progressed and rollout.standing < rollout.target
-        if progressed or (rollout.lagging and not before.lagging):
-            groups = {**groups, name: _with_new_deadline(tx, rollout)}
+        afresh = progressed or (rollout.lagging and not before.lagging)
+        timed[name] = _with_new_deadline(tx, rollout) if afresh else rollout
     if deployment.status == "paused":
-        tx.update_deployment(deployment, groups=groups)
-        return
+        return tx.update_deployment(deployment, groups=timed)
+    if next_batch:
+        _evaluate(tx, deployment)
+    return tx.update_deployment(deployment, groups=timed, status_description=_describe(timed))
+
+
+def _conclude(tx: Transaction, deployment: Deployment) -> None:
+    """Fail, promote or complete a running deployment, if its counts call for that."""
+    groups = deployment.groups
     # With no deadline to wait out, the first unhealthy allocation decides.
     if failed := [name for name, each in groups.items() if _fails_at_once(each)]:
-        _fail(tx, replace(deployment, groups=groups), UNHEALTHY, failed)
+        _fail(tx, deployment, UNHEALTHY, failed)
         return
     waiting = [name for name, each in groups.items() if each.awaits_promotion]
     if waiting and all(groups[name].auto_promote and not groups[name].lagging for name in waiting):
-        groups, next_batch = _promoted(tx, groups, waiting), True
-    if any(each.lagging or each.awaits_promotion for each in groups.values()):
-        tx.update_deployment(deployment, groups=groups, status_description=_describe(groups))
-    else:
-        _succeed(tx, deployment, groups)
-    if next_batch:
+        deployment = _store(tx, deployment, _promoted(tx, groups, waiting))
         _evaluate(tx, deployment)
+    if deployment.is_complete:
+        for name in sorted(groups):
+            _clear_canaries(tx, groups[name])
+        tx.update_deployment(deployment, status="successful", status_description=SUCCESSFUL)
+        versions.mark_stable(tx, deployment.job_key, deployment.job_revision)
 
 
 def _fails_at_once(rollout: GroupRollout) -> bool:
     return rollout.unhealthy > 0 and not rollout.progress_deadline
-
-
-def _succeed(tx: Transaction, deployment: Deployment, groups: Groups) -> None:
-    for name in sorted(groups):
-        _clear_canaries(tx, groups[name])
-    tx.update_deployment(
-        deployment, groups=groups, status="successful", status_description=SUCCESSFUL
-    )
-    versions.mark_stable(tx, deployment.job_key, deployment.job_revision)
 
 
 def _promotable(deployment: Deployment, asked: tuple[str, ...]) -> list[str]:

@@ -104,6 +104,8 @@ def _advance_job(tx: Transaction, job_key: JobKey) -> list[str]:
     stored = tx.state.jobs.get(job_key)
     if stored is None or stored.stop or stored.job.type != "service":
         return []
+    if stored.revision == tx.index:
+        return []  # the scheduler has yet to bring its allocations to the new counts
     staying = [each for each in tx.state.job_allocs(job_key) if each.live and not each.migrate]
     leaving: list[Allocation] = []
     for name in {each.group for each in staying if each.node_id in tx.state.indexes.draining}:
@@ -116,7 +118,7 @@ def _advance_job(tx: Transaction, job_key: JobKey) -> list[str]:
 def _may_leave(state: State, group: Group, members: list[Allocation]) -> list[Allocation]:
     """At most `max_parallel` of the group's count may be out of service, for whatever reason."""
     policy = group.migrate or MigratePolicy()
-    spare = sum(map(_serves, members)) - (group.count - policy.max_parallel)
+    spare = policy.max_parallel - max(group.count - sum(map(_serves, members)), 0)
     draining = [each for each in members if each.node_id in state.indexes.draining]
     idle = [each for each in draining if _is_idle(each)]
     serving = sorted(filter(_serves, draining), key=attrgetter("index", "id"))

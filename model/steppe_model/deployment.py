@@ -57,3 +57,7 @@ class Deployment(Record, frozen=True):
     @property
     def active(self) -> bool:
         return self.status in ("running", "paused")
+
+    @property
+    def is_complete(self) -> bool:
+        return not any(each.lagging or each.awaits_promotion for each in self.groups.values())

@@ -118,7 +118,7 @@ class Replicas(Roster):
                 self.retry(each, version, kind)
             elif each.migrate:
                 # Stopped even if nothing has room for it: its node has to be emptied.
-                self.draft.stop(each, MIGRATING, counted=False)
+                self.draft.stop(each, MIGRATING, counted=canary)
                 self.want(each, version, kind if canary else "migrate")
             else:
                 self._stand_in(each, version, kind)

@@ -21,7 +21,9 @@ def choose_stages(scope: Scope, rosters: list[Roster], rng: Random) -> list[Stag
         deployment = _new_deployment(scope, rng) if needed else None
     if deployment and deployment.active:
         groups = _sized(deployment.groups, rolling)
-        if groups != deployment.groups:
+        # One that scaling has completed ends with this plan, even if no allocation changes.
+        is_due_to_end = deployment.status == "running" and deployment.is_complete
+        if groups != deployment.groups or is_due_to_end:
             deployment = scope.draft.intent.deployment = replace(deployment, groups=groups)
     return [_stage(deployment, roster.group.name) for roster in rosters]
 
