@@ -55,7 +55,7 @@ def follow_evaluation(session: Session, eval_id: str, verbose: bool, rollout: bo
         _step(f"{ending} but failed to place all allocations:", "yellow")
         placement.show_failures(evaluation.failures, indent="    ")
         if waiting := evaluation.blocked_id or (not evaluation.ended and evaluation.id):
-            say(f'    Evaluation "{short(waiting, verbose)}" will place the rest when it can')
+            say(f'    Evaluation "{short(waiting, verbose)}" waits to place the rest')
         return NOT_PLACED
     _step(ending)
     started = _deployment_after(session, evaluation) if rollout else None

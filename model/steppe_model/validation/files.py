@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
+from steppe_model.artifact_source import read_checksum, read_source
 from steppe_model.task import Artifact, Template
 from steppe_model.validation.names import check_inside_allocation, check_signal
 from steppe_model.validation.place import Place, quoted
@@ -23,7 +24,6 @@ _REFUSED_FUNCTIONS = {
 _TOKEN = r"""/\*.*?(?:\*/|\Z)|"(?:[^"\\]|\\.)*"?|`[^`]*`?|'(?:[^'\\]|\\.)*'?|[$.]?\w+"""
 _OBJECT_STORE = re.compile(r"(s3|gcs|hg)(::|://)")
 _MOST_ID = 2**32 - 2
-_CHECKSUM_DIGITS = {"md5": 32, "sha1": 40, "sha256": 64, "sha512": 128}
 
 
 def check_templates(templates: Sequence[Template], declared: Declared, at: Place) -> None:
@@ -95,23 +95,16 @@ def _words_in_actions(template: Template) -> Iterator[str]:
 
 
 def check_artifact(artifact: Artifact, declared: Declared, at: Place) -> None:
-    at.required("source", artifact.source, "an artifact needs a source")
+    known_now = {key: value for key, value in artifact.options.items() if "${" not in value}
     if _OBJECT_STORE.match(artifact.source):
         (at / "source").wrong(refusal("object_store"))
-    elif (scheme := re.match(r"(\w+)(://|::)", artifact.source)) is not None:
-        at.one_of("source", scheme[1].lower(), ("http", "https", "git"), "artifact scheme")
+    elif "${" not in artifact.source and known_now.keys() >= artifact.options.keys() & {"archive"}:
+        with (at / "source").reporting():
+            read_source(artifact.source, known_now)
+    elif "checksum" in known_now:
+        with (at / "options" / "checksum").reporting():
+            read_checksum(known_now["checksum"])
     at.one_of("mode", artifact.mode, ("any", "file", "dir"), "artifact mode")
     check_inside_allocation(artifact.destination, at / "destination")
     for field in ("source", "destination", "options", "headers"):
         declared.check_references(getattr(artifact, field), at / field)
-    checksum = artifact.options.get("checksum")
-    if checksum is not None and "${" not in checksum:
-        _check_checksum(checksum, at / "options")
-
-
-def _check_checksum(checksum: str, at: Place) -> None:
-    kind, _, digits = checksum.strip().partition(":")
-    at.one_of("checksum", kind, _CHECKSUM_DIGITS, "kind of checksum")
-    length = _CHECKSUM_DIGITS.get(kind)
-    if length and not re.fullmatch(f"[0-9A-Fa-f]{{{length}}}", digits):
-        (at / "checksum").wrong(f"a {kind} checksum has {length} hexadecimal digits")

@@ -1,10 +1,6 @@
 """The job block's own settings."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from steppe_model.cron import check_cron, check_time_zone
-from steppe_model.errors import InvalidError
 from steppe_model.job import Job, Parameterized, Periodic
 from steppe_model.validation import limits
 from steppe_model.validation.groups import check_group
@@ -63,21 +59,13 @@ def _check_groups(job: Job, at: Place) -> None:
 def _check_periodic(periodic: Periodic, at: Place) -> None:
     at.required("crons", periodic.crons, "a periodic block needs cron or crons")
     zone = "UTC"
-    with _reported(at / "time_zone"):
+    with (at / "time_zone").reporting():
         check_time_zone(periodic.time_zone)
         zone = periodic.time_zone
     if at.at_most("crons", periodic.crons, limits.MAX_CRONS):
         for expression, place in at.each("crons", periodic.crons):
-            with _reported(place):
+            with place.reporting():
                 check_cron(expression, zone)
-
-
-@contextmanager
-def _reported(at: Place) -> Iterator[None]:
-    try:
-        yield
-    except InvalidError as error:
-        at.wrong(str(error))
 
 
 def _check_parameterized(parameters: Parameterized, at: Place) -> None:

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from steppe_model.base import HOUR
 from steppe_model.durations import duration_text
-from steppe_model.errors import Problem, suggestion
+from steppe_model.errors import InvalidError, Problem, suggestion
 from steppe_model.validation.limits import MAX_DURATION_YEARS, MAX_PROBLEMS, MAX_RESOURCE
 
 Item = TypeVar("Item")
@@ -48,6 +49,14 @@ class Place:
         if len(self._found) >= MAX_PROBLEMS:
             raise TooManyProblemsError
         self._found.append(Problem(self._path, message))
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        """For readers that are shared with other parts, and raise at the first mistake."""
+        try:
+            yield
+        except InvalidError as error:
+            self.wrong(str(error))
 
     def required(self, field: str, value: object, message: str) -> None:
         if not value:
