@@ -109,6 +109,8 @@ def _settle(tx: Transaction) -> None:
                 by_job.setdefault(key, {})
                 if row.parent_id:
                     summarised[key[0], row.parent_id] = None
+            elif table == "deployments":
+                by_job.setdefault(row.job_key, {})
             elif table == "evals":
                 summarised[row.job_key] = None
             elif table == "nodes":
