@@ -4,6 +4,7 @@ import asyncio
 import functools
 import logging
 import random
+import sys
 
 import structlog
 
@@ -15,10 +16,20 @@ from tests.faults.fake_disk import Drive, FakeDisk
 from tests.faults.fake_network import FakeNetwork, Switch
 
 
+def _fail_the_run(logger, level, event):
+    error = event.get("exc_info")
+    error = error if isinstance(error, BaseException) else sys.exception()
+    asyncio.get_running_loop().errors.append({"message": f"logged: {event}", "exception": error})
+    raise structlog.DropEvent
+
+
 def simulate(work):
-    """Run a coroutine in virtual time, without the servers' logs."""
+    """Run a coroutine in virtual time. An error in a server's log fails the run."""
     before = structlog.get_config()
-    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
+    structlog.configure(
+        processors=[_fail_the_run],
+        wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR),
+    )
     try:
         return virtual_loop.run(work)
     finally:
@@ -76,6 +87,9 @@ class Machine:
         self.node = RaftNode(config, self.state, disk, self.network, self.rng)
         self.node.on_leadership(functools.partial(self.fleet.note_leader, self.node))
         self.fleet.nodes.append(self.node)
+        await self.serve()
+
+    async def serve(self):
         await self.node.start()
 
     def kill(self):
@@ -94,9 +108,10 @@ class Machine:
         """Run a coroutine in this machine's process, as a client's request would."""
         process = self.process
         task = process.spawn(work)
+        # The caller may have given up by the time that it ends.
+        task.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
         while not task.done():
             if not process.alive:
-                task.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
                 raise UnavailableError(f"{self.name} went down.")
             await asyncio.wait([task], timeout=0.5)
         return task.result()

@@ -49,6 +49,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
         self.now = 0.0
         self.processes = []
         self.errors = []  # from callbacks and tasks that nobody waited for
+        self._unwinding = False
         self._tasks = {}
         self._timers = []
         self._order = itertools.count()
@@ -77,6 +78,8 @@ class VirtualLoop(asyncio.BaseEventLoop):
         pass
 
     def _run_once(self):
+        if self.errors and not self._unwinding:
+            raise AssertionError(self.errors[0]["message"]) from self.errors[0].get("exception")
         ready, timers = self._ready, self._timers
         if not ready:
             assert timers, "every task waits for something that cannot happen"
@@ -97,7 +100,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
 
     def unwind(self):
         """Cancel what is left, the killed included. Their disks and links are cut off by now."""
-        self.errors, self._callbacks_now = [], 0
+        self._unwinding, self._callbacks_now = True, 0
         for process in self.processes:
             process.alive = False
             process.release()
@@ -114,10 +117,7 @@ def run(work):
     """Run a coroutine in virtual time. An error in a callback fails the run."""
     loop = VirtualLoop()
     try:
-        result = loop.run_until_complete(work)
-        if loop.errors:
-            raise AssertionError(loop.errors[0]["message"]) from loop.errors[0].get("exception")
-        return result
+        return loop.run_until_complete(work)
     finally:
         loop.unwind()
         loop.close()

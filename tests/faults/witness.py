@@ -1,19 +1,35 @@
 """Watches every replica apply, so that a divergence is caught at the entry where it begins."""
 
+import asyncio
+
 
 class Witness:
     def __init__(self):
         self.applied = {}  # index: (command, result)
 
-    def watch(self, state_machine):
-        apply = state_machine.apply
+    def watch(self, machine):
+        apply = machine.apply
 
         def checked(index, command):
-            result = apply(index, command)
-            first_command, first_result = self.applied.setdefault(index, (command, result))
-            assert command == first_command, f"replicas applied different commands at {index}"
-            assert result == first_result, f"replicas got different results at {index}"
+            try:
+                result = apply(index, command)
+                self._compare(machine, index, command, result)
+            except Exception as error:  # end the run here, and not just this server
+                context = {"message": f"at index {index}: {error!r}", "exception": error}
+                asyncio.get_running_loop().call_exception_handler(context)
+                raise
             return result
 
-        state_machine.apply = checked
-        return state_machine
+        machine.apply = checked
+        return machine
+
+    def _compare(self, machine, index, command, result):
+        if index not in self.applied:
+            self.applied[index] = command, result
+            self.inspect(machine, index)
+        first_command, first_result = self.applied[index]
+        assert command == first_command, "replicas applied different commands"
+        assert result == first_result, "replicas got different results"
+
+    def inspect(self, machine, index):
+        """Called after the first replica has applied an entry."""

@@ -1,0 +1,66 @@
+"""Simulated machines that run the whole control plane, and a client for them."""
+
+import asyncio
+import itertools
+
+from msgspec.structs import replace
+
+from steppe_model.base import SECOND
+from steppe_model.errors import UnavailableError
+from steppe_server.config import LeaderConfig
+from steppe_server.plane import ControlPlane
+from tests.faults.machines import Machine
+
+EPOCH = 1_800_000_000 * SECOND
+CONFIG = LeaderConfig(
+    workers=3,
+    min_heartbeat_ttl=2 * SECOND,
+    heartbeat_grace=1 * SECOND,
+    failover_heartbeat_ttl=8 * SECOND,
+    eval_gc_threshold=12 * SECOND,
+    deployment_gc_threshold=12 * SECOND,
+)
+MAX_ATTEMPTS = 300
+
+
+def true_time():
+    return EPOCH + int(asyncio.get_running_loop().time() * SECOND)
+
+
+class Server(Machine):
+    clock_error = 0
+
+    async def serve(self):
+        def clock():
+            return true_time() + self.clock_error
+
+        self.plane = ControlPlane(self.state, self.node, CONFIG, clock, self.rng, peer=None)
+        await self.node.start()
+        self.plane.start()
+
+
+class Client:
+    """Tries random servers until one answers, with one request id, as the SDK does."""
+
+    def __init__(self, fleet):
+        self.fleet = fleet
+        self.acknowledged = []  # request ids
+        self._numbers = itertools.count()
+
+    async def call(self, method, request):
+        request_id = f"request-{next(self._numbers)}"
+        if is_write := hasattr(request, "request_id"):
+            request = replace(request, request_id=request_id)
+        for _ in range(MAX_ATTEMPTS):
+            if running := [server for server in self.fleet.machines if server.up]:
+                server = self.fleet.rng.choice(running)
+                try:
+                    async with asyncio.timeout(3):  # the attempt itself goes on
+                        response = await server.ask(server.plane.call(method, request))
+                except (UnavailableError, TimeoutError):
+                    pass
+                else:
+                    self.acknowledged += [request_id] * is_write
+                    return response
+            await asyncio.sleep(0.3)
+        raise AssertionError(f"no server answered {method.path}")
