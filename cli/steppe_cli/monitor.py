@@ -94,9 +94,8 @@ def _show_placed(session: Session, evaluation: Evaluation, verbose: bool) -> Non
     for each in listed.allocations:
         verb = "created" if each.create_index >= evaluation.create_index else "modified"
         node = listed.node_names.get(each.node_id) or short(each.node_id, verbose)
-        say(
-            f'    Allocation "{short(each.id, verbose)}" {verb}: node "{node}", group "{each.group}"'
-        )
+        name = short(each.id, verbose)
+        say(f'    Allocation "{name}" {verb}: node "{node}", group "{each.group}"')
     if listed.next_token:
         say("    ... and more; -verbose lists all")
 

@@ -6,9 +6,9 @@ from typing import ClassVar
 
 from msgspec import Struct, field
 
-from steppe._settings import rpc_address
 from steppe_model.base import DEFAULT_POOL, SECOND, Duration
 from steppe_model.errors import InvalidError, suggestion
+from steppe_wire.failover import host_and_port
 
 LOG_LEVELS = {"trace": 10, "debug": 10, "info": 20, "warn": 30, "error": 40}
 
@@ -97,7 +97,7 @@ class ClientJoin(Struct, frozen=True):
         for address in self.retry_join:
             if address.startswith("provider="):
                 raise InvalidError("cloud auto-join is not supported; list the rpc addresses")
-            rpc_address(address)
+            host_and_port(address)
 
 
 class ServerJoin(ClientJoin, frozen=True):
@@ -209,7 +209,7 @@ class ClientBlock(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         for address in self.servers:
-            rpc_address(address)
+            host_and_port(address)
         for name in ("cpu_total_compute", "memory_total_mb", "disk_total_mb", "gc_max_allocs"):
             _between(name, getattr(self, name), 0)
         _between("min_dynamic_port", self.min_dynamic_port, 1, _LAST_PORT)

@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from steppe._settings import rpc_address
 from steppe_cli.agent.file import SERVER_DURATIONS, Plugin, numbers_in
 from steppe_cli.agent.settings import Settings
 from steppe_model.base import SECOND
 from steppe_model.node import HostVolume, Reserved
+from steppe_wire.failover import host_and_port
 
 if TYPE_CHECKING:
     from steppe_client.config import DockerConfig, NodeConfig
@@ -34,7 +34,7 @@ def server_config(settings: Settings, data_dir: Path) -> "ServerConfig":
         advertise=str(settings.advertised_rpc),
         http_address=str(settings.advertised_http),
         bootstrap_expect=block.bootstrap_expect,
-        retry_join=tuple(map(rpc_address, block.server_join.retry_join)),
+        retry_join=tuple(map(host_and_port, block.server_join.retry_join)),
         **_given(
             retry_interval_s=interval and interval / SECOND,
             workers=block.num_schedulers,

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from steppe._settings import rpc_address
 from steppe_cli.agent.file import AgentFile, split_address
 from steppe_cli.flags import pairs
 from steppe_model.base import Duration
 from steppe_model.errors import InvalidError
+from steppe_wire.failover import host_and_port
 
 Block = TypeVar("Block", bound=Struct)
 
@@ -73,7 +73,7 @@ class Settings:
         """Where this agent's node first looks for the cluster."""
         client = self.file.client
         own = self.advertised_rpc if self.rpc.is_wildcard else self.rpc
-        listed = map(rpc_address, (*client.servers, *client.server_join.retry_join))
+        listed = map(host_and_port, (*client.servers, *client.server_join.retry_join))
         return list(dict.fromkeys([*([str(own)] if self.file.server.enabled else []), *listed]))
 
 
