@@ -1,0 +1,1 @@
+"""Answers to the requests that servers relay to a node."""

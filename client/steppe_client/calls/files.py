@@ -1,0 +1,156 @@
+"""Reading an allocation's files and logs, never leaving its directory or showing its secrets."""
+
+import asyncio
+import contextlib
+import os
+import stat
+from collections.abc import AsyncGenerator, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from steppe_client.runner.allocation import AllocationRunner
+from steppe_client.supervisor.logs import log_numbers
+from steppe_model.errors import DeniedError, InvalidError, NotFoundError, OverloadedError
+from steppe_model.node_calls import FileInfo, ListFiles, NodeReply, ReadFile, ReadLogs
+
+CHUNK_BYTES = 64 * 1024
+MAX_LISTED = 20_000
+POLL_S = 0.2
+LOGS = "alloc/logs"
+
+
+@contextlib.contextmanager
+def _held(runner: AllocationRunner, path: str) -> Iterator[Path]:
+    """Pin what `path` names before judging it, since a task can swap links at any moment."""
+    root = runner.shared.root
+    if runner.record.collected:
+        raise NotFoundError("the allocation's directory has been collected")
+    _check(runner, path, Path(os.path.normpath(root / path.lstrip("/"))))
+    try:
+        handle = os.open(root / path.lstrip("/"), os.O_PATH)
+    except (OSError, ValueError):
+        raise NotFoundError(f"{path}: no such file or directory") from None
+    try:
+        held = Path(f"/proc/self/fd/{handle}")
+        _check(runner, path, held.readlink())
+        yield held
+    finally:
+        os.close(handle)
+
+
+def _check(runner: AllocationRunner, asked: str, real: Path) -> None:
+    if not real.is_relative_to(runner.shared.root):
+        raise DeniedError(f"{asked} escapes the allocation directory")
+    if any(real.is_relative_to(task.dirs.secrets) for task in runner.tasks.values()):
+        raise DeniedError(f"Reading secret file prohibited: {asked}")
+
+
+def _open(runner: AllocationRunner, path: str) -> BinaryIO:
+    with _held(runner, path) as held:
+        if not held.is_file():
+            raise InvalidError(
+                f"{path} is {'a directory' if held.is_dir() else 'not a plain file'}"
+            )
+        return held.open("rb", buffering=0)
+
+
+def _describe(name: str, status: os.stat_result) -> FileInfo:
+    return FileInfo(
+        name=os.fsencode(name).decode(errors="replace"),
+        is_dir=stat.S_ISDIR(status.st_mode),
+        size=status.st_size,
+        mode=stat.filemode(status.st_mode),
+        modify_time=status.st_mtime_ns,
+    )
+
+
+def list_files(runner: AllocationRunner, request: ListFiles) -> NodeReply:
+    """Blocks on the disk."""
+    with _held(runner, request.path) as held:
+        if request.stat or not held.is_dir():
+            return NodeReply(files=(_describe(Path(request.path).name or "/", held.stat()),))
+        names = sorted(os.listdir(held))
+        if len(names) > MAX_LISTED:
+            raise OverloadedError(f"{request.path} has more than {MAX_LISTED} entries")
+        files = []
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):
+                files.append(_describe(name, (held / name).lstat()))
+        return NodeReply(files=tuple(files))
+
+
+def _size(file: BinaryIO) -> int:
+    return os.fstat(file.fileno()).st_size
+
+
+async def read_file(runner: AllocationRunner, request: ReadFile) -> AsyncGenerator[NodeReply, None]:
+    if request.offset < 0 or request.limit < 0:
+        raise InvalidError("an offset or limit cannot be negative")
+    with _open(runner, request.path) as file:
+        skipped = min(request.offset, _size(file))
+        offset = file.seek(_size(file) - skipped if request.from_end else skipped)
+        end = offset + request.limit if request.limit else None
+        yield NodeReply(file=request.path, offset=offset)
+        while offset != end:
+            follow = request.follow and not runner.record.finished_at
+            wanted = CHUNK_BYTES if end is None else min(CHUNK_BYTES, end - offset)
+            if data := file.read(wanted):
+                offset += len(data)
+                yield NodeReply(data=data, file=request.path, offset=offset)
+            elif not follow:
+                return
+            elif _size(file) < offset:  # it was truncated
+                offset, end = file.seek(0), None if end is None else end - offset
+            else:
+                await asyncio.sleep(POLL_S)
+
+
+def _log_sizes(runner: AllocationRunner, name: str) -> dict[int, int]:
+    sizes = {}
+    if runner.record.prepared:
+        with _held(runner, LOGS) as held:
+            for number in log_numbers(str(held), name):
+                with contextlib.suppress(FileNotFoundError):
+                    sizes[number] = (held / f"{name}.{number}").lstat().st_size
+    return sizes
+
+
+def _locate(sizes: dict[int, int], offset: int, from_end: bool) -> tuple[int, int]:
+    """The file and the place in it, taking the kept files as one text."""
+    left = max(0, sum(sizes.values()) - offset) if from_end else offset
+    for number, size in sizes.items():
+        if left < size or number == max(sizes):
+            return number, min(left, size)
+        left -= size
+    return 0, 0
+
+
+async def read_logs(runner: AllocationRunner, request: ReadLogs) -> AsyncGenerator[NodeReply, None]:
+    """Following goes through restarts and rotations, and ends when the task is dead."""
+    handle = runner.task(request.task)
+    if request.offset < 0:
+        raise InvalidError("an offset cannot be negative")
+    if handle.task.logs.disabled:
+        raise InvalidError(f'task "{handle.name}" has its logs disabled')
+    name = f"{handle.name}.{'stderr' if request.stderr else 'stdout'}"
+    sizes = _log_sizes(runner, name)
+    number, offset = _locate(sizes, request.offset, request.from_end)
+    yield NodeReply()
+    follow = request.follow
+    while True:
+        # `sizes` was taken before this read, so a file with a successor in it is read whole.
+        for found, size in sizes.items():
+            if found > number:
+                number, offset = found, 0
+            if found == number and offset < size:
+                path = f"{LOGS}/{name}.{number}"
+                with contextlib.suppress(NotFoundError), _open(runner, path) as file:
+                    file.seek(offset)
+                    while data := file.read(min(CHUNK_BYTES, size - offset)):
+                        offset += len(data)
+                        yield NodeReply(data=data, file=path, offset=offset)
+        if not follow:
+            return
+        await asyncio.sleep(POLL_S)
+        follow = handle.record.state.state != "dead"
+        sizes = _log_sizes(runner, name)

@@ -1,0 +1,120 @@
+"""The agent's end of the supervisor, which it starts whenever none answers."""
+
+import asyncio
+import json
+import os
+import socket
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import steppe_client
+from steppe_client.supervisor import protocol
+from steppe_model.errors import InvalidError, SteppeError, UnavailableError
+
+CONNECT_ATTEMPTS = 200
+CONNECT_PAUSE_S = 0.05
+REQUEST_ATTEMPTS = 3
+
+
+class Supervision:
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        self._launching = asyncio.Lock()
+
+    async def ask(self, do: str, run_id: str, **details: Any) -> dict[str, Any]:
+        """Make a request that may be repeated, since an idle supervisor may be just leaving."""
+        for _ in range(REQUEST_ATTEMPTS):
+            with await self._connect() as peer:
+                try:
+                    await _send(peer, do, run_id, details)
+                    return await receive(peer)
+                except ConnectionError:
+                    continue
+        raise UnavailableError(f"the task supervisor keeps failing; see {self._directory}/log")
+
+    async def hand_over(
+        self, do: str, run_id: str, descriptors: Sequence[int], **details: Any
+    ) -> socket.socket:
+        """Send a request with open files, and return the connection on which to `receive`."""
+        peer = await self._connect()
+        try:
+            socket.send_fds(peer, [b" "], descriptors)
+            await _send(peer, do, run_id, details)
+        except BaseException:
+            peer.close()
+            raise
+        return peer
+
+    async def quit(self) -> None:
+        """End the supervisor, if there is one, and all that it runs."""
+        if peer := self._try_connect():
+            with peer:
+                try:
+                    await _send(peer, "quit", "", {})
+                    await receive(peer)
+                except ConnectionError:
+                    return
+
+    async def _connect(self) -> socket.socket:
+        for attempt in range(CONNECT_ATTEMPTS):
+            if peer := self._try_connect():
+                return peer
+            async with self._launching:
+                if peer := self._try_connect():
+                    return peer
+                await asyncio.sleep(CONNECT_PAUSE_S if attempt else 0)
+                await self._launch()
+        raise UnavailableError(f"the task supervisor does not answer; see {self._directory}/log")
+
+    def _try_connect(self) -> socket.socket | None:
+        directory = os.open(self._directory, os.O_PATH)
+        peer = socket.socket(socket.AF_UNIX)
+        peer.setblocking(False)
+        try:
+            peer.connect(protocol.socket_path(directory))
+        except (FileNotFoundError, ConnectionRefusedError, BlockingIOError):
+            peer.close()
+            return None
+        finally:
+            os.close(directory)
+        return peer
+
+    async def _launch(self) -> None:
+        packages = Path(steppe_client.__file__).parent.parent
+        with (self._directory / "log").open("ab") as log:
+            launcher = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-S", "-P", "-m", "steppe_client.supervisor.main"),
+                cwd=self._directory,
+                env={"PYTHONPATH": str(packages), "PYTHONUTF8": "1", **_loader_environment()},
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        if await launcher.wait():
+            raise UnavailableError(f"the task supervisor cannot start; see {self._directory}/log")
+
+
+def _loader_environment() -> dict[str, str]:
+    """What this interpreter may need in order to start at all."""
+    return {k: os.environ[k] for k in ("LD_LIBRARY_PATH", "PYTHONHOME") if k in os.environ}
+
+
+async def _send(peer: socket.socket, do: str, run_id: str, details: dict[str, Any]) -> None:
+    request = {"version": protocol.VERSION, "do": do, "id": run_id, **details}
+    await asyncio.get_running_loop().sock_sendall(peer, json.dumps(request).encode() + b"\n")
+
+
+async def receive(peer: socket.socket) -> dict[str, Any]:
+    """The supervisor's answer; ConnectionError if it left without one."""
+    received = b""
+    while not received.endswith(b"\n"):
+        if not (data := await asyncio.get_running_loop().sock_recv(peer, 4096)):
+            raise ConnectionResetError
+        received += data
+    reply: dict[str, Any] = json.loads(received)
+    if "error" in reply:
+        raise (InvalidError if reply["invalid"] else SteppeError)(reply["error"])
+    return reply

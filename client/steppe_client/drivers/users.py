@@ -1,0 +1,44 @@
+"""The account that a process task runs as."""
+
+import os
+import pwd
+from typing import NamedTuple
+
+from steppe_client.supervisor.protocol import User
+from steppe_model.errors import InvalidError
+from steppe_model.task import Task
+
+SANDBOX_USER = "nobody"
+
+
+class Account(NamedTuple):
+    name: str
+    home: str
+    user: User
+
+
+def account_for(task: Task) -> Account | None:
+    """The account to switch to; None to stay the agent's own. Containers have their own users."""
+    root = os.geteuid() == 0
+    name = task.user or (SANDBOX_USER if task.driver == "exec" and root else "")
+    if not name or task.driver not in ("exec", "raw_exec"):
+        return None
+    try:
+        entry = pwd.getpwuid(int(name)) if name.isdecimal() else pwd.getpwnam(name)
+    except (KeyError, ValueError):
+        raise InvalidError(f'user "{name}" does not exist on this node') from None
+    if task.driver == "exec" and entry.pw_uid == 0:
+        raise InvalidError(f'the exec driver runs tasks unprivileged, so not as user "{name}"')
+    if entry.pw_uid == os.geteuid():
+        return None
+    if not root:
+        raise InvalidError(f'the agent is not root, so it cannot run a task as user "{name}"')
+    groups = os.getgrouplist(entry.pw_name, entry.pw_gid)
+    user = User(uid=entry.pw_uid, gid=entry.pw_gid, groups=groups)
+    return Account(entry.pw_name, entry.pw_dir, user)
+
+
+def owner_of(task: Task) -> tuple[int, int] | None:
+    """The uid and gid to give a task's files to, unless they are the agent's."""
+    account = account_for(task)
+    return account and (account.user["uid"], account.user["gid"])

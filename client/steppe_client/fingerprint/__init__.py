@@ -1,0 +1,1 @@
+"""Measuring the machine. A fact must not change unless the machine did."""

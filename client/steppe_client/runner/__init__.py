@@ -1,0 +1,1 @@
+"""Carrying out allocations: pure rules decide, runners act."""

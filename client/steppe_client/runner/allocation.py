@@ -1,0 +1,282 @@
+"""Takes one allocation from its assignment to its end."""
+
+import asyncio
+import time
+from collections.abc import Mapping, Sequence
+
+import structlog
+
+from steppe_client.context import TaskControl
+from steppe_client.runner import directories, health, lifecycle
+from steppe_client.runner.arrival import arrive
+from steppe_client.runner.environment import as_environment
+from steppe_client.runner.records import AllocationRecord, TaskRecord
+from steppe_client.runner.services import Provider, Services
+from steppe_client.runner.shared import SharedRecord
+from steppe_client.runner.surroundings import Surroundings
+from steppe_client.runner.task import TaskRunner
+from steppe_client.runner.task_handle import TaskHandle
+from steppe_client.waiting import cancel
+from steppe_model.allocation import Allocation, AllocationReport, TaskEvent, TaskState
+from steppe_model.base import SECOND
+from steppe_model.errors import ConflictError, InvalidError, NotFoundError, SteppeError, suggestion
+from steppe_model.job import Group, StoredJob
+
+_DESCRIPTIONS = {
+    "pending": "No tasks have started",
+    "running": "Tasks are running",
+    "complete": "All tasks have completed",
+    "failed": "Failed tasks",
+}
+
+log = structlog.get_logger()
+
+
+def new_record(alloc: Allocation, job: StoredJob, group: Group) -> AllocationRecord:
+    received = TaskEvent(type="Received", time=time.time_ns(), message="Task received by client")
+    tasks = {task.name: TaskRecord(TaskState(events=(received,))) for task in group.tasks}
+    return AllocationRecord(alloc, job, tasks)
+
+
+class AllocationRunner:
+    def __init__(
+        self, node: Surroundings, record: AllocationRecord, neighbours: Mapping[str, SharedRecord]
+    ) -> None:
+        self.record = record
+        self.shared = SharedRecord(node, record, self.report)
+        self.tasks = {name: TaskHandle(self.shared, name) for name in record.tasks}
+        self.services = Services(self.shared)
+        self._node = node
+        self._neighbours = neighbours
+        self._runners: dict[str, asyncio.Task[None]] = {}
+        self._main: asyncio.Task[None] | None = None
+
+    def begin(self) -> None:
+        if not self.record.finished_at:
+            self._main = asyncio.create_task(self._run())
+
+    async def detach(self) -> None:
+        """Stop looking after the tasks, and leave them running."""
+        await cancel(self._main)
+        await self.shared.saved()
+
+    def update(self, alloc: Allocation, job: StoredJob | None) -> None:
+        group = job and job.job.group(alloc.group)
+        if job and group and {task.name for task in group.tasks} == self.tasks.keys():
+            self.record.job = job
+        self.record.alloc = alloc
+        if alloc.desired_status != "run":
+            self.stop(alloc.desired_description.rstrip(".") or "The allocation was stopped")
+        elif alloc.ended:
+            self.stop(f"The servers hold the allocation to be {alloc.client_status}")
+        self.shared.changed()
+
+    def stop(self, reason: str, *, failed: bool = False) -> None:
+        if not self.record.stop and not self.record.finished_at:
+            self.record.stop = reason
+            self.record.failure = reason if failed else ""
+            self.shared.changed()
+
+    def task(self, name: str) -> TaskHandle:
+        if not name and len(self.tasks) > 1:
+            raise InvalidError(f"name one of the allocation's tasks: {', '.join(self.tasks)}")
+        if name and name not in self.tasks:
+            raise NotFoundError(
+                f'the allocation has no task "{name}"{suggestion(name, self.tasks)}'
+            )
+        return self.tasks[name or next(iter(self.tasks))]
+
+    def restart_lifecycle(self, reason: str) -> None:
+        """Run every task again, finished prestart tasks included, in their proper order."""
+        if self._reason_to_end():
+            raise ConflictError("the allocation is stopping, or has ended")
+        for handle in self.tasks.values():
+            record = handle.record
+            record.start_at = 0
+            if record.state.state == "running":
+                record.rewind = True
+                handle.restart(reason)
+            elif record.state.state == "dead":
+                handle.note("Restart Signaled", reason)
+                restarts = record.state.restarts + 1
+                handle.change(state="pending", started_at=0, finished_at=0, restarts=restarts)
+        self.shared.changed()
+
+    def report(self) -> AllocationReport:
+        record, states = self.record, self.shared.states
+        self.services.offer(self._providers())
+        status = lifecycle.client_status(self.shared.group, states, record.finished_at != 0)
+        if status == "complete" and record.failure:
+            status = "failed"
+        troubles = [
+            f'Task "{name}" {task.problem}'
+            for name, task in record.tasks.items()
+            if task.problem and (task.state.failed or task.state.state == "pending")
+        ]
+        description = record.failure or "; ".join(troubles) or record.waiting_for
+        return AllocationReport(
+            id=record.alloc.id,
+            client_status=status,
+            client_description=description or _DESCRIPTIONS[status],
+            task_states=states,
+            healthy=record.health.verdict,
+            deployment_id=record.health.deployment_id,
+            services=self.services.endpoints,
+        )
+
+    async def _run(self) -> None:
+        arriving = asyncio.create_task(self._arrive())
+        ending = asyncio.create_task(self._end_when_due(arriving))
+        try:
+            while self._keep_runners():
+                await self.shared.changes.next(self._judge())
+            self._judge()
+            await cancel(arriving, ending)
+            await self._finish()
+        finally:
+            await cancel(arriving, ending, *self._runners.values())
+            await self.services.close()
+
+    def _keep_runners(self) -> bool:
+        """Give each task that is not dead a runner; false once none is left."""
+        for name, handle in self.tasks.items():
+            runner = self._runners.get(name)
+            if runner is None or (runner.done() and handle.record.state.state != "dead"):
+                self._runners[name] = asyncio.create_task(TaskRunner(handle).run())
+                self._runners[name].add_done_callback(lambda _: self.shared.changes.notify())
+        return not all(runner.done() for runner in self._runners.values())
+
+    async def _arrive(self) -> None:
+        if self.record.prepared or self.record.stop:
+            return
+        try:
+            await arrive(self.shared, self._neighbours, self._note_all)
+        except OSError as error:
+            self._note_all("Setup Failure", str(error))
+            self.stop(f"Cannot make the allocation's directory: {error}", failed=True)
+
+    def _note_all(self, kind: str, message: str) -> None:
+        for handle in self.tasks.values():
+            handle.note(kind, message)
+
+    def _reason_to_end(self) -> str:
+        return self.record.stop or lifecycle.reason_to_end(self.shared.group, self.shared.states)
+
+    async def _end_when_due(self, arriving: asyncio.Task[None]) -> None:
+        shared, record = self.shared, self.record
+        await shared.changes.until(self._reason_to_end)
+        await cancel(arriving)
+        reason = self._reason_to_end()
+        if not record.withdrawn:
+            offered = bool(self.services.endpoints)
+            record.withdrawn, record.waiting_for = True, ""
+            shared.changed()
+            if offered:
+                await shared.announced()
+            if any(handle.run for handle in self.tasks.values()):
+                await shared.changes.until(
+                    lambda: self._node.hurried or record.alloc.no_shutdown_delay,
+                    shared.group.shutdown_delay / SECOND,
+                )
+        while True:
+            due = lifecycle.next_to_stop(shared.group, shared.states)
+            for task in shared.group.tasks if self._node.hurried or not record.prepared else due:
+                self.tasks[task.name].stop(reason)
+            await shared.changes.next()
+
+    def _judge(self) -> float | None:
+        """Apply the rules that depend on time; return the seconds until they are next due."""
+        record, group, now = self.record, self.shared.group, time.time_ns()
+        states = self.shared.states
+        if record.stop and not record.failure:
+            return None
+        self.services.offer(self._providers())
+        attached = all(h.run or h.record.state.state != "running" for h in self.tasks.values())
+        checks_pass = attached and self.services.required_checks_pass
+        judged = health.judge(record.health, record.alloc, group, states, checks_pass, now)
+        if judged.health != record.health:
+            record.health = judged.health
+            self.shared.changed()
+        if judged.complaint:
+            self._note_all("Alloc Unhealthy", judged.complaint)
+        due = [judged.again_at] if judged.again_at else []
+        starts = [state.started_at for state in states.values() if state.started_at]
+        record.running_since = record.running_since or min(starts, default=0)
+        if group.max_run_duration and record.running_since and not self._reason_to_end():
+            due.append(record.running_since + group.max_run_duration)
+            if now >= due[-1]:
+                limit = f"{group.max_run_duration / SECOND:g}s"
+                self.stop(f"The allocation exceeded its max_run_duration of {limit}", failed=True)
+        return max(0, min(due) - now) / SECOND if due else None
+
+    def _providers(self) -> list[Provider]:
+        """A task's services last for one run. The group's stay through its tasks' restarts."""
+        group = self.shared.group
+        if self.record.withdrawn or self.record.finished_at:
+            return []
+        providers = [
+            Provider(
+                handle.name,
+                handle.task.services,
+                handle.context().values,
+                handle.run.address if handle.run else "",
+                handle.record.state.started_at,
+                lambda name, own=handle: self.tasks.get(name, own),  # type: ignore[misc]
+            )
+            for handle in self.tasks.values()
+            if handle.task.services and handle.record.state.state == "running"
+            if not handle.must_end
+        ]
+        lasting = [self.tasks[task.name] for task in group.tasks if lifecycle.stays(task)]
+        started_at = max((handle.record.state.started_at for handle in lasting), default=0)
+        if group.services and started_at:
+            variables = self.shared.variables()
+            values = self._node.values | variables | as_environment(variables)
+            address = next((h.run.address for h in lasting if h.run and h.run.address), "")
+            providers.append(
+                Provider("", group.services, values, address, started_at, self._control)
+            )
+        return providers
+
+    def _control(self, script_task: str) -> TaskControl:
+        main = next(t.name for t in self.shared.group.tasks if lifecycle.stays(t))
+        return GroupControl(
+            list(self.tasks.values()), self.tasks.get(script_task, self.tasks[main])
+        )
+
+    async def _finish(self) -> None:
+        group = self.shared.group
+        if self.record.prepared:
+            for name in {task.driver for task in group.tasks} & self._node.drivers.keys():
+                try:
+                    await self._node.drivers[name].release(self.record.alloc.id)
+                except SteppeError as error:
+                    log.warning("cannot release", alloc=self.record.alloc.id, error=str(error))
+            await asyncio.to_thread(directories.remove_secrets, self.shared.root, group)
+        self.record.finished_at = time.time_ns()
+        self.shared.changed()
+        self._node.allocations_changed.notify()
+
+
+class GroupControl:
+    """What a group's check acts on: it restarts every task, and runs its script in one."""
+
+    def __init__(self, tasks: Sequence[TaskHandle], host: TaskHandle) -> None:
+        self._tasks = tasks
+        self._host = host
+
+    def restart(self, reason: str, *, failure: bool = False) -> None:
+        for task in self._tasks:
+            task.restart(reason, failure=failure)
+
+    def event(self, kind: str, message: str) -> None:
+        self._host.event(kind, message)
+
+    def fail(self, reason: str) -> None:
+        self._host.fail(reason)
+
+    async def signal(self, name: str, reason: str) -> None:
+        await self._host.signal(name, reason)
+
+    async def run_command(self, command: Sequence[str], timeout_s: float) -> tuple[int, bytes]:
+        return await self._host.run_command(command, timeout_s)

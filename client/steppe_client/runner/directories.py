@@ -1,0 +1,76 @@
+"""An allocation's directory: making it, and handing its data to a replacement."""
+
+import os
+import shutil
+import stat
+from pathlib import Path
+
+from steppe_client.context import TaskContext, TaskDirs
+from steppe_client.drivers.users import owner_of
+from steppe_model.errors import InvalidError
+from steppe_model.job import Group
+
+
+def _make(path: Path, mode: int) -> None:
+    path.mkdir(exist_ok=True)
+    path.chmod(mode)
+
+
+def create_directories(root: Path, state: Path, group: Group) -> None:
+    """Inner folders are open, since containers run as anyone; the outer ones keep others out."""
+    reached_by_path = any(task.driver == "raw_exec" and task.user for task in group.tasks)
+    _make(root, 0o711 if reached_by_path else 0o700)
+    _make(root / "alloc", 0o1777)
+    _make(root / "alloc/logs", 0o755)
+    _make(root / "alloc/data", 0o777)
+    _make(root / "alloc/tmp", 0o1777)
+    for task in group.tasks:
+        dirs = TaskDirs(root, task.name, state / task.name)
+        dirs.state.mkdir(parents=True, exist_ok=True)
+        _make(dirs.task, 0o700)
+        _make(dirs.local, 0o777)
+        _make(dirs.secrets, 0o777)
+        _make(dirs.task / "tmp", 0o1777)
+
+
+def furnish(context: TaskContext) -> None:
+    """Before a task's first start: write its payload, and give its directory to its user."""
+    if (name := context.task.dispatch_payload_file) and context.job.payload:
+        path = (context.dirs.local / name).resolve()
+        if not path.is_relative_to(context.dirs.task):
+            raise InvalidError(f'the payload file "{name}" is outside the task\'s directory')
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(context.job.payload)
+    if owner := owner_of(context.task):
+        os.chown(context.dirs.task, *owner)
+
+
+def kept_folders(group: Group) -> list[str]:
+    """What `ephemeral_disk` preserves."""
+    return ["alloc/data", *(f"{task.name}/local" for task in group.tasks)]
+
+
+def is_real_directory(path: Path) -> bool:
+    return path.is_dir() and path.resolve() == path
+
+
+def move_data(old_root: Path, new_root: Path, group: Group) -> None:
+    for folder in kept_folders(group):
+        if is_real_directory(old_root / folder):
+            (old_root / folder).replace(new_root / folder)
+            (new_root / folder).chmod(0o777)
+
+
+def remove_secrets(root: Path, group: Group) -> None:
+    for task in group.tasks:
+        remove_tree(root / task.name / "secrets")
+
+
+def remove_tree(root: Path) -> None:
+    shutil.rmtree(root, ignore_errors=True)
+    if os.geteuid() != 0 and is_real_directory(root):  # a task may have left folders read-only
+        for parent, names, _ in os.walk(root):
+            for folder in (Path(parent, name) for name in names):
+                if not folder.is_symlink() and folder.stat().st_uid == os.geteuid():
+                    folder.chmod(stat.S_IRWXU)
+        shutil.rmtree(root, ignore_errors=True)

@@ -1,0 +1,91 @@
+"""The variables that a task sees, and the values that `${...}` can name."""
+
+import re
+
+from steppe_client.context import TaskDirs, interpolate
+from steppe_model.allocation import Allocation, TaskGrant
+from steppe_model.job import Group, StoredJob
+from steppe_model.node import NodeFacts
+from steppe_model.task import Task
+
+_UNFIT_FOR_A_NAME = re.compile(r"[^A-Za-z0-9_.]")
+
+
+def node_values(node_id: str, facts: NodeFacts, region: str) -> dict[str, str]:
+    return {
+        "node.unique.id": node_id,
+        "node.unique.name": facts.name,
+        "node.datacenter": facts.datacenter,
+        "node.region": region,
+        "node.class": facts.node_class,
+        "node.pool": facts.pool,
+        **{f"attr.{name}": value for name, value in facts.attributes.items()},
+        **{f"meta.{name}": value for name, value in facts.meta.items()},
+    }
+
+
+def group_variables(
+    alloc: Allocation, stored: StoredJob, group: Group, node: dict[str, str]
+) -> dict[str, str]:
+    """Names are as the job file spells them; `as_environment` makes them fit for a shell."""
+    variables = {
+        "NOMAD_ALLOC_ID": alloc.id,
+        "NOMAD_SHORT_ALLOC_ID": alloc.id[:8],
+        "NOMAD_ALLOC_NAME": alloc.name,
+        "NOMAD_ALLOC_INDEX": str(alloc.index),
+        "NOMAD_GROUP_NAME": group.name,
+        "NOMAD_JOB_ID": stored.job.id,
+        "NOMAD_JOB_NAME": stored.job.name,
+        "NOMAD_NAMESPACE": alloc.namespace,
+        "NOMAD_DC": node["node.datacenter"],
+        "NOMAD_REGION": node["node.region"],
+    }
+    if stored.parent_id:
+        variables["NOMAD_JOB_PARENT_ID"] = stored.parent_id
+    for port in alloc.grant.ports:
+        host = f"[{port.host_ip}]" if ":" in port.host_ip else port.host_ip
+        inside = port.to if port.to > 0 else port.value
+        for kinds, value in (
+            (("IP", "HOST_IP"), port.host_ip),
+            (("ADDR", "HOST_ADDR"), f"{host}:{port.value}"),
+            (("PORT", "ALLOC_PORT"), str(inside)),
+            (("HOST_PORT",), str(port.value)),
+        ):
+            variables |= {f"NOMAD_{kind}_{port.label}": value for kind in kinds}
+    return variables | _meta(stored.job.meta | group.meta, node | variables)
+
+
+def task_variables(
+    task: Task, grant: TaskGrant, dirs: TaskDirs, isolated: bool, known: dict[str, str]
+) -> dict[str, str]:
+    variables = {
+        "NOMAD_TASK_NAME": task.name,
+        "NOMAD_ALLOC_DIR": "/alloc" if isolated else str(dirs.shared),
+        "NOMAD_TASK_DIR": "/local" if isolated else str(dirs.local),
+        "NOMAD_SECRETS_DIR": "/secrets" if isolated else str(dirs.secrets),
+        "NOMAD_CPU_LIMIT": str(grant.cpu),
+        "NOMAD_MEMORY_LIMIT": str(grant.memory_mb),
+    }
+    if grant.memory_max_mb:
+        variables["NOMAD_MEMORY_MAX_LIMIT"] = str(grant.memory_max_mb)
+    if grant.cores:
+        variables["NOMAD_CPU_CORES"] = ",".join(map(str, grant.cores))
+    return variables | _meta(task.meta, known | variables)
+
+
+def gpu_variables(grant: TaskGrant, facts: NodeFacts) -> dict[str, str]:
+    """A task that was granted none of the node's GPUs is shown none."""
+    granted = [gpu for device in grant.devices if device.vendor == "nvidia" for gpu in device.ids]
+    if granted or any(group.vendor == "nvidia" for group in facts.devices):
+        return {"CUDA_VISIBLE_DEVICES": ",".join(granted)}
+    return {}
+
+
+def as_environment(variables: dict[str, str]) -> dict[str, str]:
+    return {_UNFIT_FOR_A_NAME.sub("_", name): value for name, value in variables.items()}
+
+
+def _meta(meta: dict[str, str], known: dict[str, str]) -> dict[str, str]:
+    values = {key: interpolate(value, known) for key, value in meta.items()}
+    shouted = {f"NOMAD_META_{key.upper()}": value for key, value in values.items()}
+    return shouted | {f"NOMAD_META_{key}": value for key, value in values.items()}

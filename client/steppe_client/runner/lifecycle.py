@@ -1,0 +1,77 @@
+"""Which of a group's tasks may start, which must stop, and what the whole amounts to."""
+
+from collections.abc import Mapping
+
+from steppe_model.allocation import TaskState
+from steppe_model.job import Group
+from steppe_model.task import Task
+
+States = Mapping[str, TaskState]
+
+
+def phase(task: Task) -> str:
+    return task.lifecycle.hook if task.lifecycle else "main"
+
+
+def is_sidecar(task: Task) -> bool:
+    return task.lifecycle is not None and task.lifecycle.sidecar and phase(task) != "poststop"
+
+
+def stays(task: Task) -> bool:
+    """Whether it is meant to run for as long as the allocation does."""
+    return phase(task) == "main" or is_sidecar(task)
+
+
+def may_start(group: Group, states: States, task: Task) -> bool:
+    def of(wanted: str) -> list[tuple[Task, TaskState]]:
+        return [(t, states[t.name]) for t in group.tasks if phase(t) == wanted]
+
+    match phase(task):
+        case "main":
+            return all(
+                state.started_at if is_sidecar(t) else state.state == "dead" and not state.failed
+                for t, state in of("prestart")
+            )
+        case "poststart":
+            return all(state.started_at for _, state in of("main"))
+        case "poststop":
+            return all(
+                states[t.name].state == "dead" for t in group.tasks if phase(t) != "poststop"
+            )
+    return True
+
+
+def reason_to_end(group: Group, states: States) -> str:
+    """Why all that still runs must stop, going by the tasks alone; empty if it need not."""
+    before_stop = [task for task in group.tasks if phase(task) != "poststop"]
+    for task in before_stop:
+        if states[task.name].failed:
+            return f'Task\'s sibling "{task.name}" failed'
+        if task.leader and states[task.name].state == "dead":
+            return "Leader Task in Group dead"
+    if all(states[task.name].state == "dead" for task in before_stop if not is_sidecar(task)):
+        return "Main tasks in the group died"
+    return ""
+
+
+def next_to_stop(group: Group, states: States) -> list[Task]:
+    """The leader goes first and sidecars last. What is not running has no turn to wait for."""
+
+    def turn(task: Task) -> int:
+        return 0 if task.leader else 2 if is_sidecar(task) else 1
+
+    left = [t for t in group.tasks if phase(t) != "poststop" and states[t.name].state != "dead"]
+    first = min(map(turn, left), default=0)
+    return [task for task in left if turn(task) == first or states[task.name].state == "pending"]
+
+
+def client_status(group: Group, states: States, finished: bool) -> str:
+    """An allocation has ended only when its last process has."""
+    if finished:
+        return "failed" if any(state.failed for state in states.values()) else "complete"
+    for task in group.tasks:
+        state = states[task.name]
+        done = state.state == "dead" and state.started_at and phase(task) != "prestart"
+        if state.state == "running" or done:
+            return "running"
+    return "pending"

@@ -1,0 +1,89 @@
+"""An allocation's record as its runners share it: changed in memory, then stored, then reported."""
+
+import asyncio
+from collections.abc import Callable
+
+import structlog
+
+from steppe_client import storage
+from steppe_client.runner.environment import group_variables
+from steppe_client.runner.records import AllocationRecord
+from steppe_client.runner.surroundings import Surroundings
+from steppe_client.waiting import Changes
+from steppe_model.allocation import AllocationReport, TaskState
+from steppe_model.errors import SteppeError
+from steppe_model.job import Group
+
+RECORD_FILE = "record"
+WITHDRAWAL_WAIT_S = 3.0
+
+log = structlog.get_logger()
+
+
+class SharedRecord:
+    def __init__(
+        self, node: Surroundings, record: AllocationRecord, describe: Callable[[], AllocationReport]
+    ) -> None:
+        self.node = node
+        self.record = record
+        self.changes = Changes()
+        self.root = node.work_dirs / record.alloc.id
+        self.state_dir = node.state_dirs / record.alloc.id
+        self._describe = describe
+        self._unsaved = False
+        self._saving: asyncio.Task[None] | None = None
+        self._disk_error = ""
+
+    @property
+    def group(self) -> Group:
+        group = self.record.job.job.group(self.record.alloc.group)
+        assert group is not None
+        return group
+
+    @property
+    def states(self) -> dict[str, TaskState]:
+        return {name: task.state for name, task in self.record.tasks.items()}
+
+    def variables(self) -> dict[str, str]:
+        return group_variables(self.record.alloc, self.record.job, self.group, self.node.values)
+
+    def changed(self) -> None:
+        self.changes.notify()
+        self._unsaved = True
+        if self._saving is None:
+            self._saving = asyncio.create_task(self._save())
+
+    async def saved(self) -> bool:
+        """Wait until every change so far is on disk; false if the disk refused."""
+        if self._saving:
+            await asyncio.shield(self._saving)
+        return not self._disk_error
+
+    async def must_be_saved(self) -> None:
+        if not await self.saved():
+            raise SteppeError(f"cannot write the node's state: {self._disk_error}")
+
+    async def announced(self) -> None:
+        """Give the servers a moment to learn of a withdrawn service before its task goes."""
+        await self.saved()
+        if not self.node.hurried:
+            await self.node.reports_delivered(WITHDRAWAL_WAIT_S)
+
+    async def _save(self) -> None:
+        try:
+            while self._unsaved:
+                self._unsaved = False
+                report = self._describe()
+                try:
+                    await asyncio.to_thread(self._write, storage.encode(self.record))
+                    self._disk_error = ""
+                except OSError as error:
+                    self._disk_error = str(error)
+                    log.error("cannot store an allocation", id=report.id, error=str(error))
+                self.node.report(report)
+        finally:
+            self._saving = None
+
+    def _write(self, data: bytes) -> None:
+        self.state_dir.mkdir(exist_ok=True)
+        storage.write(self.state_dir / RECORD_FILE, data)

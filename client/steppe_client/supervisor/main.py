@@ -1,0 +1,237 @@
+"""The supervisor's loop. It runs in its own directory, and leaves when it has nothing to do."""
+
+import contextlib
+import ctypes
+import fcntl
+import os
+import resource
+import selectors
+import signal
+import socket
+import sys
+import time
+from functools import partial
+from typing import Any
+
+from steppe_client.supervisor import tree
+from steppe_client.supervisor.connections import Connection
+from steppe_client.supervisor.protocol import LOCK, RUNS, SOCKET, VERSION, Command, Ending, Launch
+from steppe_client.supervisor.runs import SupervisedRun, ending_of, read_run_file
+from steppe_client.supervisor.spawn import SpawnError, spawn
+
+IDLE_EXIT_S = 3.0
+SWEEP_S = 0.01
+TICK_S = 1.0
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+class Supervisor:
+    def __init__(self, listener: socket.socket) -> None:
+        self._selector = selectors.DefaultSelector()
+        self._listener = listener
+        self._all_cores = os.sched_getaffinity(0)
+        self._runs: dict[str, SupervisedRun] = {}
+        self._unrecorded: dict[str, Ending] = {}  # endings that the disk would not take
+        self._connections: set[Connection] = set()
+        self._waiting: dict[Connection, str] = {}  # for the end of a run
+        self._execs: dict[Connection, int] = {}
+        self._quitting = False
+
+    def serve(self) -> None:
+        self._selector.register(self._listener, selectors.EVENT_READ, self._accept)
+        self._watch_signals()
+        self._end_abandoned_runs()
+        busy_at = time.monotonic()
+        while self._runs or (not self._quitting and time.monotonic() < busy_at + IDLE_EXIT_S):
+            sweeping = any(run.ending for run in self._runs.values())
+            for key, _ in self._selector.select(SWEEP_S if sweeping else TICK_S):
+                if self._selector.get_map().get(key.fd) is key:
+                    self._attempt(key.data)
+                    busy_at = time.monotonic()
+            for run in [run for run in self._runs.values() if run.ending]:
+                self._attempt(partial(self._finish, run))
+            if os.stat(".").st_nlink == 0:  # no agent can ever re-attach
+                self._quit()
+            if self._connections or self._unrecorded:
+                busy_at = time.monotonic()
+
+    @staticmethod
+    def _attempt(action: Any) -> None:
+        """No single mishap may take every task's pipes with it."""
+        try:
+            action()
+        except Exception as error:
+            with contextlib.suppress(OSError):
+                print(f"{time.ctime()}: {error!r}", file=sys.stderr, flush=True)
+            time.sleep(SWEEP_S)
+
+    def _watch_signals(self) -> None:
+        reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+        for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, lambda *_: None)
+        self._selector.register(reader, selectors.EVENT_READ, partial(self._on_signals, reader))
+
+    def _on_signals(self, reader: int) -> None:
+        if signal.SIGTERM in os.read(reader, 4096):
+            self._quit()
+        with contextlib.suppress(ChildProcessError):
+            while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
+                self._on_exit(*reaped)
+
+    def _on_exit(self, pid: int, status: int) -> None:
+        for run in self._runs.values():
+            if run.pid == pid and run.ending is None:
+                run.ending = ending_of(status)
+            elif run.pid != pid:
+                run.sessions.discard(pid)
+        for connection in [c for c, child in self._execs.items() if child == pid]:
+            del self._execs[connection]
+            connection.answer(ending=ending_of(status))
+
+    def _end_abandoned_runs(self) -> None:
+        for run_id in os.listdir(RUNS):
+            with contextlib.suppress(ValueError):  # raised again to whoever asks about that run
+                stored = None if run_id.startswith(".") else read_run_file(run_id)
+                if stored and stored["ending"] is None:
+                    self._runs[run_id] = SupervisedRun.abandoned(run_id, stored)
+
+    def _finish(self, run: SupervisedRun) -> None:
+        if not run.sweep():
+            return
+        assert run.ending is not None
+        for pipe in run.pipes:
+            self._selector.unregister(pipe)
+        run.close_pipes()
+        try:
+            run.record()
+        except OSError:
+            self._unrecorded[run.id] = run.ending
+        del self._runs[run.id]
+        if run.cores:
+            self._keep_off_reserved_cores()
+        for connection in [c for c, run_id in self._waiting.items() if run_id == run.id]:
+            connection.answer(ending=run.ending)
+
+    def _on_output(self, run: SupervisedRun, pipe: int) -> None:
+        if run.copy_output(pipe) == b"":
+            self._selector.unregister(pipe)
+            run.close_pipe(pipe)
+
+    def _shared_cores(self) -> set[int]:
+        reserved = {core for run in self._runs.values() for core in run.cores}
+        return (self._all_cores - reserved) or self._all_cores
+
+    def _keep_off_reserved_cores(self) -> None:
+        shared = self._shared_cores()
+        for run in self._runs.values():
+            if not run.cores:
+                tree.pin(run.members(), shared)
+
+    def _accept(self) -> None:
+        peer, _ = self._listener.accept()
+        self._connections.add(Connection(peer, self._selector, self._on_request, self._on_close))
+
+    def _on_close(self, connection: Connection) -> None:
+        self._connections.discard(connection)
+        self._waiting.pop(connection, None)
+        if pid := self._execs.pop(connection, 0):
+            for victim in tree.descendants({pid}, ()):
+                with contextlib.suppress(OSError):
+                    os.kill(victim, signal.SIGKILL)
+
+    def _on_request(self, connection: Connection, request: dict[str, Any]) -> None:
+        try:
+            if request["version"] > VERSION:
+                raise ValueError("the running supervisor is too old for this agent")
+            self._carry_out(connection, request)
+        except (SpawnError, OSError, ValueError) as error:
+            connection.answer(error=str(error), invalid=isinstance(error, SpawnError))
+
+    def _carry_out(self, connection: Connection, request: dict[str, Any]) -> None:
+        run_id = request["id"]
+        run = self._runs.get(run_id)
+        match request["do"]:
+            case "start":
+                if run is None and self._ending(run_id) is None:
+                    self._start(run_id, request["launch"])
+                connection.answer()
+            case "wait" if run:
+                self._waiting[connection] = run_id
+            case "find" if run:
+                connection.answer(pid=run.main_pid(), members=sorted(run.members()))
+            case "wait" | "find":
+                connection.answer(ending=self._ending(run_id))
+            case "signal":
+                if run:
+                    run.send(request["number"])
+                connection.answer()
+            case "exec" if run and run.ending is None:
+                self._exec(connection, run, request["command"], request["tty"])
+            case "exec":
+                raise ValueError("the task is not running")
+            case "forget":
+                self._unrecorded.pop(run_id, None)
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(f"{RUNS}/{run_id}")
+                connection.answer()
+            case "quit":
+                self._quit()  # the connection closes as we leave
+            case unknown:
+                raise ValueError(f"the supervisor cannot {unknown}")
+
+    def _ending(self, run_id: str) -> Ending | None:
+        if ending := self._unrecorded.get(run_id):
+            return ending
+        return stored["ending"] if (stored := read_run_file(run_id)) else None
+
+    def _start(self, run_id: str, launch: Launch) -> None:
+        if self._quitting:
+            raise ValueError("the supervisor is shutting down")
+        run = SupervisedRun(run_id, launch["cgroups"])
+        run.start(launch, self._shared_cores())
+        self._runs[run_id] = run
+        for pipe in run.pipes:
+            self._selector.register(pipe, selectors.EVENT_READ, partial(self._on_output, run, pipe))
+        if run.cores:
+            self._keep_off_reserved_cores()
+        self._attempt(run.record)
+
+    def _exec(self, connection: Connection, run: SupervisedRun, what: Command, tty: bool) -> None:
+        pid = spawn(what, connection.descriptors, run.confinement(self._shared_cores()), tty)
+        connection.close_descriptors()
+        run.sessions.add(pid)
+        self._execs[connection] = pid
+
+    def _quit(self) -> None:
+        self._quitting = True
+        for run in self._runs.values():
+            run.send(signal.SIGKILL)
+
+
+def main() -> None:
+    """Exit at once; a child that is ready to be called stays, unless another holds the lock."""
+    lock = os.open(LOCK, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return
+    os.makedirs(RUNS, exist_ok=True)
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(SOCKET)
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(SOCKET)
+    listener.listen(socket.SOMAXCONN)
+    if pid := os.fork():
+        os.ftruncate(lock, 0)
+        os.write(lock, f"{pid}\n".encode())
+        return
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # adopt our tasks' daemons
+    os.umask(0o022)
+    Supervisor(listener).serve()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,61 @@
+"""What the agent and the supervisor say: one JSON line each way on a connection of its own.
+
+A supervisor outlives upgrades, so a later agent must go on speaking every released version.
+"""
+
+from typing import TypedDict
+
+VERSION = 1  # of the requests and of the files in RUNS
+SOCKET = "socket"
+LOCK = "pid"  # locked while a supervisor lives, and holds its pid
+RUNS = "runs"
+MAX_MESSAGE_BYTES = 8 * 1024 * 1024
+
+
+class Cgroup(TypedDict):
+    path: str
+    join: str  # the file to which a process writes 0 to enter
+    settings: dict[str, str]  # by file, in the order to write them
+    optional: dict[str, str]  # settings that not every kernel has
+
+
+class User(TypedDict):
+    uid: int
+    gid: int
+    groups: list[int]
+
+
+class Command(TypedDict):
+    argv: list[str]  # the first is a path
+    env: dict[str, str]
+    cwd: str
+    user: User | None
+
+
+class Logs(TypedDict):
+    directory: str
+    task: str
+    max_files: int
+    max_bytes: int
+
+
+class Launch(TypedDict):
+    command: Command
+    logs: Logs | None
+    cgroups: list[Cgroup]
+    cores: list[int]
+    oom_score_adj: int
+    wrappers: int  # generations of sandbox processes above the one that takes signals
+    markers: list[str]  # entries of the environment by which its daemons are known without cgroups
+
+
+class Ending(TypedDict):
+    code: int
+    signal: int
+    oom_killed: bool
+    message: str
+
+
+def socket_path(directory_fd: int) -> str:
+    """A short name for the socket, since a data directory's path can exceed a socket's limit."""
+    return f"/proc/self/fd/{directory_fd}/{SOCKET}"

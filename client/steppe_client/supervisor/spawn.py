@@ -1,0 +1,83 @@
+"""Turning a fork of the supervisor into a task."""
+
+import fcntl
+import os
+import resource
+import signal
+import termios
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from steppe_client.supervisor.protocol import Cgroup, Command
+
+_INHERITED_FILE_LIMIT = resource.getrlimit(resource.RLIMIT_NOFILE)
+
+
+class SpawnError(Exception):
+    """The command did not start."""
+
+
+class Confinement(NamedTuple):
+    cgroups: Sequence[Cgroup]
+    cores: Collection[int]
+    oom_score_adj: int
+
+
+def write_setting(path: str, value: str) -> None:
+    with open(path, "w") as file:
+        file.write(value)
+
+
+def spawn(command: Command, stdio: Sequence[int], within: Confinement, tty: bool = False) -> int:
+    """Start the leader of a new session and return its pid."""
+    complaints, complain = os.pipe()
+    try:
+        pid = os.fork()
+        if pid == 0:
+            try:
+                os.write(complain, _become(command, stdio, within, tty).encode(errors="replace"))
+            finally:
+                os._exit(127)
+    except OSError:
+        os.close(complaints)
+        raise
+    finally:
+        os.close(complain)
+    with open(complaints, errors="replace") as pipe:
+        if complaint := pipe.read():
+            raise SpawnError(complaint)
+    return pid
+
+
+def _become(command: Command, stdio: Sequence[int], within: Confinement, tty: bool) -> str:
+    """Return only on failure, with the reason."""
+    step = "prepare the process"
+    try:
+        signal.set_wakeup_fd(-1)
+        for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+            signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        os.setsid()
+        for target, source in enumerate(stdio):
+            os.dup2(source, target)
+        if tty:
+            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+        if within.oom_score_adj:
+            write_setting("/proc/self/oom_score_adj", str(within.oom_score_adj))
+        step = "enter the task's cgroup"
+        for cgroup in within.cgroups:
+            write_setting(f"{cgroup['path']}/{cgroup['join']}", "0")
+        step = f"pin the task to cores {sorted(within.cores)}"
+        os.sched_setaffinity(0, within.cores)
+        resource.setrlimit(resource.RLIMIT_NOFILE, _INHERITED_FILE_LIMIT)
+        step = f"enter the directory {command['cwd']}"
+        os.chdir(command["cwd"])
+        if user := command["user"]:
+            step = f"become user {user['uid']}"
+            os.setgroups(user["groups"])
+            os.setgid(user["gid"])
+            os.setuid(user["uid"])
+        step = f"run {command['argv'][0]}"
+        os.execve(command["argv"][0], command["argv"], command["env"])
+    except (OSError, ValueError, OverflowError) as error:
+        return f"cannot {step}: {getattr(error, 'strerror', None) or error}"

@@ -1,0 +1,37 @@
+"""Waiting for conditions on state that the event loop's other tasks change."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+
+class Changes:
+    """Whoever changes the state calls `notify`."""
+
+    def __init__(self) -> None:
+        self._next = asyncio.Event()
+
+    def notify(self) -> None:
+        self._next.set()
+        self._next = asyncio.Event()
+
+    async def next(self, timeout_s: float | None = None) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                await self._next.wait()
+
+    async def until(self, condition: Callable[[], object], timeout_s: float | None = None) -> bool:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                while not condition():
+                    await self._next.wait()
+        return bool(condition())
+
+
+async def cancel(*tasks: "asyncio.Future[Any] | None") -> None:
+    """Cancel tasks and wait until they have cleaned up."""
+    present = [task for task in tasks if task is not None]
+    for task in present:
+        task.cancel()
+    await asyncio.gather(*present, return_exceptions=True)
