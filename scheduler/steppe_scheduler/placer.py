@@ -87,28 +87,43 @@ class Placer:
     def _on_named_node(self, want: Want) -> Choice | None:
         row = self._context.columns.row_of.get(want.node_id, -1)
         only = self._with_own_volumes(want)
-        if row not in self._feasible or not self._judge.allows(row) or not _among(row, only):
-            self._batch.passed_over.append(want)
+        if not self._is_open(row, only):
+            self._pass_over(want, only)
             return None
         choice = self._search.on_node(self._context.host(row), evict=True)
         if choice is None:
             self._fail(want, np.array([row]), only)
         return choice
 
+    def _pass_over(self, want: Want, only: Ints | None) -> None:
+        """No failure, unless that leaves the group with no node at all."""
+        batch = self._batch
+        batch.passed_over.append(want)
+        rows, metrics = self._judge.screen
+        if len(batch.wants) > 1 or batch.failure or self._judge.has_peers():
+            return
+        if not any(self._is_open(row, only) for row in rows.tolist()):
+            batch.failure = diagnose(self._judge, metrics, rows, {}, only)
+
+    def _is_open(self, row: int, only: Ints | None) -> bool:
+        return row in self._feasible and (only is None or row in only) and self._judge.allows(row)
+
     def _on_best_node(self, want: Want) -> Choice | None:
         search, previous, only = self._search, want.previous, self._with_own_volumes(want)
         if previous or want.reschedules or search.penalised:
             search.penalise(self._failed_on(want))
-        if previous and self._sticky:
-            row = self._context.columns.row_of.get(previous.node_id, -1)
-            if row in self._feasible and _among(row, only):
-                if choice := search.on_node(self._context.host(row), evict=False):
-                    return choice
-        choice = search.anywhere(only)
+        choice = self._at_home(previous, only) if previous and self._sticky else None
+        choice = choice or search.anywhere(only)
         if choice is None:
             self._full = only is None and not self._batch.replacing
             self._fail(want, None if self._batch.failure else self._judge.screen.rows, only)
         return choice
+
+    def _at_home(self, previous: Allocation, only: Ints | None) -> Choice | None:
+        row = self._context.columns.row_of.get(previous.node_id, -1)
+        if not self._is_open(row, only):
+            return None
+        return self._search.on_node(self._context.host(row), evict=False)
 
     def _failed_on(self, want: Want) -> set[int]:
         nodes = [event.previous_node_id for event in want.reschedules]
@@ -137,8 +152,8 @@ class Placer:
             batch.failure = diagnose(self._judge, before, rows, batch.findings.refused, only)
 
     def _allocate(self, want: Want, choice: Choice) -> Allocation:
-        host, grant, preempted = choice
-        judge, version, row = self._judge, want.version, host.row
+        host, preempted = choice.host, choice.preempted
+        judge, version = self._judge, want.version
         allocation = Allocation(
             id=new_id(self._rng),
             namespace=version.job.namespace,
@@ -149,8 +164,8 @@ class Placer:
             index=want.index,
             node_id=host.node.id,
             eval_id=self._eval_id,
-            grant=grant,
-            score=judge.score(host, host.free, row in self._search.penalised, judge.spread(row)),
+            grant=choice.grant,
+            score=judge.full_score(host, host.row in self._search.penalised),
             metrics=judge.screen.metrics,
             previous_id=want.previous.id if want.previous else "",
             reschedules=want.reschedules,
@@ -163,10 +178,6 @@ class Placer:
         self._search.rescore(host)
         self._budget.changes -= 1 + len(preempted) + (want.replaces is not None)
         return allocation
-
-
-def _among(row: int, only: Ints | None) -> bool:
-    return only is None or row in only
 
 
 def _rows_by_volume(columns: Columns, rule: HasVolume) -> dict[str, Ints]:

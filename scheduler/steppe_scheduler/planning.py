@@ -48,7 +48,7 @@ class Planning:
         state, fleet = context.state, ColumnFleet(context)
         self._context, self._version, self._evaluation = context, version, evaluation
         self._snapshot_index = state.index
-        self._rng = Random(seed)
+        self._rng = Random(f"{seed}/{evaluation.id}")  # a repeated seed repeats no ids
         intent = reconcile(state, version, evaluation.job_key, evaluation, fleet, now, self._rng)
         self._intent = intent
         self._deployment = intent.deployment

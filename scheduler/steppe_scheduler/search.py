@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from random import Random
-from typing import NamedTuple
 
 import numpy as np
 
 from steppe_model.allocation import Grant
+from steppe_model.base import Record
 from steppe_scheduler import budget as costs
 from steppe_scheduler.budget import Budget, SliceFull
 from steppe_scheduler.filtering.columns import Ints
@@ -27,7 +27,7 @@ class Findings:
     hopeless: dict[str, int] = field(default_factory=dict)  # node id: evicting up to this is no use
 
 
-class Choice(NamedTuple):
+class Choice(Record, frozen=True):
     host: Host
     grant: Grant
     preempted: tuple[str, ...] = ()
@@ -47,17 +47,17 @@ class Search:
         self.penalised: set[int] = set()
 
     def rescore(self, host: Host) -> None:
-        judge, node_id, row = self._judge, host.node.id, host.row
+        score, node_id, row = self._judge.score, host.node.id, host.row
         penalised = row in self.penalised
         if self._ranking is not None:
             refused = node_id in self._findings.refused
-            self._ranking.set(row, CLOSED if refused else judge.final(host, host.free, penalised))
+            self._ranking.set(row, CLOSED if refused else score(host, host.free, penalised).final)
         for ceiling, ranking in self._evicting.items():
             if self._findings.hopeless.get(node_id, 0) >= ceiling:
                 ranking.set(row, CLOSED)
             else:
                 reach = freed(host.free, self._preemptor.candidates(host, ceiling))
-                ranking.set(row, judge.final(host, reach, penalised))
+                ranking.set(row, score(host, reach, penalised).final)
 
     def reconsider(self, host: Host) -> None:
         """Something has left the node."""
@@ -71,9 +71,7 @@ class Search:
             self.rescore(self._context.host(row))
 
     def on_node(self, host: Host, evict: bool) -> Choice | None:
-        """The caller knows that the node meets the group's requirements."""
-        if not self._judge.allows(host.row):
-            return None
+        """The caller knows that only a lack of room could rule the node out."""
         fits = covers(host.free, self._demand.amount(host.supply.core_mhz))
         choice = self._assign(host) if fits else None
         if choice is None and evict and self._preemptor.ceiling:

@@ -29,8 +29,16 @@ class Waiter:
             if version := state.versions.get((*evaluation.job_key, group.job_revision)):
                 self.groups.append((group, Needs(version, group.name, state.scheduler_config)))
         self.limited = any(needs.limits for _, needs in self.groups)
+        self.ceiling = 0  # the highest priority that it may evict
+        self.update_ceiling()
         self._open: dict[Limit, Callable[[Node], bool]] = {}
         self._rng = Random(0)  # draws ports that nobody gets
+
+    def update_ceiling(self) -> int:
+        config = self._state.scheduler_config
+        ceilings = (priority_ceiling(needs.job, config) for _, needs in self.groups)
+        self.ceiling = max(ceilings, default=0)
+        return self.ceiling
 
     def recount(self) -> None:
         """The job's own allocations have changed."""
@@ -52,7 +60,7 @@ class Waiter:
     def _could_use(self, group: WaitingGroup, needs: Needs, node: Node) -> bool:
         state, job = self._state, needs.job
         usage = state.node_usage(node.id)
-        ceiling = priority_ceiling(job, state.scheduler_config)
+        ceiling = self.ceiling and priority_ceiling(job, state.scheduler_config)
 
         def may_leave(other: Allocation) -> bool:
             if other.job_key == job.key:

@@ -9,12 +9,10 @@ from steppe_fsm.state import State
 from steppe_fsm.table import Change
 from steppe_model.allocation import Allocation
 from steppe_model.base import JobKey
-from steppe_model.cluster import SchedulerConfig
 from steppe_model.evaluation import Evaluation
 from steppe_model.node import Node
 from steppe_model.plan import Plan
 from steppe_scheduler.balance import datacenters_of
-from steppe_scheduler.fitting.preemption import priority_ceiling
 from steppe_scheduler.waiter import Waiter
 
 MAX_CHECKS = 5000  # of a waiter against a node, in one call; the rest are woken unchecked
@@ -27,8 +25,9 @@ class _News:
     nodes: dict[str, None] = field(default_factory=dict)  # that may take more than before
     thinned: dict[JobKey, None] = field(default_factory=dict)  # whose allocations left or moved
     blocked: dict[JobKey, None] = field(default_factory=dict)
+    filled: dict[int, dict[str, None]] = field(default_factory=dict)  # priority: nodes placed on
     datacenters: bool = False
-    old_config: SchedulerConfig | None = None
+    settings: bool = False
 
 
 class Waker:
@@ -46,18 +45,21 @@ class Waker:
         self._known_since = state.index
         self._improved: dict[str, int] = {}  # node: index, oldest first
         self._thinned: dict[JobKey, int] = {}  # only of jobs with an open evaluation
+        self._filled: dict[int, int] = {}  # priority: index of its latest placement
         self._checks = 0
 
     def woken(self, changes: Sequence[Change]) -> list[str]:
         """To be called with the changes of every applied entry."""
         news, state = self._read(changes), self._state
         self._checks = 0
-        if news.old_config:
+        if news.settings:
             self._known_since = state.index
         woken = self._helped_by(news.nodes, state.index, skipping=news.blocked)
-        for key, waiter in self._waiters.items() if news.datacenters or news.old_config else ():
-            if self._datacenters_differ(waiter) or self._may_evict_more(waiter, news.old_config):
+        for key, waiter in self._waiters.items() if news.datacenters or news.settings else ():
+            ceiling = waiter.ceiling
+            if waiter.update_ceiling() > ceiling or self._datacenters_differ(waiter):
                 woken[key] = None
+        woken |= self._new_victims(news)
         for key in news.blocked:
             if key in self._waiters and self._missed_something(self._waiters[key]):
                 woken[key] = None
@@ -88,7 +90,7 @@ class Waker:
             elif table == "evals":
                 self._read_evaluation(old, new, news)
             elif table == "settings":
-                news.old_config = news.old_config or old
+                news.settings = True
         return news
 
     def _read_allocation(self, old: Allocation | None, new: Allocation | None, news: _News) -> None:
@@ -98,7 +100,11 @@ class Waker:
             return
         if self._waiters and (waiter := self._waiters.get(row.job_key)):
             waiter.recount()
-        if old is None or not old.live:
+        if old is None:
+            priority = self._state.versions[version_key(row)].job.priority
+            news.filled.setdefault(priority, {})[row.node_id] = None
+            return
+        if not old.live:
             return
         if new is None or not new.live:
             news.nodes[old.node_id] = news.thinned[old.job_key] = None
@@ -157,6 +163,18 @@ class Waker:
             if key not in skipping and self._could_use(waiter, by_class)
         }
 
+    def _new_victims(self, news: _News) -> dict[JobKey, None]:
+        """Room that was only reserved could not be preempted, and now it can."""
+        woken: dict[JobKey, None] = {}
+        for priority, nodes in news.filled.items():
+            self._filled[priority] = self._state.index
+            stronger = [key for key, each in self._waiters.items() if each.ceiling >= priority]
+            by_class = self._by_class(nodes) if stronger else {}
+            woken |= {
+                key: None for key in stronger if self._could_use(self._waiters[key], by_class)
+            }
+        return woken
+
     def _by_class(self, node_ids: Iterable[str]) -> dict[str, list[Node]]:
         found: dict[str, list[Node]] = {}
         for node in map(self._state.nodes.get, node_ids):
@@ -178,6 +196,8 @@ class Waker:
             return True
         if waiter.limited and self._thinned.get(waiter.evaluation.job_key, 0) > seen:
             return True
+        if any(at > seen for priority, at in self._filled.items() if priority <= waiter.ceiling):
+            return True
         since = takewhile(lambda node_id: self._improved[node_id] > seen, reversed(self._improved))
         return self._could_use(waiter, self._by_class(since))
 
@@ -185,13 +205,6 @@ class Waker:
         recorded = waiter.blockage.datacenters
         stored = self._state.jobs.get(waiter.evaluation.job_key)
         return bool(recorded and stored and datacenters_of(self._state, stored.job) != recorded)
-
-    def _may_evict_more(self, waiter: Waiter, before: SchedulerConfig | None) -> bool:
-        now = self._state.scheduler_config
-        return before is not None and any(
-            priority_ceiling(needs.job, now) > priority_ceiling(needs.job, before)
-            for _, needs in waiter.groups
-        )
 
 
 def _standing(allocation: Allocation) -> tuple[bool, bool, bool, int]:

@@ -2,11 +2,13 @@
 
 import re
 from decimal import Decimal
+from functools import lru_cache
 
 from steppe_model.node import DeviceGroup
 from steppe_model.task import Affinity, Constraint, DeviceRequest
 from steppe_scheduler.filtering.operators import EQUAL, NUMBER, ORDERS, UNEQUAL, holds, members
 
+CACHED_QUANTITIES = 1024
 IDS = "${device.ids}"
 _ATTRIBUTE = "${device.attr."
 _QUANTITY = re.compile(rf"({NUMBER.pattern})\s*([A-Za-z/]*)", re.ASCII)
@@ -25,6 +27,7 @@ _UNITS = {  # what each measures, and its size
 }
 
 
+@lru_cache(CACHED_QUANTITIES)
 def _quantity(text: str | None) -> tuple[str, Decimal] | None:
     found = _QUANTITY.fullmatch(text or "")
     if found is None or found[2] not in _UNITS:
@@ -77,4 +80,6 @@ def suitable(group: DeviceGroup, request: DeviceRequest) -> list[str]:
     if not all(group_meets(group, rule) for rule in request.constraints):
         return []
     rules = [rule for rule in request.constraints if rule.attribute == IDS]
+    if not rules:
+        return list(group.ids)
     return [each for each in group.ids if all(instance_meets(each, rule) for rule in rules)]

@@ -1,6 +1,5 @@
 """The resources that can be counted, in the order of DIMENSIONS."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from steppe_fsm.usage import Usage
@@ -9,7 +8,7 @@ from steppe_model.node import NodeFacts
 
 DIMENSIONS = ("cpu", "memory", "disk", "cores", "devices")
 CPU, MEMORY, DISK, CORES, DEVICES = range(len(DIMENSIONS))
-Amount = Sequence[int]
+Amount = tuple[int, ...]
 
 
 class Supply(NamedTuple):

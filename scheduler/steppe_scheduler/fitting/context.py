@@ -54,7 +54,7 @@ class Context:
         rows = list(self._hosts)
         differences = (self.room()[rows] - self.occupancy.free[rows]).tolist()
         for host, difference in zip(self._hosts.values(), differences, strict=True):
-            self._carried[host.node.id] = difference
+            self._carried[host.node.id] = tuple(difference)
 
     def forget(self) -> None:
         """End a slice that the state will show before the next begins."""
@@ -71,7 +71,7 @@ class Context:
         host = self._hosts.get(row)
         if host is None:
             node, supply = self.columns.nodes[row], self.occupancy.supplies[row]
-            host = self._hosts[row] = Host(row, node, supply, self._room[row].tolist())
+            host = self._hosts[row] = Host(row, node, supply, tuple(self._room[row].tolist()))
         return host
 
     def usage(self, host: Host) -> Usage:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from steppe_fsm.usage import Usage
 from steppe_model.allocation import AssignedDevice
+from steppe_model.base import Record
 from steppe_model.node import DeviceGroup, NodeFacts, NumaNode
 from steppe_model.task import DeviceRequest, Resources, Task
 from steppe_scheduler.filtering.devices import group_meets, instance_meets, suitable
@@ -14,7 +15,7 @@ REMOTE_DISTANCE = 20  # where the node reported none
 MAX_TRIES = 200  # of the search through NUMA nodes and device groups
 
 
-class Share(NamedTuple):
+class Share(Record, frozen=True):
     """One task's cores, or one of its device requests' instances."""
 
     cores: tuple[int, ...] = ()

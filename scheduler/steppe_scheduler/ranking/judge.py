@@ -10,7 +10,7 @@ from steppe_scheduler.census import Census, Role, Sees, balance_peers, running, 
 from steppe_scheduler.filtering.columns import Column, Floats, Ints
 from steppe_scheduler.filtering.readings import DATACENTER, Reading, Target
 from steppe_scheduler.filtering.screening import screen
-from steppe_scheduler.fitting.amounts import CPU, MEMORY, Amount, covers
+from steppe_scheduler.fitting.amounts import CPU, MEMORY, Amount, Supply, covers
 from steppe_scheduler.fitting.context import Context, Host
 from steppe_scheduler.needs import BALANCE, DISTINCT_HOSTS, DISTINCT_PROPERTY, Needs
 from steppe_scheduler.ranking import scoring
@@ -23,6 +23,8 @@ from steppe_scheduler.ranking.tallies import (
     SpreadTally,
     Tally,
 )
+
+_NO_PLACE = Score(final=CLOSED)
 
 
 class Judge:
@@ -111,44 +113,50 @@ class Judge:
         for gate in self._balances:
             gate.placed(row)
 
+    def has_peers(self) -> bool:
+        return bool(self._peers.any())
+
     def allows(self, row: int) -> bool:
         """Whether the job's own allocations leave a place for one more on this node."""
         if self.neighbours is not None and self.neighbours.item(row):
             return False
         return all(gate.terms.item(gate.codes.item(row)).real != CLOSED for gate in self.gates)
 
-    def score(self, host: Host, free: Amount, penalised: bool, spread: float = 0) -> Score | None:
-        """None if `free` is too little."""
-        supply, row = host.supply, host.row
-        need = self.needs.demand.amount(supply.core_mhz)
-        if not covers(free, need):
-            return None
-        cpu = min((free[CPU] - need[CPU]) / (supply.cpu or 1), 1)
-        memory = min((free[MEMORY] - need[MEMORY]) / (supply.memory_mb or 1), 1)
-        peers, affinity = self._peers.item(row), self._affinity.item(row)
-        key = cpu, memory, peers, affinity, penalised, spread
-        found = self._scores.get(key)
+    def score(self, host: Host, free: Amount, penalised: bool) -> Score:
+        """Without spread. Its `final` is CLOSED if the node has no place."""
+        row = host.row
+        if self.neighbours is not None and self.neighbours.item(row):
+            return _NO_PLACE
+        case = host.supply, free, self._peers.item(row), self._affinity.item(row), penalised
+        found = self._scores.get(case)
         if found is None:
-            fit = scoring.fit(cpu, memory, self._algorithm)
-            found = scoring.score(fit, peers, self._count, affinity, -penalised, spread)
-            self._scores[key] = found
+            found = self._scores[case] = self._score(*case)
         return found
 
-    def final(self, host: Host, free: Amount, penalised: bool) -> float:
-        """The node's entry in a ranking."""
-        if self.neighbours is not None and self.neighbours.item(host.row):
-            return CLOSED
-        score = self.score(host, free, penalised)
-        return CLOSED if score is None else score.final
+    def _score(
+        self, supply: Supply, free: Amount, peers: int, affinity: float, penalised: bool
+    ) -> Score:
+        need = self.needs.demand.amount(supply.core_mhz)
+        if not covers(free, need):
+            return _NO_PLACE
+        cpu = min((free[CPU] - need[CPU]) / (supply.cpu or 1), 1)
+        memory = min((free[MEMORY] - need[MEMORY]) / (supply.memory_mb or 1), 1)
+        fit = scoring.fit(cpu, memory, self._algorithm)
+        return scoring.score(
+            fit, -(peers + 1) / self._count if peers else 0.0, affinity, -penalised
+        )
 
-    def spread(self, row: int) -> float:
-        total = 0.0
+    def full_score(self, host: Host, penalised: bool) -> Score:
+        own = self.score(host, host.free, penalised)
+        if not self._spreads:
+            return own
+        spread = 0.0
         for tally in self._spreads:
-            total += tally.term(tally.codes.item(row))
-        return total
+            spread += tally.terms.item(tally.codes.item(host.row)).real
+        return scoring.score(own.fit, own.same_group, own.affinity, own.reschedule, spread)
 
     def rank(self, room: Ints, refused: list[int]) -> Ranking:
-        """`final` for every node at once."""
+        """`score` for every node at once."""
         buckets = self._buckets
         rows = buckets.rows
         sizes = self.context.occupancy.sizes.take(rows, axis=0)

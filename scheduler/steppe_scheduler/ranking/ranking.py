@@ -45,6 +45,7 @@ class Ranking:
         self._buckets = buckets
         self.scores = scores  # in the order of `buckets.rows`
         self._single = not buckets.codes
+        self._best_places: dict[int, int] = {}
         self._keys = np.zeros(len(buckets.starts), complex)
         if len(scores) and not self._single:
             best = np.maximum.reduceat(scores, buckets.starts)
@@ -59,13 +60,16 @@ class Ranking:
         self.scores[place] = score
         if not self._single:
             bucket = buckets.of_place.item(place)
-            best = self.scores.item(self._best_place(bucket))
+            best = self.scores.item(self._find_best(bucket))
             terms = buckets.liking.item(bucket) if best > CLOSED else CLOSED
             self._keys[bucket] = complex(terms, best)
 
-    def _best_place(self, bucket: int) -> int:
-        start, end = self._buckets.bounds[bucket : bucket + 2]
-        return start + int(self.scores[start:end].argmax())
+    def _find_best(self, bucket: int) -> int:
+        bounds = self._buckets.bounds
+        start = bounds[bucket]
+        place = start + int(self.scores[start : bounds[bucket + 1]].argmax())
+        self._best_places[bucket] = place
+        return place
 
     def _totals(self) -> np.ndarray[tuple[int, ...], np.dtype[np.complex128]]:
         totals = self._keys
@@ -84,7 +88,7 @@ class Ranking:
         bucket = int(totals.argmax())
         if totals.item(bucket).real == CLOSED:
             return None
-        return self._buckets.rows.item(self._best_place(bucket))
+        return self._buckets.rows.item(self._best_places.get(bucket) or self._find_best(bucket))
 
     def best_of(self, rows: Ints) -> int | None:
         places = self._buckets.place_of_row[rows]

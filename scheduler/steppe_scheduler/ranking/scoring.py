@@ -16,17 +16,16 @@ _GRAIN = 2.0**30
 def fit(free_cpu: Fraction, free_memory: Fraction, algorithm: str) -> Fraction:
     """From the fractions that a placement would leave free: 0 is the worst and 1 the best."""
     emptiness = 10.0**free_cpu + 10.0**free_memory
-    score = (emptiness - 2 if algorithm == "spread" else 20 - emptiness) / 18
+    score: Fraction = (emptiness - 2 if algorithm == "spread" else 20 - emptiness) / 18
     return (score * _GRAIN + 0.5) // 1 / _GRAIN
 
 
 def score(
-    fit: float, peers: int, count: int, affinity: float, reschedule: float = 0, spread: float = 0
+    fit: float, same_group: float, affinity: float, reschedule: float, spread: float = 0.0
 ) -> Score:
-    same_group = -(peers + 1) / count if peers else 0.0
-    terms = 1 + bool(peers) + bool(affinity) + bool(reschedule) + bool(spread)
+    terms = 1 + (same_group != 0) + (affinity != 0) + (reschedule != 0) + (spread != 0)
     final = (fit + same_group + affinity + reschedule + spread) / terms
-    return Score(final, fit, same_group, float(reschedule), affinity, float(spread))
+    return Score(final, fit, same_group, float(reschedule), affinity, spread)
 
 
 def scores(fit: Floats, peers: Ints, count: int, affinity: Floats) -> Floats:
