@@ -100,6 +100,14 @@ def settle(tx: Transaction, job_key: JobKey, changed: Changed) -> None:
         _conclude(tx, deployment)
 
 
+def nodes_withdrawn(tx: Transaction) -> None:
+    """Some nodes take no work any more, so a system job's rollout must not wait for them."""
+    for job_key in sorted(tx.state.indexes.node_followers):
+        deployment = tx.state.latest_deployment(job_key)
+        if deployment and deployment.active:
+            _evaluate(tx, deployment)
+
+
 def steer(tx: Transaction, request: SteerDeploymentRequest) -> Written:
     if request.action not in ACTIONS:
         hint = suggestion(request.action, ACTIONS)
@@ -185,8 +193,8 @@ def _recounted(deployment_id: str, groups: Groups, changed: Changed) -> Groups:
 
 def _shares(allocation: Allocation) -> tuple[bool, bool, bool, bool]:
     """Whether it counts as placed, standing, healthy and unhealthy."""
-    standing = allocation.desired_status == "run" and allocation.client_status != "unknown"
-    healthy = standing and allocation.healthy is True and not allocation.ended
+    standing = allocation.live and allocation.client_status != "unknown"
+    healthy = standing and allocation.healthy is True
     unhealthy = allocation.healthy is False or allocation.client_status == "failed"
     return True, standing, healthy, unhealthy
 

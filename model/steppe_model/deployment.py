@@ -17,7 +17,7 @@ class GroupRollout(Record, frozen=True):
     auto_revert: bool = False
     progress_deadline: Duration = 0
     require_progress_by: Timestamp = 0
-    standing: int = 0  # placed, and neither stopped nor out of reach
+    standing: int = 0  # live now, and within reach
 
     @property
     def awaits_promotion(self) -> bool:

@@ -33,7 +33,9 @@ def reconcile(
     groups = version.job.groups if version and runs else ()
     born = version.create_index if version else 0
     by_group: dict[str, list[Allocation]] = {group.name: [] for group in groups}
-    for allocation in sorted(state.job_allocs(job_key), key=attrgetter("create_index", "id")):
+    # Two plain sorts are several times quicker than one on tuples.
+    by_id = [state.allocs[each] for each in sorted(state.indexes.allocs_by_job.get(job_key, ()))]
+    for allocation in sorted(by_id, key=attrgetter("create_index")):
         if allocation.group in by_group and allocation.job_revision >= born:
             by_group[allocation.group].append(allocation)
         elif allocation.live:

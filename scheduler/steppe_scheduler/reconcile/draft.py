@@ -7,7 +7,7 @@ from steppe_model.allocation import Allocation
 from steppe_model.base import SECOND, Timestamp
 from steppe_model.evaluation import Evaluation
 from steppe_model.placement import GroupWork
-from steppe_model.plan import InPlaceUpdate, Postponement, Stop
+from steppe_model.plan import Postponement, Stop
 from steppe_scheduler.intent import Intent
 
 # Nomad's words, where it has the case.
@@ -35,10 +35,6 @@ class Draft:
         self.intent.stops.append(Stop(allocation.id, description))
         if counted and allocation.live:
             self.work[allocation.group]["stop"] += 1
-
-    def update(self, allocation: Allocation, deployment_id: str) -> None:
-        self.intent.updates.append(InPlaceUpdate(allocation.id, deployment_id))
-        self.work[allocation.group]["in_place"] += 1
 
     def postpone(self, allocation: Allocation, until: Timestamp, triggered_by: str) -> None:
         followup = self._state.evals.get(allocation.followup_eval_id)

@@ -70,8 +70,11 @@ class Replicas(Roster):
         for each in leaving:
             if not self.is_finished(each):
                 self.draft.stop(each, NOT_NEEDED)
-        gone = {each.id for each in leaving}
-        return [each for each in holders if each.id not in gone]
+        places = {(each.canary, each.index) for each in leaving}
+        for each in self.absent:
+            if (each.canary, each.index) in places:
+                self.draft.stop(each, NOT_NEEDED)
+        return [each for each in holders if (each.canary, each.index) not in places]
 
     @property
     def total(self) -> int:
@@ -98,12 +101,9 @@ class Replicas(Roster):
     def _tend_canaries(self) -> None:
         wanted = 0 if self.stage.failed else self.stage.canaries
         revision = self.version.revision
-        unwanted = [
-            each
-            for each in self._canaries
-            if each.index >= wanted or (each.job_revision != revision and self._must_go(each))
-        ]
-        kept = self._without(self._canaries, unwanted)
+        stale = [it for it in self._canaries if it.job_revision != revision and self._must_go(it)]
+        kept = self._without(self._canaries, stale)
+        kept = self._without(kept, kept[wanted:])
         self._fill(kept, len(kept) if self.stage.paused else wanted, canary=True)
         self.refresh(list(filter(_is_settled, kept)))
 
@@ -122,10 +122,8 @@ class Replicas(Roster):
                 self.want(each, version, kind if canary else "migrate")
             else:
                 self._stand_in(each, version, kind)
-        taken = set(map(_INDEX, holders))
-        free = (index for index in range(count) if index not in taken)
         fresh = []
-        for index in islice(free, count - len(holders)):
+        for index in self._free_indexes(holders, count, canary=canary):
             if gone := self._vacated.get((canary, index)):
                 self._follow(gone, self.version if canary else self.version_after(gone), kind)
             else:
@@ -136,6 +134,15 @@ class Replicas(Roster):
             Want(version, name, index, kind, deployment_id=enrolled) for index in fresh
         ]
         self.work[kind] += len(fresh)
+
+    def _free_indexes(self, holders: list[Allocation], count: int, *, canary: bool) -> list[int]:
+        """A canary takes the index of the allocation that it will displace on promotion."""
+        if len(holders) == count:
+            return []
+        displaced = map(_INDEX, self.outdated + self._holders) if canary else ()
+        taken = set(map(_INDEX, holders))
+        free = (each for each in dict.fromkeys([*displaced, *range(count)]) if each not in taken)
+        return list(islice(free, count - len(holders)))
 
     def _stand_in(self, unknown: Allocation, version: StoredJob, kind: str) -> None:
         """Replace an allocation whose node is silent, and leave it running in case it returns."""

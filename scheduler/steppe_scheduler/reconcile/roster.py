@@ -9,7 +9,7 @@ from steppe_fsm.state import State
 from steppe_model.allocation import Allocation, RescheduleEvent
 from steppe_model.base import Timestamp
 from steppe_model.job import Group, ReschedulePolicy, StoredJob
-from steppe_model.plan import Stop
+from steppe_model.plan import InPlaceUpdate, Stop
 from steppe_model.updates import needs_replacement
 from steppe_scheduler.intent import Fleet, Want
 from steppe_scheduler.reconcile import backoff
@@ -55,6 +55,7 @@ class Roster(ABC):
         self.stage = Stage()
         self.current: list[Allocation] = []  # live, and can take the job's version in place
         self.outdated: list[Allocation] = []  # live, and must be replaced to run it
+        self.absent: list[Allocation] = []  # out of reach and stood in for; they may yet return
         self.in_flight = 0  # places out of service, which count against max_parallel
         self._to_completion = scope.version.job.runs_to_completion
         self._differs = {scope.version.revision: False}
@@ -114,18 +115,14 @@ class Roster(ABC):
             holder = holders.setdefault(place, challenger)
             if holder is not challenger:
                 loser, holders[place] = sorted((challenger, holder), key=self._claim)
-                # One that is out of reach may yet come back and win.
-                if loser.client_status != "unknown" or loser.migrate:
+                if loser.client_status == "unknown" and not loser.migrate:
+                    self.absent.append(loser)
+                else:
                     self.draft.stop(loser, RECONNECTED if holder.next_id else NOT_NEEDED)
-        for holder in holders.values():
-            if not holder.canary:
-                self._note_version(holder)
+        revisions = {each.job_revision for each in holders.values() if not each.canary}
+        for revision in revisions - {self.version.revision}:
+            self._older[revision] = self.scope.state.versions[*self.version.key, revision]
         return holders
-
-    def _note_version(self, allocation: Allocation) -> None:
-        revision = allocation.job_revision
-        if revision != self.version.revision and revision not in self._older:
-            self._older[revision] = self.scope.state.version_of(allocation)
 
     def _claim(self, allocation: Allocation) -> tuple[float, ...]:
         """Of two rivals the greater stays; of equals, the older."""
@@ -205,15 +202,22 @@ class Roster(ABC):
 
     def refresh(self, allocations: list[Allocation]) -> None:
         """Move allocations to the job's version, and into its deployment, without a restart."""
+        enrolments = [self.enrolment(self.version, canary=canary) for canary in (False, True)]
+        holds_back = self.stage.canaries or self.stage.halted
+        updates = []
         for allocation in allocations:
-            enrolled = self.enrolment(self.version, canary=allocation.canary)
+            enrolled = enrolments[allocation.canary]
+            is_member = enrolled and (allocation.canary or allocation.deployment_id == enrolled)
+            if holds_back and not is_member:
+                continue
             joins = enrolled if enrolled != allocation.deployment_id else ""
             if joins or allocation.job_revision != self.version.revision:
-                self.draft.update(allocation, joins)
-            else:
-                self.work["ignore"] += 1
+                updates.append(InPlaceUpdate(allocation.id, joins))
             if enrolled and (joins or not allocation.healthy):
                 self.in_flight += 1
+        self.draft.intent.updates += updates
+        self.work["in_place"] += len(updates)
+        self.work["ignore"] += len(allocations) - len(updates)
 
     def roll(self, most: int, kind: str = "destructive") -> None:
         """Replace up to `most` outdated allocations, as far as `max_parallel` allows."""
