@@ -85,7 +85,7 @@ class VariableLock(_message.Message):
     def __init__(self, id: _Optional[str] = ..., ttl: _Optional[int] = ..., delay: _Optional[int] = ..., expires: _Optional[int] = ...) -> None: ...
 
 class Variable(_message.Message):
-    __slots__ = ("namespace", "path", "items", "lock", "create_time", "modify_time", "create_index", "modify_index")
+    __slots__ = ("namespace", "path", "items", "lock", "sealed", "create_time", "modify_time", "create_index", "modify_index")
     class ItemsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -97,6 +97,7 @@ class Variable(_message.Message):
     PATH_FIELD_NUMBER: _ClassVar[int]
     ITEMS_FIELD_NUMBER: _ClassVar[int]
     LOCK_FIELD_NUMBER: _ClassVar[int]
+    SEALED_FIELD_NUMBER: _ClassVar[int]
     CREATE_TIME_FIELD_NUMBER: _ClassVar[int]
     MODIFY_TIME_FIELD_NUMBER: _ClassVar[int]
     CREATE_INDEX_FIELD_NUMBER: _ClassVar[int]
@@ -105,11 +106,12 @@ class Variable(_message.Message):
     path: str
     items: _containers.ScalarMap[str, str]
     lock: VariableLock
+    sealed: bytes
     create_time: int
     modify_time: int
     create_index: int
     modify_index: int
-    def __init__(self, namespace: _Optional[str] = ..., path: _Optional[str] = ..., items: _Optional[_Mapping[str, str]] = ..., lock: _Optional[_Union[VariableLock, _Mapping]] = ..., create_time: _Optional[int] = ..., modify_time: _Optional[int] = ..., create_index: _Optional[int] = ..., modify_index: _Optional[int] = ...) -> None: ...
+    def __init__(self, namespace: _Optional[str] = ..., path: _Optional[str] = ..., items: _Optional[_Mapping[str, str]] = ..., lock: _Optional[_Union[VariableLock, _Mapping]] = ..., sealed: _Optional[bytes] = ..., create_time: _Optional[int] = ..., modify_time: _Optional[int] = ..., create_index: _Optional[int] = ..., modify_index: _Optional[int] = ...) -> None: ...
 
 class Server(_message.Message):
     __slots__ = ("id", "name", "address", "voter", "leader", "alive", "tags")

@@ -15,16 +15,24 @@ class StatusRequest(_message.Message):
     def __init__(self, probe: _Optional[bool] = ...) -> None: ...
 
 class ClusterStatus(_message.Message):
-    __slots__ = ("server_id", "leader", "servers", "index")
+    __slots__ = ("server_id", "leader", "servers", "acl_enabled", "index")
     SERVER_ID_FIELD_NUMBER: _ClassVar[int]
     LEADER_FIELD_NUMBER: _ClassVar[int]
     SERVERS_FIELD_NUMBER: _ClassVar[int]
+    ACL_ENABLED_FIELD_NUMBER: _ClassVar[int]
     INDEX_FIELD_NUMBER: _ClassVar[int]
     server_id: str
     leader: str
     servers: _containers.RepeatedCompositeFieldContainer[_cluster_pb2.Server]
+    acl_enabled: bool
     index: int
-    def __init__(self, server_id: _Optional[str] = ..., leader: _Optional[str] = ..., servers: _Optional[_Iterable[_Union[_cluster_pb2.Server, _Mapping]]] = ..., index: _Optional[int] = ...) -> None: ...
+    def __init__(self, server_id: _Optional[str] = ..., leader: _Optional[str] = ..., servers: _Optional[_Iterable[_Union[_cluster_pb2.Server, _Mapping]]] = ..., acl_enabled: _Optional[bool] = ..., index: _Optional[int] = ...) -> None: ...
+
+class MetricsText(_message.Message):
+    __slots__ = ("text",)
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    text: str
+    def __init__(self, text: _Optional[str] = ...) -> None: ...
 
 class TransferRequest(_message.Message):
     __slots__ = ("id",)

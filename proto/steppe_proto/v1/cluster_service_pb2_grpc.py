@@ -41,6 +41,11 @@ class ClusterStub:
                 request_serializer=steppe__proto_dot_v1_dot_cluster__service__pb2.StatusRequest.SerializeToString,
                 response_deserializer=steppe__proto_dot_v1_dot_cluster__service__pb2.ClusterStatus.FromString,
                 _registered_method=True)
+        self.Metrics = channel.unary_unary(
+                '/steppe.v1.Cluster/Metrics',
+                request_serializer=steppe__proto_dot_v1_dot_common__pb2.Empty.SerializeToString,
+                response_deserializer=steppe__proto_dot_v1_dot_cluster__service__pb2.MetricsText.FromString,
+                _registered_method=True)
         self.RemoveServer = channel.unary_unary(
                 '/steppe.v1.Cluster/RemoveServer',
                 request_serializer=steppe__proto_dot_v1_dot_common__pb2.DeleteRequest.SerializeToString,
@@ -84,6 +89,13 @@ class ClusterServicer:
 
     def Status(self, request, context):
         """The leader and the members.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Metrics(self, request, context):
+        """The figures of the server that answers.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -145,6 +157,11 @@ def add_ClusterServicer_to_server(servicer, server):
                     servicer.Status,
                     request_deserializer=steppe__proto_dot_v1_dot_cluster__service__pb2.StatusRequest.FromString,
                     response_serializer=steppe__proto_dot_v1_dot_cluster__service__pb2.ClusterStatus.SerializeToString,
+            ),
+            'Metrics': grpc.unary_unary_rpc_method_handler(
+                    servicer.Metrics,
+                    request_deserializer=steppe__proto_dot_v1_dot_common__pb2.Empty.FromString,
+                    response_serializer=steppe__proto_dot_v1_dot_cluster__service__pb2.MetricsText.SerializeToString,
             ),
             'RemoveServer': grpc.unary_unary_rpc_method_handler(
                     servicer.RemoveServer,
@@ -210,6 +227,33 @@ class Cluster:
             '/steppe.v1.Cluster/Status',
             steppe__proto_dot_v1_dot_cluster__service__pb2.StatusRequest.SerializeToString,
             steppe__proto_dot_v1_dot_cluster__service__pb2.ClusterStatus.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Metrics(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/steppe.v1.Cluster/Metrics',
+            steppe__proto_dot_v1_dot_common__pb2.Empty.SerializeToString,
+            steppe__proto_dot_v1_dot_cluster__service__pb2.MetricsText.FromString,
             options,
             channel_credentials,
             insecure,
