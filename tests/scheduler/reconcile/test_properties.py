@@ -54,16 +54,16 @@ def test_any_history_converges(seed):
         check_counts(world)
 
     chaos.heal()
+    world.advance(61)  # what a node may not have stopped yet is replaced after a minute
     groups = (replace(each, tasks=(make_task(script="last"),)) for each in chaos.job.groups)
     last = replace(chaos.job, groups=tuple(groups))
     world.submit(last)
-    for _ in range(3):
+    for _ in range(2):
         world.run_nodes()
         latest = deployment(world)
         if latest and latest.active and "requires manual" in latest.status_description:
             steer(world, "promote")
         world.run_nodes()
-        world.advance(61)  # a fenced node's allocations are replaced after a minute
     wanted = {
         (group.name, "last"): group.count * (len(NODES) if on_every_node else 1)
         for group in last.groups
