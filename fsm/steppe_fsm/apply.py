@@ -5,6 +5,7 @@ from itertools import islice
 from typing import Any
 
 from steppe_fsm import (
+    acl,
     allocations,
     collection,
     commands,
@@ -59,6 +60,12 @@ HANDLERS: dict[type, Callable[[Transaction, Any], Result | Written | None]] = {
     commands.PutNodePool: settings.put_pool,
     commands.DeleteNodePool: settings.delete_pool,
     commands.SetSchedulerConfig: settings.set_scheduler_config,
+    commands.Bootstrap: acl.bootstrap,
+    commands.CreateToken: acl.create_token,
+    commands.UpdateToken: acl.update_token,
+    commands.DeleteToken: acl.delete_token,
+    commands.PutPolicy: acl.put_policy,
+    commands.DeletePolicy: acl.delete_policy,
 }
 
 
@@ -96,6 +103,7 @@ def _settle(tx: Transaction) -> None:
         fresh, seen = tx.changes[seen:], len(tx.changes)
         by_job: dict[JobKey, dict[str, tuple[Allocation | None, Allocation]]] = {}
         node_ids: dict[str, None] = {}
+        withdrawn = False
         for table, key, old, new in fresh:
             row = new or old
             if table == "allocs":
@@ -115,6 +123,9 @@ def _settle(tx: Transaction) -> None:
                 summarised[row.job_key] = None
             elif table == "nodes":
                 node_ids[key] = None
+                withdrawn |= bool(old and old.schedulable and not (new and new.schedulable))
+        if withdrawn:
+            deployments.nodes_withdrawn(tx)
         for job_key, changed in by_job.items():
             summarised[job_key] = None
             deployments.settle(tx, job_key, list(changed.values()))

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from steppe_model.acl import AclPolicy, AclToken
 from steppe_model.allocation import AllocationReport
 from steppe_model.api.allocations import StopAllocationRequest
 from steppe_model.api.cluster import SetSchedulerConfigRequest
@@ -153,6 +154,32 @@ class SetSchedulerConfig(Tagged, frozen=True):
     request: SetSchedulerConfigRequest
 
 
+class Bootstrap(Tagged, frozen=True):
+    digest: bytes
+    reset_index: int = 0
+
+
+class CreateToken(Tagged, frozen=True):
+    token: AclToken
+    digest: bytes
+
+
+class UpdateToken(Tagged, frozen=True):
+    token: AclToken
+
+
+class DeleteToken(Tagged, frozen=True):
+    id: str
+
+
+class PutPolicy(Tagged, frozen=True):
+    policy: AclPolicy
+
+
+class DeletePolicy(Tagged, frozen=True):
+    name: str
+
+
 Command = (
     RegisterJob
     | StopJob
@@ -180,6 +207,12 @@ Command = (
     | PutNodePool
     | DeleteNodePool
     | SetSchedulerConfig
+    | Bootstrap
+    | CreateToken
+    | UpdateToken
+    | DeleteToken
+    | PutPolicy
+    | DeletePolicy
 )
 
 
@@ -197,6 +230,7 @@ class Result(Record, frozen=True):
 
     written: Written = Written()
     variable: VariableResponse | None = None
+    token: AclToken | None = None
     refusal: str = ""  # why some or all of a plan was not applied
     error_kind: str = ""
     error: str = ""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from steppe_fsm import deployments, drains, nodes, variables
+from steppe_fsm import acl, deployments, drains, nodes, variables
 from steppe_fsm.commands import Expire
 from steppe_fsm.state import State
 from steppe_fsm.transaction import Transaction
@@ -19,6 +19,7 @@ DEADLINES: dict[str, Deadline] = {
     "allocs": Deadline(nodes.unknown_until, nodes.give_up),
     "deployments": Deadline(lambda _, row: deployments.due(row), deployments.expire),
     "nodes": Deadline(lambda _, row: drains.due(row), drains.expire),
+    "tokens": Deadline(lambda _, row: row.token.expires, acl.forget_token),
     "variables": Deadline(lambda _, row: variables.locked_until(row), variables.unlock),
 }
 

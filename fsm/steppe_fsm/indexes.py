@@ -35,6 +35,7 @@ class Indexes:
     children: Groups[JobKey, JobKey] = field(default_factory=Groups)
     child_counts: dict[tuple[JobKey, str], int] = field(default_factory=dict)  # parent, status
     node_followers: dict[JobKey, None] = field(default_factory=dict)  # system and sysbatch jobs
+    tokens_by_digest: dict[bytes, str] = field(default_factory=dict)
     draining: dict[str, None] = field(default_factory=dict)
     datacenters: dict[tuple[str, str], int] = field(default_factory=dict)  # pool, name: nodes
 

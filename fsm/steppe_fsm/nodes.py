@@ -77,7 +77,10 @@ def register(tx: Transaction, command: RegisterNode) -> Written:
         node = replace(
             node, facts=facts, computed_class=computed_class(facts), facts_index=tx.index
         )
+    is_new_datacenter = _place(node) not in state.indexes.datacenters
     node = tx.update_node(node, event, http_address=command.http_address)
+    if is_new_datacenter or (old and _place(old) != _place(node)):
+        _rebalance(tx)
     if event or node.facts_index == tx.index:
         return Written(tx.index, tuple(trigger_node_followers(tx, node)))
     return Written(tx.index)
@@ -131,6 +134,23 @@ def purge(tx: Transaction, command: PurgeNode) -> None:
 def forget(tx: Transaction, node: Node) -> None:
     tx.delete(tx.state.nodes, node.id)
     tx.delete(tx.state.secrets, node.id)
+    if _place(node) not in tx.state.indexes.datacenters:
+        _rebalance(tx)
+
+
+def _place(node: Node) -> tuple[str, str]:
+    return node.facts.pool, node.facts.datacenter
+
+
+def _rebalance(tx: Transaction) -> None:
+    """The datacenters have changed, and with them the share that each must hold."""
+    for key in sorted(tx.state.jobs):
+        stored = tx.state.jobs[key]
+        job = stored.job
+        rules = (rule for holder in (job, *job.groups) for rule in holder.constraints)
+        balanced = any(rule.operator == "balance_datacenters" for rule in rules)
+        if balanced and stored.status != "dead" and not job.launches_children:
+            trigger(tx, key, "node-update")
 
 
 def unknown_until(state: State, allocation: Allocation) -> Timestamp:

@@ -1,11 +1,13 @@
 """The replicated state, and the view of it that readers get."""
 
+from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
 from steppe_fsm.indexes import Indexes, VersionKey, version_key
 from steppe_fsm.table import Table
 from steppe_fsm.usage import Usage
+from steppe_model.acl import AclPolicy, AclToken
 from steppe_model.allocation import Allocation
 from steppe_model.base import ALL_POOLS, DEFAULT_NAMESPACE, DEFAULT_POOL, JobKey, Record
 from steppe_model.cluster import Namespace, NodePool, SchedulerConfig, Variable
@@ -15,6 +17,7 @@ from steppe_model.job import JobSummary, StoredJob
 from steppe_model.node import Node
 
 SCHEDULER_KEY = "scheduler"
+BOOTSTRAP_KEY = "acl-bootstrap"
 _BY_AGE = attrgetter("create_index", "id")
 
 
@@ -23,6 +26,18 @@ class NodeSecret(Record, frozen=True):
 
     node_id: str
     digest: bytes
+
+
+class StoredToken(Record, frozen=True):
+    token: AclToken
+    digest: bytes
+
+
+class Mark(Record, frozen=True):
+    """The index at which something that happens once was done."""
+
+    name: str
+    index: int
 
 
 class ServiceMark(Record, frozen=True):
@@ -72,6 +87,11 @@ class State:
         self.services: Table[tuple[str, str], ServiceMark] = Table(
             "services", ServiceMark, attrgetter("namespace", "name")
         )
+        self.tokens: Table[str, StoredToken] = Table(
+            "tokens", StoredToken, attrgetter("token.id"), self._index_token
+        )
+        self.policies: Table[str, AclPolicy] = Table("policies", AclPolicy, by_name)
+        self.marks: Table[str, Mark] = Table("marks", Mark, by_name)
         self.receipts: Table[str, Receipt] = Table("receipts", Receipt, attrgetter("request_id"))
 
         self.settings[SCHEDULER_KEY] = SchedulerConfig(create_index=1, modify_index=1)
@@ -81,7 +101,13 @@ class State:
         for name, description in ((ALL_POOLS, "Every node"), (DEFAULT_POOL, "Default node pool")):
             self.pools[name] = NodePool(name, description, create_index=1, modify_index=1)
 
-    @property
+    def _index_token(self, old: StoredToken | None, new: StoredToken | None) -> None:
+        if old:
+            self.indexes.tokens_by_digest.pop(old.digest, None)
+        if new:
+            self.indexes.tokens_by_digest[new.digest] = new.token.id
+
+    @cached_property
     def tables(self) -> dict[str, Table[Any, Any]]:
         return {table.name: table for table in vars(self).values() if isinstance(table, Table)}
 

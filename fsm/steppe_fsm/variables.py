@@ -28,8 +28,8 @@ def write(tx: Transaction, command: WriteVariable) -> Result:
         return Result(variable=VariableResponse(index=tx.index))
 
     new = old or Variable(*key, create_time=tx.now, create_index=tx.index)
-    if request.action == "put" or (request.action == "acquire" and wanted.items):
-        new = replace(new, items=wanted.items)
+    if request.action == "put" or (request.action == "acquire" and (wanted.items or wanted.sealed)):
+        new = replace(new, items=wanted.items, sealed=wanted.sealed)
     if request.action == "acquire":
         lock = wanted.lock or VariableLock()
         new = replace(new, lock=replace(lock, id=tx.new_id(), expires=tx.now + lock.ttl))
@@ -41,7 +41,7 @@ def write(tx: Transaction, command: WriteVariable) -> Result:
     else:
         new = replace(new, modify_time=tx.now, modify_index=tx.index)
     tx.put(table, new)
-    return Result(variable=VariableResponse(replace(new, items={}), index=tx.index))
+    return Result(variable=VariableResponse(replace(new, items={}, sealed=b""), index=tx.index))
 
 
 def _conflicts(request: WriteVariableRequest, old: Variable | None, now: Timestamp) -> bool:

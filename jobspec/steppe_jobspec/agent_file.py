@@ -2,7 +2,7 @@
 
 import re
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
@@ -30,8 +30,18 @@ def read_agent_files(paths: Sequence[Path], into: type[T]) -> T:
     A directory stands for its *.hcl and *.json files in order of name. A Struct may have
     `REFUSED`, a class-level map from names that it does not take to what to say about them.
     """
+    files = (file for path in paths for file in _files(path))
+    return _settings(((str(file), read_text(file)) for file in files), into)
+
+
+def read_settings_text(name: str, content: str, into: type[T]) -> T:
+    """As `read_agent_files`, for one text that is not in a file."""
+    return _settings([(name, content.removeprefix("\ufeff"))], into)
+
+
+def _settings(texts: Iterable[tuple[str, str]], into: type[T]) -> T:
     mistakes = Mistakes()
-    given = [_read(file, mistakes) for path in paths for file in _files(path)]
+    given = [_read(name, content, mistakes) for name, content in texts]
     mistakes.check()
     settings: T = _Decoder(mistakes).struct(into, given, "")
     mistakes.check()
@@ -48,9 +58,9 @@ def _files(path: Path) -> list[Path]:
     ]
 
 
-def _read(path: Path, mistakes: Mistakes) -> Given:
-    text = Text(str(path), read_text(path).replace("\r\n", "\n"))
-    if path.suffix == ".json" or looks_like_json(text.content):
+def _read(name: str, content: str, mistakes: Mistakes) -> Given:
+    text = Text(name, content.replace("\r\n", "\n"))
+    if name.endswith(".json") or looks_like_json(text.content):
         return read_json(text), text.place(0)
     reader = Reader(text, Evaluator(), mistakes)
     return _section(reader, reader.parse(relaxed=True)), text.place(0)

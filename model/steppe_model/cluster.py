@@ -54,6 +54,7 @@ class Variable(Record, frozen=True):
     path: str = ""
     items: dict[str, str] = {}
     lock: VariableLock | None = None
+    sealed: bytes = b""  # the items as servers store them; never sent or read over the API
     create_time: Timestamp = 0
     modify_time: Timestamp = 0
     create_index: int = 0

@@ -4,12 +4,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from steppe_model.base import HOUR, MINUTE, SECOND, Duration
+from steppe_wire.tls import Tls
 
 
 @dataclass(frozen=True, kw_only=True)
 class LeaderConfig:
     """What the control plane needs, with or without sockets."""
 
+    data_dir: Path | None = None
+    acl_enabled: bool = False
+    encryption_key_file: Path | None = None
     workers: int = 16
     min_heartbeat_ttl: Duration = 10 * SECOND
     heartbeat_grace: Duration = 10 * SECOND
@@ -25,6 +29,7 @@ class ServerConfig(LeaderConfig):
     name: str
     datacenter: str
     data_dir: Path
+    tls: Tls | None = None
     bind: str  # host:port
     advertise: str
     http_address: str

@@ -1,27 +1,28 @@
 """One server's control plane: the operations, and the leader's duties while it leads."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from importlib import import_module
-from pkgutil import iter_modules
+from collections.abc import Callable
 from random import Random
 
 import structlog
-from steppe_scheduler.scheduler import Scheduler
 
 from steppe_fsm.machine import Machine
 from steppe_fsm.table import Change
-from steppe_model.api.method import Api, Duplex, Feed, Request, Response, Unary
+from steppe_model.api.method import Entrance
 from steppe_model.base import SECOND
 from steppe_model.errors import UnavailableError
-from steppe_server import operations
+from steppe_scheduler.scheduler import Scheduler
+from steppe_server.access.identity import Caller
+from steppe_server.access.keyring import Keyring
 from steppe_server.config import LeaderConfig
 from steppe_server.event_log import EventLog
+from steppe_server.gateway import Admission, Gateway
 from steppe_server.leader.leadership import Leadership
 from steppe_server.links import pulse
 from steppe_server.links.link import Links
 from steppe_server.links.relay import Relay
-from steppe_server.operations.registry import OPERATIONS, Context
+from steppe_server.metrics import Metrics
+from steppe_server.operations.registry import Context
 from steppe_server.pacing import Pacer
 from steppe_server.raft.interface import Consensus
 from steppe_server.store import Clock, Store
@@ -31,11 +32,8 @@ LEADER_CHECK_S = 0.25
 
 log = structlog.get_logger()
 
-for _module in iter_modules(operations.__path__):  # each adds its operations to the table
-    import_module(f"{operations.__name__}.{_module.name}")
 
-
-class ControlPlane:
+class ControlPlane(Gateway):
     """An Api with no sockets of its own. `peer` reaches another server by its rpc address.
 
     Build it before the consensus starts, so that it hears of every change and every term.
@@ -48,12 +46,14 @@ class ControlPlane:
         config: LeaderConfig,
         clock: Clock,
         rng: Random,
-        peer: Callable[[str], Api],
+        peer: Callable[[str], Entrance],
     ) -> None:
         store = self.store = Store(machine, consensus, clock, rng)
         links = Links()
         self._config = config
-        self._context = Context(
+        self.keyring = Keyring(config.encryption_key_file)
+        self.metrics = Metrics(lambda: store.state)
+        context = Context(
             store=store,
             scheduler=Scheduler(store.state),
             pacer=Pacer(),
@@ -62,7 +62,24 @@ class ControlPlane:
             pulse=pulse.Pulse(store, config),
             relay=Relay(store, links, peer),
             peer=peer,
+            config=config,
+            keyring=self.keyring,
+            metrics=self.metrics,
         )
+        admission = Admission()
+        super().__init__(context, admission, Caller())
+        self.metrics.gauges |= {
+            "leader": ("1 on the leader", lambda: self.leadership is not None),
+            "has_leader": ("1 while a leader is known", lambda: consensus.leader is not None),
+            "voters": ("Voting servers", lambda: sum(each.voter for each in consensus.members)),
+            "broker_depth": (
+                "Jobs that wait for a worker",
+                lambda: self.leadership.broker.depth if self.leadership else 0,
+            ),
+            "node_streams": ("Nodes connected to this server", lambda: len(links)),
+            "blocking_queries": ("Reads that wait for a change", lambda: store.watchers.count),
+            "waiting_requests": ("Requests not yet started", lambda: admission.waiting),
+        }
         self._term: int | None = None
         self.leadership: Leadership | None = None
         self._leading: asyncio.Task[None] | None = None
@@ -82,22 +99,6 @@ class ControlPlane:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-
-    async def call(self, method: Unary[Request, Response], request: Request) -> Response:
-        response: Response = await OPERATIONS[method](self._context, request)
-        return response
-
-    def feed(
-        self, method: Feed[Request, Response], request: Request
-    ) -> AsyncGenerator[Response, None]:
-        responses: AsyncGenerator[Response, None] = OPERATIONS[method](self._context, request)
-        return responses
-
-    def duplex(
-        self, method: Duplex[Request, Response], requests: AsyncIterator[Request]
-    ) -> AsyncGenerator[Response, None]:
-        responses: AsyncGenerator[Response, None] = OPERATIONS[method](self._context, requests)
-        return responses
 
     def _observe(self, changes: list[Change]) -> None:
         context = self._context
@@ -133,7 +134,7 @@ class ControlPlane:
         while self._leading is asyncio.current_task():
             context.scheduler = Scheduler(self.store.state)  # with no reservations left over
             self.leadership = Leadership(
-                self.store, self._config, context.scheduler, context.pacer, term
+                self.store, self._config, context.scheduler, context.pacer, self.metrics, term
             )
             try:
                 await self.leadership.run()

@@ -1,14 +1,16 @@
 """A whole server: Raft on a real disk and network, the control plane, and the rpc port."""
 
+import asyncio
+import contextlib
 import random
 import socket
 import time
+from functools import partial
 from importlib.metadata import version
 
 import grpc
 
 from steppe_fsm.machine import Machine
-from steppe_model.api.method import Api
 from steppe_model.errors import SteppeError
 from steppe_server.config import ServerConfig
 from steppe_server.plane import ControlPlane
@@ -21,6 +23,7 @@ from steppe_wire.failover import MAX_MESSAGE_BYTES
 from steppe_wire.remote import Remote
 
 STOP_GRACE_S = 0.2
+HAND_OVER_S = 3.0
 
 _OPTIONS = (
     ("grpc.so_reuseport", 0),  # or two servers would share a port without a word
@@ -59,29 +62,49 @@ class Server:
         disk = FileDisk(config.data_dir / "raft")
         self._raft = RaftNode(raft_config, machine, disk, self._network, rng)
         self.api = ControlPlane(machine, self._raft, config, time.time_ns, rng, self._peer)
+        self._stall_watch: asyncio.Task[None] | None = None
+        for name in ("term", "commit_index", "applied_index", "last_index", "snapshot_index"):
+            figure = partial(self._raft_figure, name)
+            self.api.metrics.gauges[f"raft_{name}"] = f"Raft's {name.replace('_', ' ')}", figure
 
-    def _peer(self, address: str) -> Api:
+    def _raft_figure(self, name: str) -> int:
+        return self._raft.figures()[name]
+
+    def _peer(self, address: str) -> Remote:
         if address not in self._peers:
-            self._peers[address] = Remote([address], patience_s=0)
+            self._peers[address] = Remote([address], patience_s=0, tls=self._config.tls)
         return self._peers[address]
 
     async def start(self) -> None:
         _check_port(self._config.bind)
         rpc = self._rpc = grpc.aio.server(options=_OPTIONS)
         rpc.add_generic_rpc_handlers((self._network.handler(),))
-        await add_services(rpc, self.api)
+        await add_services(rpc, self.api, has_tls=self._config.tls is not None)
         try:
-            rpc.add_insecure_port(self._config.bind)
+            if self._config.tls:
+                rpc.add_secure_port(self._config.bind, self._config.tls.server_credentials())
+            else:
+                rpc.add_insecure_port(self._config.bind)
         except RuntimeError as error:
             raise SteppeError(f"cannot listen for rpc on {self._config.bind}") from error
         await self._raft.start()
         self.api.start()
+        self._stall_watch = asyncio.create_task(self.api.metrics.watch_loop())
         await rpc.start()
 
     async def wait_failed(self) -> SteppeError:
         return await self._raft.wait_failed()
 
+    async def hand_over(self) -> None:
+        """If this server leads, let another, so that stopping it costs no election timeout."""
+        if self.api.leadership and sum(each.voter for each in self._raft.members) > 1:
+            with contextlib.suppress(SteppeError, TimeoutError):
+                async with asyncio.timeout(HAND_OVER_S):
+                    await self._raft.transfer_leadership()
+
     async def stop(self) -> None:
+        if self._stall_watch:
+            self._stall_watch.cancel()
         await self.api.stop()
         await self._raft.stop()
         if self._rpc:

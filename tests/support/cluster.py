@@ -24,7 +24,9 @@ DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 def clean_environment(**extra):
     kept = {
-        k: v for k, v in os.environ.items() if not k.startswith(("NOMAD_", "STEPPE_", "DOCKER_"))
+        k: v
+        for k, v in os.environ.items()
+        if not k.startswith(("NOMAD_", "STEPPE_", "DOCKER_", "PYTHONDONTWRITE"))
     }
     return kept | {"NO_COLOR": "1"} | extra
 

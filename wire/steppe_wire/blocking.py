@@ -10,34 +10,36 @@ from steppe_model.api import cluster
 from steppe_model.api.method import Duplex, Feed, Request, Response, Unary
 from steppe_wire import bridge, failover
 from steppe_wire.status import error_of
+from steppe_wire.tls import Tls, token_metadata
 
 
 class BlockingRemote:
     """As `Remote`, with plain iterators."""
 
-    def __init__(self, addresses: Sequence[str], patience_s: float = failover.PATIENCE_S) -> None:
-        self._servers = failover.Servers(addresses)
+    def __init__(
+        self,
+        addresses: Sequence[str],
+        patience_s: float = failover.PATIENCE_S,
+        *,
+        tls: Tls | None = None,
+        token: str = "",
+    ) -> None:
+        self._servers = failover.Servers(addresses, grpc, tls)
         self._patience_s = patience_s
-        self._channels: dict[str, grpc.Channel] = {}
+        self._metadata = token_metadata(token)
 
     def close(self) -> None:
-        while self._channels:
-            self._channels.popitem()[1].close()
-
-    def _channel(self) -> tuple[str, Any]:
-        address = self._servers.addresses[0]
-        if address not in self._channels:
-            self._channels[address] = grpc.insecure_channel(address, failover.CHANNEL_OPTIONS)
-        return address, self._channels[address]
+        while self._servers.channels:
+            self._servers.channels.popitem()[1].close()
 
     def call(self, method: Unary[Request, Response], request: Request) -> Response:
         data = bridge.encode(failover.with_request_id(request))
         attempts = failover.Attempts(self._servers, self._patience_s)
         while True:
-            address, channel = self._channel()
+            address, channel = self._servers.channel()
             try:
                 reply: bytes = channel.unary_unary(method.path)(
-                    data, timeout=failover.attempt_timeout(request)
+                    data, timeout=failover.attempt_timeout(request), metadata=self._metadata
                 )
             except grpc.RpcError as failure:
                 time.sleep(attempts.pause_after(address, error_of(failure, address)))
@@ -49,20 +51,25 @@ class BlockingRemote:
         self, method: Feed[Request, Response], request: Request
     ) -> Generator[Response, None, None]:
         data = bridge.encode(request)
-        return self._stream(method.response, lambda at: at.unary_stream(method.path)(data))
+        return self._stream(
+            method.response, lambda at: at.unary_stream(method.path)(data, metadata=self._metadata)
+        )
 
     def duplex(
         self, method: Duplex[Request, Response], requests: Iterable[Request]
     ) -> Generator[Response, None, None]:
         frames = map(bridge.encode, requests)
-        return self._stream(method.response, lambda at: at.stream_stream(method.path)(frames))
+        return self._stream(
+            method.response,
+            lambda at: at.stream_stream(method.path)(frames, metadata=self._metadata),
+        )
 
     def _stream(
         self, response: type[Response], start: Callable[[Any], Any]
     ) -> Generator[Response, None, None]:
         # Requests cannot be sent twice, so first find a server that answers.
         self.call(cluster.STATUS, cluster.StatusRequest())
-        address, channel = self._channel()
+        address, channel = self._servers.channel()
         call = start(channel)
         try:
             for reply in call:

@@ -2,6 +2,7 @@
 
 import os
 import time
+import uuid
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ from steppe_model.api.common import Read
 from steppe_model.base import SECOND
 from steppe_model.errors import InvalidError, SteppeError, UnavailableError
 from steppe_wire.status import UnreachableError
+from steppe_wire.tls import Tls, dial
 
 Request = TypeVar("Request")
 
@@ -48,10 +50,12 @@ def host_and_port(address: str) -> str:
 
 
 def with_request_id(request: Request) -> Request:
-    """Every attempt at a write carries the same id, so it takes effect once."""
+    """Every attempt at a write carries the same id and secret, so it takes effect once."""
     record: Any = request
     if getattr(record, "request_id", None) == "":
         record = replace(record, request_id=os.urandom(16).hex())
+    if getattr(record, "new_secret", None) == "":
+        record = replace(record, new_secret=str(uuid.uuid4()))
     stamped: Request = record
     return stamped
 
@@ -64,12 +68,25 @@ def attempt_timeout(request: object) -> float:
 class Servers:
     """The known addresses. The first is in use; one that fails goes last."""
 
-    def __init__(self, addresses: Sequence[str]) -> None:
+    def __init__(self, addresses: Sequence[str], module: Any, tls: Tls | None) -> None:
         if not addresses:
             raise InvalidError("no server address was given")
         self._given = list(dict.fromkeys(map(host_and_port, addresses)))
+        self._module = module
+        self.tls = tls
         self.addresses = list(self._given)
         self.ever_answered = False
+        self.closed = False
+        self.channels: dict[tuple[str, int], Any] = {}  # by address and certificate
+
+    def channel(self) -> tuple[str, Any]:
+        if self.closed:
+            raise UnavailableError("the connection to the cluster was closed")
+        address = self.addresses[0]
+        key = address, self.tls.generation if self.tls else 0
+        if key not in self.channels:
+            self.channels[key] = dial(self._module, self.tls, f"dns:///{address}", CHANNEL_OPTIONS)
+        return address, self.channels[key]
 
     def learn(self, addresses: Sequence[str]) -> None:
         known = dict.fromkeys([*self._given, *addresses])
@@ -88,9 +105,14 @@ class Attempts:
     def __init__(self, servers: Servers, patience_s: float) -> None:
         self._servers = servers
         self._patience_s = patience_s
+        self._started = time.monotonic()
         self._deadline: float | None = None
         self._failed = 0
         self._answer: SteppeError | None = None
+
+    def _first_deadline(self) -> float:
+        # A call that was held for long, such as a blocking read, still gets half its patience.
+        return max(self._started + self._patience_s, time.monotonic() + self._patience_s / 2)
 
     def pause_after(self, address: str, error: SteppeError) -> float:
         """How long to wait before trying again. Raises if that would be of no use."""
@@ -101,10 +123,13 @@ class Attempts:
         if not isinstance(error, UnreachableError):
             self._answer = error
         self._failed += 1
-        self._deadline = self._deadline or time.monotonic() + self._patience_s
+        self._deadline = self._deadline or self._first_deadline()
         if self._failed % len(servers.addresses):
             return 0
         if servers.ever_answered and time.monotonic() < self._deadline:
             return PAUSE_S
         tried = ", ".join(sorted(servers.addresses))
-        raise self._answer or UnavailableError(f"no Steppe server answers at {tried}") from None
+        how = "with a certificate that this one trusts" if servers.tls else "without TLS"
+        raise self._answer or UnavailableError(
+            f"no Steppe server answers at {tried} {how}"
+        ) from None

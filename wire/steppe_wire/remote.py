@@ -1,50 +1,55 @@
 """A cluster reached over gRPC, for asyncio."""
 
 import asyncio
+import copy
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from typing import Any
 
 import grpc
 
 from steppe_model.api.method import Duplex, Feed, Request, Response, Unary
-from steppe_model.errors import UnavailableError
 from steppe_wire import bridge, failover
 from steppe_wire.status import error_of
+from steppe_wire.tls import Tls, token_metadata
 
 
 class Remote:
     """Calls are retried across the servers. A broken stream raises; the next one moves on."""
 
-    def __init__(self, addresses: Sequence[str], patience_s: float = failover.PATIENCE_S) -> None:
-        self._servers = failover.Servers(addresses)
+    def __init__(
+        self,
+        addresses: Sequence[str],
+        patience_s: float = failover.PATIENCE_S,
+        *,
+        tls: Tls | None = None,
+        token: str = "",
+    ) -> None:
+        self._servers = failover.Servers(addresses, grpc.aio, tls)
         self._patience_s = patience_s
-        self._channels: dict[str, grpc.aio.Channel] = {}
-        self._closed = False
+        self._metadata = token_metadata(token)
+
+    def acting_as(self, token: str) -> "Remote":
+        """The same connections, with another token."""
+        other = copy.copy(self)
+        other._metadata = token_metadata(token)
+        return other
 
     def learn_servers(self, addresses: Sequence[str]) -> None:
         self._servers.learn(addresses)
 
     async def close(self) -> None:
-        self._closed = True
-        for channel in self._channels.values():
+        self._servers.closed = True
+        for channel in self._servers.channels.values():
             await channel.close()
-
-    def _channel(self) -> tuple[str, Any]:
-        if self._closed:
-            raise UnavailableError("the connection to the cluster was closed")
-        address = self._servers.addresses[0]
-        if address not in self._channels:
-            self._channels[address] = grpc.aio.insecure_channel(address, failover.CHANNEL_OPTIONS)
-        return address, self._channels[address]
 
     async def call(self, method: Unary[Request, Response], request: Request) -> Response:
         data = bridge.encode(failover.with_request_id(request))
         attempts = failover.Attempts(self._servers, self._patience_s)
         while True:
-            address, channel = self._channel()
+            address, channel = self._servers.channel()
             try:
                 reply: bytes = await channel.unary_unary(method.path)(
-                    data, timeout=failover.attempt_timeout(request)
+                    data, timeout=failover.attempt_timeout(request), metadata=self._metadata
                 )
             except grpc.RpcError as failure:
                 await asyncio.sleep(attempts.pause_after(address, error_of(failure, address)))
@@ -57,8 +62,10 @@ class Remote:
     ) -> AsyncGenerator[Response, None]:
         attempts = failover.Attempts(self._servers, self._patience_s)
         while True:
-            address, channel = self._channel()
-            call: Any = channel.unary_stream(method.path)(bridge.encode(request))
+            address, channel = self._servers.channel()
+            call: Any = channel.unary_stream(method.path)(
+                bridge.encode(request), metadata=self._metadata
+            )
             begun = False
             try:
                 async for reply in call:
@@ -100,8 +107,8 @@ class Remote:
         """Requests cannot be sent twice, so find a server that answers before taking the first."""
         attempts = failover.Attempts(self._servers, 0)
         while True:
-            address, channel = self._channel()
-            call: Any = channel.stream_stream(path)()
+            address, channel = self._servers.channel()
+            call: Any = channel.stream_stream(path)(metadata=self._metadata)
             try:
                 await call.wait_for_connection()
             except grpc.RpcError as failure:

@@ -18,7 +18,14 @@ class ClusterStatus(Record, frozen=True):
     server_id: str = ""  # of the server that answers
     leader: str = ""  # its rpc address; empty while there is none
     servers: tuple[Server, ...] = ()
+    acl_enabled: bool = False
     index: int = 0  # applied on the server that answers
+
+
+class MetricsText(Record, frozen=True):
+    """One server's figures, in Prometheus's text format."""
+
+    text: str = ""
 
 
 class TransferRequest(Record, frozen=True):
@@ -50,6 +57,7 @@ class SetSchedulerConfigRequest(Record, frozen=True):
 
 SERVICE = "Cluster"
 STATUS = Unary(SERVICE, "Status", StatusRequest, ClusterStatus, "The leader and the members.")
+METRICS = Unary(SERVICE, "Metrics", Empty, MetricsText, "The figures of the server that answers.")
 REMOVE_SERVER = Unary(
     SERVICE, "RemoveServer", DeleteRequest, Written, "Remove a member by id, name or address."
 )

@@ -45,3 +45,9 @@ class Api(Protocol):
     def duplex(
         self, method: Duplex[Request, Response], requests: AsyncIterator[Request]
     ) -> AsyncGenerator[Response, None]: ...
+
+
+class Entrance(Api, Protocol):
+    """An Api that can be used on behalf of others."""
+
+    def acting_as(self, token: str) -> Api: ...

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Sequence
 
 import structlog
-from steppe_scheduler.scheduler import Scheduler
-from steppe_scheduler.waking import Waker
 
 from steppe_fsm.table import Change
 from steppe_model.base import MINUTE, SECOND, JobKey
 from steppe_model.errors import OverloadedError
+from steppe_scheduler.scheduler import Scheduler
+from steppe_scheduler.waking import Waker
 from steppe_server.collector import collect
 from steppe_server.config import LeaderConfig
 from steppe_server.leader.alarms import Alarms
@@ -17,6 +17,7 @@ from steppe_server.leader.broker import Broker
 from steppe_server.leader.deadlines import TIMED_TABLES, Deadlines
 from steppe_server.leader.liveness import Liveness
 from steppe_server.leader.worker import Worker
+from steppe_server.metrics import Metrics
 from steppe_server.pacing import Pacer
 from steppe_server.store import Store
 
@@ -27,11 +28,18 @@ log = structlog.get_logger()
 
 class Leadership:
     def __init__(
-        self, store: Store, config: LeaderConfig, scheduler: Scheduler, pacer: Pacer, term: int
+        self,
+        store: Store,
+        config: LeaderConfig,
+        scheduler: Scheduler,
+        pacer: Pacer,
+        metrics: Metrics,
+        term: int,
     ) -> None:
         self._store = store
         self._config = config
         self._term = term
+        self._metrics = metrics
         self._alarms = Alarms(store.now)
         self._waker = Waker(store.state)
         self._deadlines = Deadlines(store, self._alarms, term)
@@ -67,6 +75,9 @@ class Leadership:
                 jobs[(new or old).job_key] = None
                 if new is None or new.ended:
                     self.broker.forget(key)
+                if new and old and (old.status, new.status) == ("pending", "complete"):
+                    waited = new.modify_time - max(new.create_time, new.wait_until)
+                    self._metrics.scheduling.observe(max(waited, 0) / SECOND)
             elif table == "settings":
                 self.broker.pause(new.pause_eval_broker)
         for job_key in jobs:

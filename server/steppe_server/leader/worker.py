@@ -1,14 +1,14 @@
 """Runs the scheduler for one evaluation at a time and commits what it plans."""
 
 import structlog
-from steppe_scheduler.scheduler import Scheduler
-from steppe_scheduler.waking import Waker
 
 from steppe_fsm.commands import ApplyPlan, FailEvaluation
 from steppe_model.base import MINUTE
 from steppe_model.errors import ConflictError, OverloadedError, UnavailableError
 from steppe_model.evaluation import Evaluation
 from steppe_model.plan import Plan
+from steppe_scheduler.scheduler import Scheduler
+from steppe_scheduler.waking import Waker
 from steppe_server.leader.broker import Broker
 from steppe_server.pacing import Pacer
 from steppe_server.store import Store

@@ -7,7 +7,7 @@ from contextlib import aclosing
 from msgspec.structs import replace
 
 from steppe_model.api import nodes
-from steppe_model.api.method import Api
+from steppe_model.api.method import Api, Entrance
 from steppe_model.errors import (
     NotFoundError,
     OverloadedError,
@@ -33,14 +33,14 @@ class Exchange:
 
 
 class Relay:
-    def __init__(self, store: Store, links: Links, peer: Callable[[str], Api]) -> None:
+    def __init__(self, store: Store, links: Links, peer: Callable[[str], Entrance]) -> None:
         self._store = store
         self._links = links
         self._peer = peer
         self._exchanges: dict[str, Exchange] = {}
 
     async def call(
-        self, first: NodeCall, inputs: AsyncIterator[NodeCall]
+        self, first: NodeCall, inputs: AsyncIterator[NodeCall], token: str
     ) -> AsyncGenerator[NodeReply, None]:
         """A server that was asked by another, and does not have the node, gives no frame."""
         link, consensus = self._links.get(first.node_id), self._store.consensus
@@ -50,7 +50,10 @@ class Relay:
             return
         else:
             others = (each.address for each in consensus.members if each.id != consensus.me.id)
-            ways = [self._ask_server(address, first, inputs) for address in others]
+            ways = [
+                self._ask_server(self._peer(address).acting_as(token), first, inputs)
+                for address in others
+            ]
         answered = False
         for way in ways:
             async with aclosing(way) as replies:
@@ -62,7 +65,7 @@ class Relay:
         raise UnavailableError(f"node {first.node_id} is not connected to any server")
 
     async def _ask_server(
-        self, address: str, first: NodeCall, inputs: AsyncIterator[NodeCall]
+        self, server: Api, first: NodeCall, inputs: AsyncIterator[NodeCall]
     ) -> AsyncGenerator[NodeReply, None]:
         answered = asyncio.Event()
 
@@ -73,7 +76,7 @@ class Relay:
                 yield frame
 
         try:
-            async with aclosing(self._peer(address).duplex(nodes.CALL, frames())) as replies:
+            async with aclosing(server.duplex(nodes.CALL, frames())) as replies:
                 async for reply in replies:
                     answered.set()
                     yield reply

@@ -1,7 +1,6 @@
 """What node agents say to servers."""
 
 import asyncio
-import hashlib
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 
@@ -13,6 +12,7 @@ from steppe_model.base import ALL_POOLS
 from steppe_model.errors import InvalidError, SteppeError, UnavailableError
 from steppe_model.node_calls import NodeCall
 from steppe_model.node_link import MAX_REPORTS, AnswerFrame, FromNode, Registration, ToNode
+from steppe_server.access.identity import digest_of
 from steppe_server.links.link import Link
 from steppe_server.operations.limits import check_scope
 from steppe_server.operations.registry import Context, duplex, first_of, unary
@@ -61,7 +61,7 @@ def _check(registration: Registration) -> None:
 async def _register(context: Context, registration: Registration) -> Written:
     """On return the local state is current, and has the node as ready."""
     _check(registration)
-    store, digest = context.store, hashlib.sha256(registration.secret.encode()).digest()
+    store, digest = context.store, digest_of(registration.secret)
     command = RegisterNode(
         registration.node_id, digest, registration.facts, registration.http_address
     )

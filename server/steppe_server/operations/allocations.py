@@ -14,7 +14,7 @@ from steppe_model.api.common import ALL_NAMESPACES, GetRequest, Written
 from steppe_model.errors import InvalidError
 from steppe_model.job import StoredJob
 from steppe_server.operations import paging
-from steppe_server.operations.listing import BY_JOB, in_namespace, rows_ready
+from steppe_server.operations.listing import BY_JOB, rows_ready
 from steppe_server.operations.registry import Context, unary
 from steppe_server.pacing import breathe
 from steppe_server.watchers import Watch, by_field
@@ -86,7 +86,8 @@ async def list_allocations(
     state = store.state
     # A long list yields to the loop, and meanwhile a version may be collected.
     versions = dict(state.versions) if len(rows) >= paging.ROWS_AT_ONCE else state.versions
-    found, token = await paging.by_age(rows, request.page, in_namespace(namespace))
+    visible = context.visible(namespace)
+    found, token = await paging.by_age(rows, request.page, lambda each: visible(each.namespace))
     keys: dict[VersionKey, None] = {}
     node_ids: dict[str, None] = {}
     for start in range(0, len(found), paging.ROWS_AT_ONCE):

@@ -43,8 +43,17 @@ async def status(context: Context, request: cluster.StatusRequest) -> cluster.Cl
         for m, lives in zip(members, alive, strict=True)
     )
     return cluster.ClusterStatus(
-        consensus.me.id, leader.address if leader else "", tuple(servers), context.store.state.index
+        consensus.me.id,
+        leader.address if leader else "",
+        tuple(servers),
+        context.config.acl_enabled,
+        context.store.state.index,
     )
+
+
+@unary(cluster.METRICS)
+async def metrics(context: Context, request: Empty) -> cluster.MetricsText:
+    return cluster.MetricsText(context.metrics.text())
 
 
 async def _member_id(context: Context, label: str) -> str:

@@ -5,7 +5,7 @@ from steppe_fsm.lookup import find
 from steppe_model.api import deployments
 from steppe_model.api.common import GetRequest, Written
 from steppe_server.operations import paging
-from steppe_server.operations.listing import in_namespace, job_or_all
+from steppe_server.operations.listing import job_or_all
 from steppe_server.operations.registry import Context, unary
 
 
@@ -24,7 +24,8 @@ async def list_deployments(
     rows, index = await job_or_all(
         context.store, request, "deployments", lambda state: state.indexes.deployments_by_job
     )
-    found, token = await paging.by_age(rows, request.page, in_namespace(request.namespace))
+    visible = context.visible(request.namespace)
+    found, token = await paging.by_age(rows, request.page, lambda each: visible(each.namespace))
     return deployments.DeploymentList(found, token, index)
 
 

@@ -5,7 +5,7 @@ from steppe_model.api import evaluations
 from steppe_model.api.common import GetRequest
 from steppe_model.errors import InvalidError, suggestion
 from steppe_server.operations import paging
-from steppe_server.operations.listing import in_namespace, job_or_all
+from steppe_server.operations.listing import job_or_all
 from steppe_server.operations.registry import Context, unary
 
 STATUSES = ("pending", "blocked", "complete", "failed", "canceled")
@@ -22,13 +22,13 @@ async def get(context: Context, request: GetRequest) -> evaluations.EvaluationRe
 async def list_evaluations(
     context: Context, request: evaluations.ListEvaluationsRequest
 ) -> evaluations.EvaluationList:
-    status, visible = request.status, in_namespace(request.namespace)
+    status, visible = request.status, context.visible(request.namespace)
     if status and status not in STATUSES:
         raise InvalidError(f'no evaluation has the status "{status}"{suggestion(status, STATUSES)}')
     rows, index = await job_or_all(
         context.store, request, "evals", lambda state: state.indexes.evals_by_job
     )
     found, token = await paging.by_age(
-        rows, request.page, lambda each: status in ("", each.status) and visible(each)
+        rows, request.page, lambda each: status in ("", each.status) and visible(each.namespace)
     )
     return evaluations.EvaluationList(found, token, index)

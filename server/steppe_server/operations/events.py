@@ -12,7 +12,6 @@ from steppe_fsm.state import State
 from steppe_fsm.table import Change
 from steppe_model.allocation import Allocation
 from steppe_model.api import events
-from steppe_model.api.common import ALL_NAMESPACES
 from steppe_model.api.events import Event
 from steppe_model.deployment import Deployment
 from steppe_model.errors import InvalidError, suggestion
@@ -37,10 +36,12 @@ async def follow(
     quiet_until = clock() + KEEPALIVE_S
 
     def selected(changes: list[Change]) -> tuple[Event, ...]:
+        visible = context.visible(request.namespace)
+        sees_nodes = context.identity.rights.allows("node", "", "read")
         return tuple(
             event
             for event in events_of(store.state, changes)
-            if (not event.namespace or request.namespace in (event.namespace, ALL_NAMESPACES))
+            if (visible(event.namespace) if event.namespace else sees_nodes)
             and any(
                 topic in ("*", event.topic) and key in ("*", event.key, *event.filter_keys)
                 for topic, key in wanted

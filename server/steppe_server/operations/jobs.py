@@ -11,9 +11,10 @@ from steppe_model.api import jobs
 from steppe_model.api.common import GetRequest, ListRequest, Written
 from steppe_model.diff import diff_jobs
 from steppe_model.errors import InvalidError
+from steppe_model.job import Group, StoredJob
 from steppe_server.operations import paging
 from steppe_server.operations.registry import Context, unary
-from steppe_server.operations.submitting import check_priority
+from steppe_server.operations.submitting import check_may_submit, check_priority
 from steppe_server.watchers import Watch
 
 MAX_PAYLOAD_BYTES = 16 << 10
@@ -55,10 +56,19 @@ async def list_jobs(context: Context, request: ListRequest) -> jobs.JobList:
         request.read, watches, lambda state: max(state.jobs.index, state.summaries.index)
     )
     state = store.state
-    found, token = paging.by_scoped_name(state.jobs, request.namespace, request.page)
+    visible = context.visible(request.namespace, "list-jobs")
+    found, token = paging.by_scoped_name(state.jobs, lambda scope, _: visible(scope), request.page)
     summaries = tuple(state.summaries[each.key] for each in found)
     brief = tuple(replace(each, source=None, payload=b"") for each in found)
+    readable = context.visible(request.namespace)
+    brief = tuple(each if readable(each.job.namespace) else _outline(each) for each in brief)
     return jobs.JobList(brief, summaries, token, index)
+
+
+def _outline(stored: StoredJob) -> StoredJob:
+    """For a caller who may list jobs but not read them."""
+    groups = tuple(Group(each.name, each.count) for each in stored.job.groups)
+    return replace(stored, job=replace(stored.job, groups=groups, meta={}))
 
 
 @unary(jobs.STOP)
@@ -74,6 +84,9 @@ async def evaluate(context: Context, request: jobs.EvaluateJobRequest) -> Writte
 
 @unary(jobs.REVERT)
 async def revert(context: Context, request: jobs.RevertJobRequest) -> Written:
+    for earlier in context.store.state.history((request.namespace, request.id)):
+        if earlier.version == request.version:
+            check_may_submit(context, earlier.job)
     return await context.store.write(commands.RevertJob(request), request.request_id)
 
 

@@ -27,10 +27,6 @@ async def rows_ready(
     return await store.ready(read, (watch,), index_of)
 
 
-def in_namespace(namespace: str) -> Callable[[Any], bool]:
-    return lambda row: namespace in (row.namespace, ALL_NAMESPACES)
-
-
 async def job_or_all(
     store: Store,
     request: ListEvaluationsRequest | ListDeploymentsRequest,

@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Protocol, TypeVar
 
 from steppe_fsm.table import Row
-from steppe_model.api.common import ALL_NAMESPACES, Page
+from steppe_model.api.common import Page
 from steppe_model.errors import InvalidError
 from steppe_server.pacing import breathe
 
@@ -35,13 +35,13 @@ def by_name(rows: Mapping[str, Row], page: Page) -> tuple[tuple[Row, ...], str]:
 
 
 def by_scoped_name(
-    rows: Mapping[tuple[str, str], Row], namespace: str, page: Page
+    rows: Mapping[tuple[str, str], Row], shown: Callable[[str, str], bool], page: Page
 ) -> tuple[tuple[Row, ...], str]:
     # No namespace has a full stop, so a token names one row.
     named = {
         f"{scope}.{name}": row
         for (scope, name), row in rows.items()
-        if namespace in (scope, ALL_NAMESPACES) and name.startswith(page.prefix)
+        if name.startswith(page.prefix) and shown(scope, name)
     }
     return _page_of(named, named, page)
 

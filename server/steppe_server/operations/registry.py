@@ -1,17 +1,22 @@
 """The table of operations, and what each is given to work with."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from steppe_scheduler.scheduler import Scheduler
-
-from steppe_model.api.method import Api, Duplex, Feed, Method, Request, Response, Unary
+from steppe_model.api.common import ALL_NAMESPACES
+from steppe_model.api.method import Duplex, Entrance, Feed, Method, Request, Response, Unary
 from steppe_model.errors import InvalidError
+from steppe_scheduler.scheduler import Scheduler
+from steppe_server.access.identity import Caller, Identity
+from steppe_server.access.keyring import Keyring
+from steppe_server.access.rights import Rights
+from steppe_server.config import LeaderConfig
 from steppe_server.event_log import EventLog
 from steppe_server.links.link import Links
 from steppe_server.links.pulse import Pulse
 from steppe_server.links.relay import Relay
+from steppe_server.metrics import Metrics
 from steppe_server.pacing import Pacer
 from steppe_server.store import Store
 
@@ -27,7 +32,20 @@ class Context:
     links: Links
     pulse: Pulse
     relay: Relay
-    peer: Callable[[str], Api]
+    peer: Callable[[str], Entrance]
+    config: LeaderConfig
+    keyring: Keyring
+    metrics: Metrics
+    # The rest is set for each call.
+    caller: Caller = field(default_factory=Caller)
+    identity: Identity = field(default_factory=lambda: Identity(Rights("nobody")))
+
+    def visible(self, namespace: str, capability: str = "read-job") -> Callable[[str], bool]:
+        """Whether a list for `namespace` shows the rows of some namespace to this caller."""
+        rights = self.identity.rights
+        return lambda each: (
+            namespace in (each, ALL_NAMESPACES) and rights.allows("namespace", each, capability)
+        )
 
 
 OPERATIONS: dict[Method[Any, Any], Any] = {}

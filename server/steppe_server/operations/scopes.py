@@ -24,7 +24,9 @@ async def delete_namespace(context: Context, request: DeleteRequest) -> Written:
 async def list_namespaces(context: Context, request: ListRequest) -> namespaces.NamespaceList:
     store = context.store
     index = await store.table_ready(request.read, store.state.namespaces)
-    return namespaces.NamespaceList(*paging.by_name(store.state.namespaces, request.page), index)
+    known = context.identity.rights.knows_namespace
+    shown = {name: each for name, each in store.state.namespaces.items() if known(name)}
+    return namespaces.NamespaceList(*paging.by_name(shown, request.page), index)
 
 
 @unary(node_pools.PUT)
@@ -43,4 +45,8 @@ async def delete_pool(context: Context, request: DeleteRequest) -> Written:
 async def list_pools(context: Context, request: ListRequest) -> node_pools.NodePoolList:
     store = context.store
     index = await store.table_ready(request.read, store.state.pools)
-    return node_pools.NodePoolList(*paging.by_name(store.state.pools, request.page), index)
+    allows = context.identity.rights.allows
+    shown = {
+        name: each for name, each in store.state.pools.items() if allows("node_pool", name, "read")
+    }
+    return node_pools.NodePoolList(*paging.by_name(shown, request.page), index)

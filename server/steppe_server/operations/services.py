@@ -43,7 +43,13 @@ async def get(context: Context, request: GetRequest) -> services.ServiceInstance
 async def list_services(context: Context, request: ListRequest) -> services.ServiceList:
     store = context.store
     index = await store.table_ready(request.read, store.state.services)
-    marks, token = paging.by_scoped_name(store.state.services, request.namespace, request.page)
+    visible = context.visible(request.namespace)
+    # One namespace was allowed by name, perhaps to a workload that may not read its jobs.
+    marks, token = paging.by_scoped_name(
+        store.state.services,
+        lambda scope, _: scope == request.namespace or visible(scope),
+        request.page,
+    )
     names = []
     for mark in marks:
         endpoints = _endpoints(store.state, mark.namespace, mark.name)

@@ -12,13 +12,13 @@ from steppe_fsm.launches import calendar
 from steppe_model import validation
 from steppe_model.allocation import Allocation
 from steppe_model.api import jobs
-from steppe_model.api.common import Written
+from steppe_model.api.common import ALL_NAMESPACES, Written
 from steppe_model.changes import FieldDiff
 from steppe_model.cron import next_launch
 from steppe_model.defaults import with_defaults
 from steppe_model.diff import diff_jobs
 from steppe_model.errors import InvalidError
-from steppe_model.job import JobSource, StoredJob
+from steppe_model.job import Job, JobSource, StoredJob
 from steppe_model.plan import Outcome
 from steppe_server.operations.registry import Context, unary
 
@@ -28,6 +28,14 @@ MAX_SOURCE_BYTES = 2 << 20
 def check_priority(priority: int) -> None:
     if not 0 <= priority <= 100:
         raise InvalidError(f"a priority is from 1 to 100, not {priority}")
+
+
+def check_may_submit(context: Context, job: Job) -> None:
+    rights = context.identity.rights
+    rights.require("namespace", job.namespace, "submit-job")
+    for volume in (each for group in job.groups for each in group.volumes):
+        enough = ("mount-readonly", "mount-readwrite") if volume.read_only else ("mount-readwrite",)
+        rights.require("host_volume", volume.source, *enough)
 
 
 def _parse(source: JobSource) -> jobs.ValidatedJob:
@@ -70,6 +78,7 @@ async def validate(context: Context, request: jobs.SubmitJobRequest) -> jobs.Val
 @unary(jobs.REGISTER)
 async def register(context: Context, request: jobs.SubmitJobRequest) -> Written:
     valid = await _validated(request)
+    check_may_submit(context, valid.job)
     command = RegisterJob(
         valid.job,
         request.source,
@@ -84,6 +93,7 @@ async def register(context: Context, request: jobs.SubmitJobRequest) -> Written:
 @unary(jobs.PLAN)
 async def plan(context: Context, request: jobs.SubmitJobRequest) -> jobs.JobPlan:
     valid, store = await _validated(request), context.store
+    check_may_submit(context, valid.job)
     await store.consensus.read_barrier()
     state, now = store.state, store.now()
     job_commands.check_accepting(state)
@@ -110,6 +120,8 @@ async def plan(context: Context, request: jobs.SubmitJobRequest) -> jobs.JobPlan
         child = replace(job, id=f"{job.id}/next-launch", periodic=None, parameterized=None)
         version = versions.next_version(state, child, None, state.index + 1, now)
     outcome, preempted = await _dry_run(context, version)
+    visible = context.visible(ALL_NAMESPACES)
+    preempted = tuple(each for each in preempted if visible(each.namespace))
     return replace(answer, work=outcome.work, failures=outcome.failures, preempted=preempted)
 
 

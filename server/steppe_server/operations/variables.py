@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from steppe_fsm.commands import WriteVariable
 from steppe_model.api import variables
-from steppe_model.api.common import GetRequest, ListRequest
+from steppe_model.api.common import ALL_NAMESPACES, GetRequest, ListRequest
 from steppe_model.base import HOUR, SECOND
 from steppe_model.cluster import Variable
 from steppe_model.errors import InvalidError, suggestion
@@ -19,26 +19,38 @@ MIN_LOCK_TTL, MAX_LOCK_TTL = SECOND, 24 * HOUR
 _PATH = re.compile(r"[A-Za-z0-9_~/.-]{1,256}")
 
 
-def _shown(variable: Variable | None) -> Variable | None:
+def _without_key(variable: Variable) -> Variable:
     """A lock's id is the key to the variable, so only its holder is ever told."""
-    if variable and variable.lock:
-        return replace(variable, lock=replace(variable.lock, id=""))
-    return variable
+    return replace(variable, lock=replace(variable.lock, id="")) if variable.lock else variable
+
+
+def _current(context: Context, key: tuple[str, str]) -> Variable | None:
+    variable = context.store.state.variables.get(key)
+    if variable is None:
+        return None
+    if not context.identity.rights.allows_variable(*key, "read"):
+        variable = replace(variable, items={}, sealed=b"")
+    return _without_key(context.keyring.open(variable))
 
 
 @unary(variables.GET)
 async def get(context: Context, request: GetRequest) -> variables.VariableResponse:
     store, key = context.store, (request.namespace, request.id)
     index = await store.row_ready(request.read, store.state.variables, key)
-    return variables.VariableResponse(_shown(store.state.variables.get(key)), index=index)
+    return variables.VariableResponse(_current(context, key), index=index)
 
 
 @unary(variables.LIST)
 async def list_variables(context: Context, request: ListRequest) -> variables.VariableList:
     store = context.store
     index = await store.table_ready(request.read, store.state.variables)
-    found, token = paging.by_scoped_name(store.state.variables, request.namespace, request.page)
-    brief = (replace(each, items={}) for each in map(_shown, found) if each)
+
+    def shown(namespace: str, path: str) -> bool:
+        asked = request.namespace in (namespace, ALL_NAMESPACES)
+        return asked and context.identity.rights.allows_variable(namespace, path, "list")
+
+    found, token = paging.by_scoped_name(store.state.variables, shown, request.page)
+    brief = (replace(_without_key(each), items={}, sealed=b"") for each in found)
     return variables.VariableList(tuple(brief), token, index)
 
 
@@ -71,12 +83,14 @@ async def write(
 ) -> variables.VariableResponse:
     _check(request)
     store, wanted = context.store, request.variable
-    answer = (await store.commit(WriteVariable(request), request.request_id)).variable
+    command = WriteVariable(replace(request, variable=context.keyring.seal(wanted)))
+    answer = (await store.commit(command, request.request_id)).variable
     assert answer is not None
-    current = store.state.variables.get((wanted.namespace, wanted.path))
+    if answer.variable and request.action == "put":
+        return replace(answer, variable=replace(answer.variable, items=wanted.items))
+    current = _current(context, (wanted.namespace, wanted.path))
     if answer.conflict:
-        return replace(answer, variable=_shown(current))
-    if answer.variable is None:
-        return answer
-    items = wanted.items if request.action == "put" or current is None else current.items
-    return replace(answer, variable=replace(answer.variable, items=items))
+        return replace(answer, variable=current)
+    if answer.variable and current:
+        return replace(answer, variable=replace(answer.variable, items=current.items))
+    return answer

@@ -13,14 +13,18 @@ from grpc_reflection.v1alpha import reflection
 
 import steppe_proto.v1
 from steppe_model.api.catalogue import METHODS
-from steppe_model.api.method import Api, Duplex, Feed, Method, Unary
+from steppe_model.api.method import Duplex, Feed, Method, Unary
 from steppe_model.errors import OverloadedError, SteppeError, UnavailableError
+from steppe_server.gateway import Gateway
 from steppe_wire import bridge
 from steppe_wire.failover import MAX_MESSAGE_BYTES
 from steppe_wire.status import ANSWERED, status_of
+from steppe_wire.tls import TOKEN_HEADER, peer_role
 
 MAX_OPEN_CALLS = 100_000  # streams and blocking queries included
 MAX_REQUEST_BYTES = 16 << 20
+MAX_HELD_BYTES = 128 << 20
+SMALL_REQUEST_BYTES = 1024
 SERVICES = tuple(sorted({f"steppe.v1.{method.service}" for method in METHODS}))
 
 log = structlog.get_logger()
@@ -29,8 +33,10 @@ Rpc = grpc.aio.ServicerContext[Any, Any]
 
 
 class Services(grpc.GenericRpcHandler):
-    def __init__(self, api: Api) -> None:
-        self._api = api
+    def __init__(self, gateway: Gateway, has_tls: bool) -> None:
+        self._gateway = gateway
+        self._has_tls = has_tls
+        self._bytes = 0
         self._open = 0
         self._handlers = {method.path: self._handler(method) for method in METHODS}
 
@@ -38,7 +44,12 @@ class Services(grpc.GenericRpcHandler):
         return self._handlers.get(handler_call_details.method)
 
     def _handler(self, method: Method[Any, Any]) -> Any:
-        api = self._api
+        def api(rpc: Rpc) -> Gateway:
+            tokens = (
+                value for key, value in rpc.invocation_metadata() or () if key == TOKEN_HEADER
+            )
+            role = peer_role(rpc) if self._has_tls else None
+            return self._gateway.acting_as(str(next(tokens, "")), role)
 
         def decode(data: bytes) -> Any:
             if len(data) > MAX_REQUEST_BYTES:
@@ -47,8 +58,8 @@ class Services(grpc.GenericRpcHandler):
 
         async def unary(data: bytes, rpc: Rpc) -> bytes:
             assert isinstance(method, Unary)
-            async with self._answering(method, rpc):
-                return _encode(await api.call(method, decode(data)))
+            async with self._answering(method, rpc, len(data)):
+                return _encode(await api(rpc).call(method, decode(data)))
 
         async def send_all(responses: Any, rpc: Rpc) -> None:
             async with aclosing(responses):
@@ -58,7 +69,7 @@ class Services(grpc.GenericRpcHandler):
         async def feed(data: bytes, rpc: Rpc) -> None:
             assert isinstance(method, Feed)
             async with self._answering(method, rpc):
-                await send_all(api.feed(method, decode(data)), rpc)
+                await send_all(api(rpc).feed(method, decode(data)), rpc)
 
         async def duplex(frames: AsyncIterator[bytes], rpc: Rpc) -> None:
             assert isinstance(method, Duplex)
@@ -71,7 +82,7 @@ class Services(grpc.GenericRpcHandler):
 
             async with self._answering(method, rpc):
                 await rpc.send_initial_metadata(())  # tells the caller that it has a server
-                await send_all(api.duplex(method, requests()), rpc)
+                await send_all(api(rpc).duplex(method, requests()), rpc)
 
         if isinstance(method, Unary):
             return grpc.unary_unary_rpc_method_handler(unary)
@@ -80,9 +91,16 @@ class Services(grpc.GenericRpcHandler):
         return grpc.stream_stream_rpc_method_handler(duplex)
 
     @asynccontextmanager
-    async def _answering(self, method: Method[Any, Any], rpc: Rpc) -> AsyncIterator[None]:
+    async def _answering(
+        self, method: Method[Any, Any], rpc: Rpc, size: int = 0
+    ) -> AsyncIterator[None]:
         self._open += 1
+        self._bytes += size
         try:
+            if size > SMALL_REQUEST_BYTES and self._bytes > MAX_HELD_BYTES:
+                raise OverloadedError(
+                    f"this server already holds {MAX_HELD_BYTES >> 20} MiB of requests"
+                )
             if self._open > MAX_OPEN_CALLS:
                 raise OverloadedError(f"this server already has {MAX_OPEN_CALLS} calls open")
             yield
@@ -96,6 +114,7 @@ class Services(grpc.GenericRpcHandler):
             await rpc.abort(*status_of(failure), (ANSWERED,))
         finally:
             self._open -= 1
+            self._bytes -= size
 
 
 def _encode(response: Any) -> bytes:
@@ -105,8 +124,8 @@ def _encode(response: Any) -> bytes:
     return data
 
 
-async def add_services(server: grpc.aio.Server, api: Api) -> None:
-    server.add_generic_rpc_handlers((Services(api),))
+async def add_services(server: grpc.aio.Server, gateway: Gateway, has_tls: bool) -> None:
+    server.add_generic_rpc_handlers((Services(gateway, has_tls),))
     checker = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checker, server)
     for name in SERVICES:

@@ -1,0 +1,67 @@
+"""Manage tokens and policies. A caller sends its token in the metadata x-steppe-token."""
+
+from steppe_model.acl import AclPolicy, AclToken
+from steppe_model.api.common import DeleteRequest, Empty, GetRequest, ListRequest, Written
+from steppe_model.api.method import Unary
+from steppe_model.base import Duration, Record
+
+
+class BootstrapRequest(Record, frozen=True):
+    """Makes the first management token."""
+
+    new_secret: str = ""  # a UUID; unset: drawn by the server
+    request_id: str = ""
+
+
+class PutTokenRequest(Record, frozen=True):
+    """Creates a token, or with `token.id` changes one's name, type and policies."""
+
+    token: AclToken = AclToken()
+    ttl: Duration = 0  # instead of `token.expires`
+    new_secret: str = ""  # a UUID; unset: drawn by the server
+    request_id: str = ""
+
+
+class TokenResponse(Record, frozen=True):
+    """One token."""
+
+    token: AclToken = AclToken()
+    secret: str = ""  # only when it is created
+    index: int = 0
+
+
+class TokenList(Record, frozen=True):
+    """A page of tokens."""
+
+    tokens: tuple[AclToken, ...] = ()
+    next_token: str = ""
+    index: int = 0
+
+
+class PutPolicyRequest(Record, frozen=True):
+    """Creates or replaces a policy."""
+
+    policy: AclPolicy = AclPolicy()
+    request_id: str = ""
+
+
+class PolicyList(Record, frozen=True):
+    """A page of policies. A client token sees only its own."""
+
+    policies: tuple[AclPolicy, ...] = ()
+    next_token: str = ""
+    index: int = 0
+
+
+SERVICE = "Acl"
+BOOTSTRAP = Unary(
+    SERVICE, "Bootstrap", BootstrapRequest, TokenResponse, "Make the first token. Works once."
+)
+SELF = Unary(SERVICE, "Self", Empty, TokenResponse, "Describe the caller's token.")
+PUT_TOKEN = Unary(SERVICE, "PutToken", PutTokenRequest, TokenResponse, "Create or change a token.")
+GET_TOKEN = Unary(SERVICE, "GetToken", GetRequest, TokenResponse, "Read a token.")
+LIST_TOKENS = Unary(SERVICE, "ListTokens", ListRequest, TokenList, "List tokens.")
+DELETE_TOKEN = Unary(SERVICE, "DeleteToken", DeleteRequest, Written, "Revoke a token.")
+PUT_POLICY = Unary(SERVICE, "PutPolicy", PutPolicyRequest, Written, "Create or replace a policy.")
+LIST_POLICIES = Unary(SERVICE, "ListPolicies", ListRequest, PolicyList, "List policies.")
+DELETE_POLICY = Unary(SERVICE, "DeletePolicy", DeleteRequest, Written, "Remove a policy.")

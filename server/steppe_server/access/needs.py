@@ -1,0 +1,207 @@
+"""What each operation needs of its caller. An operation that is not here cannot be called.
+
+Where only the answer shows a namespace, as in lists and reads by id, the need is for the right in
+some namespace, and the operation then checks or leaves out each row.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from steppe_fsm.state import State
+from steppe_model.api import (
+    acl,
+    allocations,
+    cluster,
+    deployments,
+    evaluations,
+    events,
+    jobs,
+    namespaces,
+    node_pools,
+    nodes,
+    services,
+    variables,
+)
+from steppe_model.api.common import ALL_NAMESPACES
+from steppe_model.api.method import Method
+from steppe_model.node_calls import NodeCall
+from steppe_server.access.identity import AGENT_ROLES, Identity
+
+Need = Callable[[Identity, State, Any], None]
+
+
+def public(identity: Identity, state: State, request: Any) -> None:
+    return
+
+
+def node_agent(identity: Identity, state: State, request: Any) -> None:
+    """A node shows its certificate and its own secret instead of a token."""
+    identity.rights.insist(identity.role in AGENT_ROLES, "a node's certificate")
+
+
+def any_token(identity: Identity, state: State, request: Any) -> None:
+    rights = identity.rights
+    anonymous_rights = rights.allows_somewhere("namespace", "list-jobs", "read-job")
+    rights.insist(identity.token is not None or anonymous_rights, "a token")
+
+
+def management(identity: Identity, state: State, request: Any) -> None:
+    identity.rights.insist(identity.rights.manager, "a management token")
+
+
+def of_cluster(kind: str, level: str) -> Need:
+    return lambda identity, state, request: identity.rights.require(kind, "", level)
+
+
+def in_namespace(*any_of: str) -> Need:
+    return lambda identity, state, request: identity.rights.require(
+        "namespace", request.namespace, *any_of
+    )
+
+
+def in_some_namespace(*any_of: str) -> Need:
+    return lambda identity, state, request: identity.rights.require(
+        "namespace", ALL_NAMESPACES, *any_of
+    )
+
+
+def on_row(table: str, *any_of: str) -> Need:
+    def need(identity: Identity, state: State, request: Any) -> None:
+        row = state.tables[table].get(request.id)
+        identity.rights.require("namespace", row.namespace if row else ALL_NAMESPACES, *any_of)
+
+    return need
+
+
+def _listing_allocations(identity: Identity, state: State, request: Any) -> None:
+    by_id = request.node_id or request.eval_id or request.deployment_id
+    identity.rights.require("namespace", ALL_NAMESPACES if by_id else request.namespace, "read-job")
+
+
+def _services(identity: Identity, state: State, request: Any) -> None:
+    if not (identity.workload and identity.workload.namespace == request.namespace):
+        identity.rights.require("namespace", request.namespace, "read-job")
+
+
+def _variable(identity: Identity, namespace: str, path: str, capability: str) -> None:
+    allowed = identity.rights.allows_variable(namespace, path, capability)
+    identity.rights.insist(allowed, f'{capability} on the variable "{path}"')
+
+
+def _variable_write(identity: Identity, state: State, request: Any) -> None:
+    capability = "destroy" if request.action == "delete" else "write"
+    _variable(identity, request.variable.namespace, request.variable.path, capability)
+
+
+def _variable_list(identity: Identity, state: State, request: Any) -> None:
+    rights = identity.rights
+    known = request.namespace == ALL_NAMESPACES or rights.knows_namespace(request.namespace)
+    rights.insist(known and rights.allows_somewhere("variables", "list"), "list on variables")
+
+
+def _events(identity: Identity, state: State, request: Any) -> None:
+    for topic in {each.partition(":")[0] for each in request.topics or ("*",)}:
+        if topic in ("Node", "NodePool"):
+            identity.rights.require("node", "", "read")
+        else:
+            identity.rights.require("namespace", request.namespace, "read-job")
+
+
+def _node_call(identity: Identity, state: State, call: NodeCall) -> None:
+    """A frame may set several requests, so it needs the rights for each."""
+    rights, allocation = identity.rights, state.allocs.get(call.alloc_id)
+    if call.apply_meta or not call.alloc_id:
+        changes = call.collect or (
+            call.apply_meta and (call.apply_meta.set or call.apply_meta.unset)
+        )
+        rights.require("node", "", "write" if changes else "read")
+    if not call.alloc_id:
+        return
+    moving = identity.workload and identity.workload.previous_id == call.alloc_id
+    if moving and call == NodeCall(
+        call.node_id, call.alloc_id, export_disk=True, relayed=call.relayed
+    ):
+        return
+    asked: list[tuple[object, tuple[str, ...]]] = [
+        (call.read_logs, ("read-logs", "read-fs")),
+        (call.read_file or call.list_files or call.export_disk, ("read-fs",)),
+        (call.exec, ("alloc-exec",)),
+        (call.restart or call.signal, ("alloc-lifecycle",)),
+        (call.collect, ("submit-job",)),
+        (call.stats or call.checks, ("read-job",)),
+    ]
+    needed = [any_of for wanted, any_of in asked if wanted] or [("read-job",)]
+    group = state.version_of(allocation).job.group(allocation.group) if allocation else None
+    for task in group.tasks if group and call.exec else ():
+        if call.exec and call.exec.task in ("", task.name) and task.driver == "raw_exec":
+            needed.append(("alloc-node-exec",))  # such a task has the run of its node
+    for any_of in needed:
+        rights.require("namespace", allocation.namespace if allocation else ALL_NAMESPACES, *any_of)
+
+
+NEEDS: dict[Method[Any, Any], Need] = {
+    acl.BOOTSTRAP: public,
+    acl.SELF: any_token,
+    acl.LIST_POLICIES: any_token,
+    acl.GET_TOKEN: management,
+    acl.LIST_TOKENS: management,
+    acl.PUT_TOKEN: management,
+    acl.DELETE_TOKEN: management,
+    acl.PUT_POLICY: management,
+    acl.DELETE_POLICY: management,
+    allocations.GET: on_row("allocs", "read-job"),
+    allocations.LIST: _listing_allocations,
+    allocations.STOP: on_row("allocs", "alloc-lifecycle"),
+    cluster.STATUS: public,
+    cluster.METRICS: of_cluster("agent", "read"),
+    cluster.REMOVE_SERVER: of_cluster("operator", "write"),
+    cluster.TRANSFER: of_cluster("operator", "write"),
+    cluster.GET_SCHEDULER: of_cluster("operator", "read"),
+    cluster.SET_SCHEDULER: of_cluster("operator", "write"),
+    cluster.SAVE: management,
+    cluster.RESTORE: management,
+    cluster.COLLECT: management,
+    deployments.GET: on_row("deployments", "read-job"),
+    deployments.LIST: in_namespace("read-job"),
+    deployments.STEER: on_row("deployments", "submit-job"),
+    evaluations.GET: on_row("evals", "read-job"),
+    evaluations.LIST: in_namespace("read-job"),
+    events.FOLLOW: _events,
+    jobs.REGISTER: in_some_namespace("submit-job"),
+    jobs.PLAN: in_some_namespace("submit-job"),
+    jobs.VALIDATE: in_some_namespace("read-job", "submit-job", "parse-job"),
+    jobs.STOP: in_namespace("submit-job"),
+    jobs.EVALUATE: in_namespace("submit-job"),
+    jobs.REVERT: in_namespace("submit-job"),
+    jobs.SCALE: in_namespace("scale-job", "submit-job"),
+    jobs.LAUNCH: in_namespace("dispatch-job", "submit-job"),
+    jobs.DISPATCH: in_namespace("dispatch-job"),
+    jobs.GET: in_namespace("read-job"),
+    jobs.SUMMARY: in_namespace("read-job"),
+    jobs.VERSIONS: in_namespace("read-job"),
+    jobs.LIST: in_namespace("list-jobs"),
+    namespaces.LIST: any_token,
+    namespaces.PUT: management,
+    namespaces.DELETE: management,
+    node_pools.LIST: any_token,
+    node_pools.PUT: lambda who, _, request: who.rights.require(
+        "node_pool", request.pool.name, "write"
+    ),
+    node_pools.DELETE: lambda who, _, request: who.rights.require(
+        "node_pool", request.id, "delete"
+    ),
+    nodes.REGISTER: node_agent,
+    nodes.CONNECT: node_agent,
+    nodes.ANSWER: node_agent,
+    nodes.CALL: _node_call,
+    nodes.GET: of_cluster("node", "read"),
+    nodes.LIST: of_cluster("node", "read"),
+    nodes.DRAIN: of_cluster("node", "write"),
+    nodes.ELIGIBILITY: of_cluster("node", "write"),
+    nodes.PURGE: of_cluster("node", "write"),
+    services.GET: _services,
+    services.LIST: _services,
+    variables.GET: lambda who, _, request: _variable(who, request.namespace, request.id, "read"),
+    variables.LIST: _variable_list,
+    variables.WRITE: _variable_write,
+}

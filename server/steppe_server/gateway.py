@@ -1,0 +1,141 @@
+"""The one way in to the operations: admission, then the access check, then the audit line."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
+from dataclasses import replace
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import Any
+
+from steppe_model.api import acl, cluster, nodes
+from steppe_model.api.common import Read
+from steppe_model.api.method import Duplex, Feed, Method, Request, Response, Unary
+from steppe_model.errors import InvalidError, OverloadedError
+from steppe_server import operations
+from steppe_server.access import needs
+from steppe_server.access.audit import Line, audited
+from steppe_server.access.identity import Caller, Identity, identify
+from steppe_server.access.rights import Rights
+from steppe_server.operations.registry import OPERATIONS, Context, first_of
+from steppe_server.pacing import breathe
+
+MAX_WAITING = 4096
+STARTED_AT_ONCE = 32
+
+_ANYONE = Rights("anyone", manager=True)
+_NODE_AGENT = Rights("this caller")
+
+for _module in iter_modules(operations.__path__):  # each adds its operations to the table
+    import_module(f"{operations.__name__}.{_module.name}")
+
+
+class Admission:
+    """Starts requests a few at a time, so that a flood of them cannot starve Raft or heartbeats."""
+
+    def __init__(self) -> None:
+        self._lock = asyncio.Lock()
+        self._started = 0
+        self.waiting = 0
+
+    async def enter(self) -> None:
+        if self.waiting >= MAX_WAITING:
+            raise OverloadedError(f"{MAX_WAITING} requests already wait on this server; try again")
+        self.waiting += 1
+        try:
+            async with self._lock:
+                self._started += 1
+                if self._started % STARTED_AT_ONCE == 0:
+                    await breathe()
+        finally:
+            self.waiting -= 1
+
+
+class Gateway:
+    """The Api as one caller sees it."""
+
+    def __init__(self, context: Context, admission: Admission, caller: Caller) -> None:
+        self._context = context
+        self._admission = admission
+        self._caller = caller
+
+    def acting_as(self, token: str, role: str | None = None) -> "Gateway":
+        return Gateway(self._context, self._admission, Caller(token, role))
+
+    async def call(self, method: Unary[Request, Response], request: Request) -> Response:
+        with audited(method, request) as line:
+            context = await self._admit(method, request, line)
+            response: Response = await OPERATIONS[method](context, request)
+            if line is None:
+                self._check(method, request)  # a read may have blocked for minutes
+            elif job_id := getattr(response, "job_id", ""):
+                line.fields["id"] = job_id
+            return response
+
+    async def feed(
+        self, method: Feed[Request, Response], request: Request
+    ) -> AsyncGenerator[Response, None]:
+        async with aclosing(self._stream(method, request, request)) as responses:
+            async for response in responses:
+                yield response
+
+    async def duplex(
+        self, method: Duplex[Request, Response], requests: AsyncIterator[Request]
+    ) -> AsyncGenerator[Response, None]:
+        first = await first_of(requests)
+
+        async def all_requests() -> AsyncIterator[Request]:
+            yield first
+            async for request in requests:
+                if method is nodes.CALL:
+                    self._check(method, first)
+                yield request
+
+        async with aclosing(self._stream(method, first, all_requests())) as responses:
+            async for response in responses:
+                yield response
+
+    async def _stream(
+        self, method: Method[Any, Response], first: object, argument: object
+    ) -> AsyncGenerator[Response, None]:
+        with audited(method, first) as line:
+            context = await self._admit(method, first, line)
+            if line and method is nodes.CALL:
+                line.write("started")  # a shell may stay open for hours
+            async with aclosing(OPERATIONS[method](context, argument)) as responses:
+                async for response in responses:
+                    if method is not cluster.RESTORE:  # which has replaced the tokens by now
+                        context.identity = self._check(method, first)
+                    yield response
+
+    async def _admit(self, method: Method[Any, Any], request: object, line: Line | None) -> Context:
+        context, need = self._context, needs.NEEDS[method]
+        if need is not needs.node_agent:
+            await self._admission.enter()
+        if method.service == acl.SERVICE and not context.config.acl_enabled:
+            raise InvalidError("ACL support disabled")
+        read = request if isinstance(request, Read) else getattr(request, "read", None)
+        is_local = (read and read.stale) or method is cluster.METRICS
+        if self._needs_token(need) and not is_local:
+            await context.store.consensus.read_barrier()  # so that a revocation holds at once
+        identity = self._identify(need)
+        if line:
+            line.fields["who"] = identity.rights.who
+        need(identity, context.store.state, request)
+        return replace(context, caller=self._caller, identity=identity)
+
+    def _needs_token(self, need: needs.Need) -> bool:
+        return self._context.config.acl_enabled and need not in (needs.public, needs.node_agent)
+
+    def _identify(self, need: needs.Need) -> Identity:
+        store = self._context.store
+        if self._needs_token(need):
+            return identify(store.state, self._caller, store.now())
+        return Identity(_NODE_AGENT if need is needs.node_agent else _ANYONE, self._caller.role)
+
+    def _check(self, method: Method[Any, Any], request: object) -> Identity:
+        need = needs.NEEDS[method]
+        identity = self._identify(need)
+        if not identity.rights.manager:
+            need(identity, self._context.store.state, request)
+        return identity
