@@ -6,9 +6,11 @@ from typing import Any
 
 import gotpl
 from gotpl.funcs import sprig
+from gotpl.runtime.values import INVALID, UNTYPED_NIL
 
 from steppe_client.templates.messages import MAX_MEMORY_MB, MAX_TEXT_BYTES, Request
 from steppe_model.errors import InvalidError
+from steppe_model.template_words import words_in_actions
 
 Functions = dict[str, Callable[..., Any]]
 
@@ -43,6 +45,41 @@ def unindexed(numbers: range) -> object:
     return gotpl.GoSeq(numbers)
 
 
+def _equal(first: object, second: object, *more: object) -> bool:
+    """A missing value is unequal to all others; gotpl makes that an error."""
+    for other in (second, *more):
+        kinds = {_kind(first), _kind(other)}
+        if len(kinds) > 1 and None not in kinds:
+            raise InvalidError("incompatible types for comparison")
+        if first == other or kinds == {None}:
+            return True
+    return False
+
+
+def _kind(value: object) -> type | None:
+    if value is None or value is INVALID or value is UNTYPED_NIL:
+        return None
+    return str if isinstance(value, str) else type(value)
+
+
+def _index(value: Any, *keys: Any) -> object:
+    """A map may say with `__missing__` what an absent key gives, as a typed one does in Go."""
+    for key in keys:
+        if isinstance(value, dict):
+            value = value[key] if key in value or hasattr(value, "__missing__") else INVALID
+        elif not isinstance(value, list | tuple | str):
+            raise InvalidError("only a list, a map or text can be indexed")
+        else:
+            items = value.encode() if isinstance(value, str) else value
+            if type(key) is not int or not 0 <= key < len(items):
+                raise InvalidError(f"index out of range: {key}")
+            value = items[key]
+    return value
+
+
+_CORRECTED: Functions = {"eq": _equal, "ne": lambda a, b: not _equal(a, b), "index": _index}
+
+
 def execute(request: Request, functions: Functions) -> bytes:
     """Any failure is the template's, and so an InvalidError."""
 
@@ -50,7 +87,7 @@ def execute(request: Request, functions: Functions) -> bytes:
         return template.render_template(name, data)
 
     offered = {f"sprig_{name}": function for name, function in SPRIG.items()}
-    offered |= functions | {"executeTemplate": execute_template}
+    offered |= _CORRECTED | functions | {"executeTemplate": execute_template}
     try:
         template = _parse(request, offered)
         return template.render().encode(errors="surrogateescape")
@@ -61,11 +98,16 @@ def execute(request: Request, functions: Functions) -> bytes:
 
 
 def _parse(request: Request, offered: Mapping[str, Callable[..., Any]]) -> gotpl.Template:
+    words = list(words_in_actions(request.text, *request.delimiters))
     # Preparing a function costs more than rendering most templates, so pass only those named.
-    words = set(re.findall(r"\w+", request.text))
-    functions = {name: offered[name] for name in words & offered.keys()}
+    functions = {word[0]: offered[word[0]] for word in words if word[0] in offered}
+    pieces, position = [], 0
+    for word in words:  # gotpl parses `(scratch).Get`, but not Go's `scratch.Get`
+        if word[0] in functions and request.text.startswith(".", word.end()):
+            pieces += [request.text[position : word.start()], f"({word[0]})"]
+            position = word.end()
     return gotpl.Template(
-        request.text,
+        "".join(pieces) + request.text[position:],
         delimiters=request.delimiters,
         functions=functions,
         missing_key="error" if request.error_on_missing_key else "default",

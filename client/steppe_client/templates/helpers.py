@@ -234,7 +234,7 @@ HELPERS: Functions = {
     "toYAML": _to_yaml,
     "toLower": lambda text: text.lower(),
     "toUpper": lambda text: text.upper(),
-    "toTitle": lambda text: re.sub(r"\b\w", lambda first: first[0].upper(), text),
+    "toTitle": lambda text: re.sub(r"\w+(?:['.]\w+)*", lambda word: word[0].capitalize(), text),
     "trim": lambda characters, text: text.strip(characters),
     "trimSpace": lambda text: text.strip(),
     "trimPrefix": lambda prefix, text: text.removeprefix(prefix),

@@ -8,7 +8,7 @@ from steppe_model.cluster import Variable
 
 MAX_TEXT_BYTES = 8 * 1024 * 1024  # of a template, its result, or a file that it reads
 MAX_QUERIES = 1000  # of one template
-MAX_CPU_S = 10
+MAX_CPU_S = 5
 MAX_MEMORY_MB = 512
 
 

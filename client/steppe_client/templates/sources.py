@@ -55,21 +55,21 @@ class Sources:
             await asyncio.sleep(FILE_POLL_S if answer.error or query.kind == "file" else MIN_GAP_S)
 
     async def _read(self, query: Query, read: Read) -> tuple[Answer, int]:
-        call = self._context.api.call
+        api = self._context.api
         one = GetRequest(id=query.name, namespace=query.namespace, read=read)
         many = ListRequest(namespace=query.namespace, page=Page(prefix=query.name), read=read)
         match query.kind:
             case "variable":
-                variable = await call(variables.GET, one)
+                variable = await api.call(variables.GET, one)
                 return Answer(variable=variable.variable), variable.index
             case "variables":
-                paths = await call(variables.LIST, many)
+                paths = await api.call(variables.LIST, many)
                 return Answer(variables=paths.variables), paths.index
             case "service":
-                service = await call(services.GET, one)
+                service = await api.call(services.GET, one)
                 return Answer(instances=service.instances), service.index
             case "services":
-                names = await call(services.LIST, many)
+                names = await api.call(services.LIST, many)
                 return Answer(services=names.services), names.index
             case "file":
                 return Answer(text=await asyncio.to_thread(read_text, self._context, query.name)), 0

@@ -45,7 +45,10 @@ class Items(Fields, dict[str, Text]):
         }
         if name not in methods and self._strict:
             raise InvalidError(f'the variable "{self._about["Metadata"]}" has no item "{name}"')
-        return methods.get(name, self._item("", ""))
+        return methods.get(name, self[name])
+
+    def __missing__(self, key: str) -> Text:
+        return self._item("", "")
 
     def _item(self, key: str, value: str) -> Text:
         return Text(value, Key=key, Value=value, **self._about)

@@ -2,10 +2,11 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from steppe_model.artifact_source import read_checksum, read_source
 from steppe_model.task import Artifact, Template
+from steppe_model.template_words import words_in_actions
 from steppe_model.validation.names import check_inside_allocation, check_signal
 from steppe_model.validation.place import Place, quoted
 from steppe_model.validation.references import Declared
@@ -19,9 +20,10 @@ _REFUSED_FUNCTIONS = {
     **dict.fromkeys(("connect", "caLeaf", "caRoots"), "connect"),
     **dict.fromkeys(("node", "nodes", "datacenters", "peerings", "partitions"), "consul_catalog"),
 }
-# In an action: a comment, a string or a character, which hide what they hold, or a word.
-# An unclosed one runs to the end, so that no text is scanned twice.
-_TOKEN = r"""/\*.*?(?:\*/|\Z)|"(?:[^"\\]|\\.)*"?|`[^`]*`?|'(?:[^'\\]|\\.)*'?|[$.]?\w+"""
+_ABSENT_FUNCTIONS = re.compile(
+    r"byKey|byMeta|explode|plugin|sockaddr|toTOML|writeToFile|spew_\w+"
+    r"|sprig_(expandenv|getHostByName)"
+)
 _OBJECT_STORE = re.compile(r"(s3|gcs|hg)(::|://)")
 _MOST_ID = 2**32 - 2
 
@@ -76,22 +78,12 @@ def _check_text(template: Template, at: Place) -> None:
         if not 1 <= len(delimiter) <= 32:
             (at / field).wrong(f"{field} must be 1 to 32 characters long")
             return
-    for word in dict.fromkeys(_words_in_actions(template)):
+    words = words_in_actions(template.data, *delimiters.values())
+    for word in dict.fromkeys(word[0] for word in words):
         if word in _REFUSED_FUNCTIONS:
             (at / "data").wrong(refusal(_REFUSED_FUNCTIONS[word], f"template function {word}"))
-
-
-def _words_in_actions(template: Template) -> Iterator[str]:
-    text, left, right = template.data, template.left_delimiter, template.right_delimiter
-    tokens = re.compile(f"(?P<end>{re.escape(right)})|{_TOKEN}", re.DOTALL)
-    position = 0
-    while (start := text.find(left, position)) >= 0:
-        position = len(text)
-        for token in tokens.finditer(text, start + len(left)):
-            if token["end"]:
-                position = token.end()
-                break
-            yield token[0]
+        elif _ABSENT_FUNCTIONS.fullmatch(word):
+            (at / "data").wrong(f"the template function {word} is not supported")
 
 
 def check_artifact(artifact: Artifact, declared: Declared, at: Place) -> None:
