@@ -15,6 +15,7 @@ from steppe_server.http.guard import is_loopback, refuse_foreign
 from steppe_server.http.replies import Reply, text_reply
 from steppe_server.http.routes import LACKING, ROUTES
 from steppe_server.http.routing import Router
+from steppe_server.ui import ui_reply
 
 _STOP_GRACE_S = 0.1  # streams and blocking queries would never end by themselves
 _IDLE_CONNECTION_S = 120.0
@@ -62,6 +63,9 @@ class HttpServer:
         await self._runner.cleanup()
 
     async def _handle(self, request: web.Request) -> Reply:
+        # The UI's files hold no data, and a link to them may well come from another site.
+        if (page := ui_reply(request)) is not None:
+            return page
         call = Call(request, self._api, self._agent, self._budget)
         self.in_progress += 1
         try:

@@ -17,7 +17,7 @@ MISTAKES = [
     ("GET", "/v1/volumes", None, 501, "GET /v1/volumes"),
     ("PUT", "/v1/job/web/stable", {}, 501, "PUT /v1/job/web/stable"),
     ("DELETE", "/v1/evaluations", None, 501, "DELETE /v1/evaluations"),
-    ("GET", "/", None, 501, "GET /"),
+    ("GET", "/v2/jobs", None, 501, "GET /v2/jobs"),
     ("DELETE", "/v1/nodes", None, 405, "takes GET"),
     ("GET", "/v1/job/absent", None, 404, "absent"),
     ("GET", "/v1/namespace/def", None, 404, "def"),

@@ -51,6 +51,14 @@ async def test_parse_reads_no_file_or_environment(http, tmp_path, monkeypatch):
     ] == 50
 
 
+async def test_a_warning_is_given_once(http):
+    body = job_body()
+    body["Job"]["TaskGroups"][0]["Services"] = [{"Name": "web"}]
+    for path in ("/v1/validate/job", "/v1/job/web/plan", "/v1/jobs"):
+        (warning,) = (await http.put(path, body))["Warnings"].splitlines()
+        assert "consul" in warning.lower()
+
+
 async def test_versions_compare_with_a_chosen_one(http):
     for priority in (10, 20, 30):
         await http.submit(Priority=priority)

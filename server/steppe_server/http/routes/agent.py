@@ -88,7 +88,7 @@ async def read_self(call: Call) -> Reply:
         "Server": {"Enabled": agent.is_server},
         "Client": {"Enabled": bool(agent.node_id)},
         "ACL": {"Enabled": False},
-        "UI": {"Enabled": False, "ShowCLIHints": False},
+        "UI": {"Enabled": True, "ShowCLIHints": True},
     }
     return await json_reply(call, {"config": config, "member": member, "stats": stats})
 

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 import steppe_jobspec
 from steppe_model.api import jobs
 from steppe_model.api.common import Written
-from steppe_model.defaults import with_defaults
 from steppe_model.errors import InvalidError
 from steppe_model.job import JobSource
 from steppe_server.http.bodies import Fields
@@ -18,6 +17,7 @@ from steppe_server.http.replies import Reply, json_reply
 from steppe_server.http.routing import Routes
 from steppe_server.http.shapes import Json
 from steppe_server.http.shapes.plans import plan_json
+from steppe_server.http.values import warnings_text
 
 routes = Routes()
 
@@ -34,7 +34,7 @@ def written_json(written: Written) -> Json:
         "EvalID": written.eval_ids[0] if written.eval_ids else "",
         "EvalCreateIndex": written.index if written.eval_ids else 0,
         "JobModifyIndex": written.job_revision,
-        "Warnings": "\n".join(written.warnings),
+        "Warnings": warnings_text(written.warnings),
         "Index": written.index,
     }
 
@@ -120,7 +120,7 @@ async def validate(call: Call) -> Reply:
         "DriverConfigValidated": True,
         "ValidationErrors": mistakes.splitlines() or None,
         "Error": mistakes,
-        "Warnings": "\n".join(warnings),
+        "Warnings": warnings_text(warnings),
     }
     return await json_reply(call, verdict)
 
@@ -134,8 +134,12 @@ async def parse(call: Call) -> Reply:
     document = await loop.run_in_executor(_reader, steppe_jobspec.read_document, source)
     if not body.flag("Canonicalize"):
         return await json_reply(call, document.data)
-    parsed = await loop.run_in_executor(_reader, steppe_jobspec.to_job, document)
-    return await json_reply(call, steppe_jobspec.job_to_json(with_defaults(parsed.job)))
+    try:
+        parsed = await loop.run_in_executor(_reader, steppe_jobspec.to_job, document)
+    except InvalidError as error:
+        advice = '"Canonicalize" needs a job that Steppe can run; without it, this one parses.'
+        raise InvalidError(f"{advice}\n{error}") from None
+    return await json_reply(call, steppe_jobspec.job_to_json(parsed.job))
 
 
 # With one region, `global` has nothing to add.
