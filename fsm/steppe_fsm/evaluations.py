@@ -93,6 +93,8 @@ def conclude(tx: Transaction, evaluation: Evaluation, plan: Plan, outcome: Outco
     seen = plan.snapshot_index
     waiting = tx.state.open_evals(evaluation.job_key)
     blocked_id = _update_blocked(tx, evaluation, waiting, outcome, seen)
+    latest = tx.state.latest_deployment(evaluation.job_key)
+    rolling = latest.id if latest and latest.active else ""
     for each in waiting:
         covered = _due_now(each) and each.trigger_index <= seen
         if each.status == "pending" and (covered or each.id == evaluation.id):
@@ -101,6 +103,7 @@ def conclude(tx: Transaction, evaluation: Evaluation, plan: Plan, outcome: Outco
                 status="complete",
                 failures=outcome.failures,
                 blocked_id=blocked_id,
+                deployment_id=rolling or each.deployment_id,
                 snapshot_index=seen,
             )
     if evaluation.status == "pending" and evaluation.trigger_index > seen:

@@ -21,7 +21,7 @@ def new_key() -> str:
 
 
 class Keyring:
-    """The file has one base64 key a line. The first seals; all open. With no file, nothing seals."""
+    """One base64 key a line: the first seals, and all open. With no file, nothing is sealed."""
 
     def __init__(self, path: Path | None = None) -> None:
         self._path = path

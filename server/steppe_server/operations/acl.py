@@ -69,7 +69,7 @@ def _check(token: AclToken) -> None:
         raise InvalidError("a client token needs a policy, and a management token takes none")
     if len(token.name) > MAX_DESCRIPTION or len(token.policies) > MAX_POLICIES:
         raise InvalidError(
-            f"a token has a name of at most {MAX_DESCRIPTION} characters and {MAX_POLICIES} policies"
+            f"a token has at most {MAX_DESCRIPTION} characters of name and {MAX_POLICIES} policies"
         )
     for name in token.policies:
         check_scope("policy", name)
