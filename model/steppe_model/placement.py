@@ -36,6 +36,7 @@ class WaitingGroup(Record, frozen=True):
     job_revision: int = 0  # of the version that they would run
     canary: bool = False
     replacing: bool = False  # some would take the place of a running allocation
+    datacenters: tuple[str, ...] = ()  # under balance_datacenters: those that have a share
 
 
 class Blockage(Record, frozen=True):
@@ -44,7 +45,6 @@ class Blockage(Record, frozen=True):
     class_eligibility: dict[str, bool] = {}  # by computed class: whether some group fits it
     escaped: bool = False  # a constraint reads something that classes leave out
     groups: tuple[WaitingGroup, ...] = ()
-    datacenters: tuple[str, ...] = ()  # under balance_datacenters: those that shared the job
 
 
 class GroupWork(Record, frozen=True):

@@ -49,8 +49,10 @@ class Shares(NamedTuple):
     extras: int
 
     @classmethod
-    def of(cls, job: Job, group: str | None, datacenters: tuple[str, ...]) -> "Shares":
-        total = sum(each.count for each in job.groups if group in (None, each.name))
+    def of(
+        cls, counts: Mapping[str, int], group: str | None, datacenters: tuple[str, ...]
+    ) -> "Shares":
+        total = sum(count for name, count in counts.items() if group in (None, name))
         return cls(datacenters, *divmod(total, len(datacenters) or 1))
 
     def slots(self, held: Mapping[str, int]) -> Slots:

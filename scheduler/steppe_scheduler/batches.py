@@ -16,18 +16,22 @@ from steppe_scheduler.placer import Batch
 
 
 def batches_of(
-    wants: Iterable[Want], version: StoredJob, fleet: ColumnFleet, context: Context
+    wants: Iterable[Want], version: StoredJob, fleet: ColumnFleet, context: Context, census: Census
 ) -> list[Batch]:
     """Replacements first, as they may free room; then the groups with the least choice."""
-    found: dict[tuple[int, str, bool, bool], Batch] = {}
-    allocs = context.state.allocs
+    found: dict[tuple[int, str, bool, bool, bool], Batch] = {}
+    state, canary_places = context.state, census.canary_places
     for want in wants:
-        replacing = want.replaces is not None and allocs[want.replaces.alloc_id].live
-        key = want.version.revision, want.group, want.kind == "canary", replacing
+        revision, canary = want.version.revision, want.kind == "canary"
+        replacing = want.replaces is not None and state.allocs[want.replaces.alloc_id].live
+        displaced = not canary and (want.group, want.index) in canary_places
+        key = revision, want.group, canary, displaced, replacing
         batch = found.get(key)
         if batch is None:
-            role = Role(want.group, canary=key[2], retiring=key[0] != version.revision)
-            batch = found[key] = Batch(fleet.needs(want.version, want.group), role, replacing)
+            role = Role(want.group, canary, revision != version.revision, displaced)
+            needs = fleet.needs(want.version, want.group)
+            shared = balance.datacenters_of(state, needs.job) if needs.limited_by(BALANCE) else ()
+            batch = found[key] = Batch(needs, role, replacing, shared)
         batch.wants.append(want)
 
     def urgency(batch: Batch) -> tuple[int, ...]:
@@ -38,15 +42,13 @@ def batches_of(
     return sorted(found.values(), key=urgency) if len(found) > 1 else list(found.values())
 
 
-def planned_shares(
-    batches: list[Batch], census: Census, context: Context, datacenters: tuple[str, ...]
-) -> dict[str, int]:
+def planned_shares(batches: list[Batch], census: Census, context: Context) -> dict[str, int]:
     """Where the first batch should go so that the others fit too, in a job balanced as a whole."""
     first, state = batches[0], context.state
-    canary = first.role.canary
+    canary, datacenters = first.role.canary, first.datacenters
     if not datacenters or all(limit.group for limit in first.needs.limited_by(BALANCE)):
         return {}
-    if len(first.needs.job.groups) == 1:
+    if len(first.needs.counts) == 1:
         return {}
     pending = [batch for batch in batches if batch.role.canary == canary]
     needs = {batch.role.group: batch.needs for batch in pending}
@@ -63,7 +65,7 @@ def planned_shares(
         held = balance.by_datacenter(state, census.on_nodes(balance_peers(scope, canary)))
         for (group, name), leaving in vacated.items():
             held[name] -= leaving * (scope in (None, group))
-        slots[scope] = Shares.of(first.needs.job, scope, datacenters).slots(held)
+        slots[scope] = Shares.of(first.needs.counts, scope, datacenters).slots(held)
     room: dict[Cell, int] = {}
     for group, each in needs.items():
         more = balance.room_by_datacenter(context, each, census.on_nodes(running(group)))

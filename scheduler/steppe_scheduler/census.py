@@ -1,9 +1,10 @@
 """Where a job's own allocations are, as its plan goes along."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
+from steppe_fsm.state import State
 from steppe_model.allocation import Allocation
 from steppe_model.job import StoredJob
 from steppe_scheduler.intent import Intent
@@ -49,15 +50,19 @@ def balance_peers(group: str | None, canary: bool) -> Sees:
 
 
 class Census:
-    def __init__(self, staying: Iterable[Allocation], version: StoredJob, intent: Intent) -> None:
+    def __init__(self, state: State, version: StoredJob, intent: Intent) -> None:
         self.roles: dict[str, Role] = {}  # of the allocations that were there before
         self._on_node: dict[Role, dict[str, int]] = {}
-        done = version.revision if version.job.runs_to_completion else None
-        counted = [each for each in staying if each.live or _finished(each, done)]
-        if not counted:
-            return
-        canaries = {(each.group, each.index) for each in counted if each.canary}
-        canaries.update((want.group, want.index) for want in intent.wants if want.kind == "canary")
+        stopped = {stop.alloc_id for stop in intent.stops}
+        counted = [
+            each
+            for each in state.job_allocs(version.key)
+            if each.id not in stopped and (each.live or is_finished(each, version))
+        ]
+        canaries = self.canary_places = {(a.group, a.index) for a in counted if a.canary}
+        canaries.update(
+            [(each.group, each.index) for each in intent.wants if each.kind == "canary"]
+        )
         superseded = {w.previous.id for w in intent.wants if w.previous and not w.replaces}
         for each in counted:
             role = self.roles[each.id] = Role(
@@ -85,9 +90,11 @@ class Census:
         return total
 
 
-def _finished(allocation: Allocation, revision: int | None) -> bool:
+def is_finished(allocation: Allocation, version: StoredJob) -> bool:
+    """Whether it has done its part of this version's batch work."""
     return (
-        allocation.job_revision == revision
+        allocation.job_revision == version.revision
         and allocation.client_status == "complete"
         and allocation.desired_status == "run"
+        and version.job.runs_to_completion
     )

@@ -34,9 +34,7 @@ def diagnose(
         left = left[~taken]
     for gate in judge.gates:
         closed = gate.terms.real[gate.codes[left]] == CLOSED
-        codes, counts = np.unique(gate.codes[left[closed]], return_counts=True)
-        for code, nodes in zip(codes.tolist(), counts.tolist(), strict=True):
-            filtered[gate.reason(code)] += nodes
+        filtered[gate.reason()] += int(np.count_nonzero(closed))
         left = left[~closed]
 
     short = context.room()[left] < judge.needs.demand.amounts(context.occupancy.sizes[left, 2])

@@ -1,13 +1,11 @@
 """Placement's answers to the reconciler."""
 
 from collections import Counter
-from collections.abc import Hashable
 
 from steppe_model.allocation import Allocation
-from steppe_model.job import StoredJob
-from steppe_scheduler import balance
+from steppe_model.job import Job, StoredJob
+from steppe_scheduler import balance, crowding
 from steppe_scheduler.balance import Cell, Shares
-from steppe_scheduler.filtering.readings import resolve
 from steppe_scheduler.filtering.screening import screen
 from steppe_scheduler.fitting.context import Context
 from steppe_scheduler.needs import BALANCE, Limit, Needs, limits_of
@@ -18,29 +16,47 @@ Staying = dict[str, list[Allocation]]
 class ColumnFleet:
     """Serves one evaluation. `matches` may be asked only within its first slice."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, newest: Job) -> None:
         self._context = context
+        self._newest = newest
         self._needs: dict[tuple[int, str], Needs] = {}
+        self._denied: dict[int, dict[str, dict[str, Limit]]] = {}
         self._matching: dict[tuple[int, str], list[bool]] = {}
 
     def needs(self, version: StoredJob, group: str) -> Needs:
         key = version.revision, group
         if key not in self._needs:
-            self._needs[key] = Needs(version, group, self._context.state.scheduler_config)
+            config = self._context.state.scheduler_config
+            self._needs[key] = Needs(version, group, self._newest, config)
         return self._needs[key]
+
+    def denied(self, version: StoredJob, group: str) -> dict[str, Limit]:
+        """The nodes that a system job's limits keep the group off, by id."""
+        job = version.job
+        if not (job.runs_on_every_node and self.needs(version, group).limits):
+            return {}
+        if version.revision not in self._denied:
+            groups = {
+                each.name: self.needs(version, each.name) for each in job.groups if each.count
+            }
+            self._denied[version.revision] = crowding.denied_nodes(self._context, version, groups)
+        return self._denied[version.revision].get(group, {})
 
     def matches(self, version: StoredJob, group: str, node_id: str) -> bool:
         key, columns = (version.revision, group), self._context.columns
         if key not in self._matching:
             rules = self.needs(version, group).requirements.lasting
-            self._matching[key] = columns.passing(rules).tolist()
+            mask = columns.passing(rules)
+            mask[[columns.row_of[each] for each in self.denied(version, group)]] = False
+            self._matching[key] = mask.tolist()
         row = columns.row_of.get(node_id)
         return row is not None and self._matching[key][row]
 
     def candidates(self, version: StoredJob, group: str) -> list[str]:
         columns = self._context.columns
         rows = screen(columns, self.needs(version, group).requirements).rows
-        return [columns.nodes[row].id for row in rows.tolist()]
+        denied = self.denied(version, group)
+        return [id for row in rows.tolist() if (id := columns.nodes[row].id) not in denied]
 
     def surplus(self, version: StoredJob, staying: Staying) -> list[Allocation]:
         job = version.job
@@ -49,45 +65,20 @@ class ColumnFleet:
             return []
         nodes = self._context.state.nodes
         placed = {name: [a for a in staying.get(name, ()) if a.node_id in nodes] for name in limits}
-        crowded = self._crowded(version, placed, limits)
+        crowded = crowding.crowded(self._context.state, version.revision, placed, limits)
         gone = {each.id for each in crowded}
         rest = {name: [a for a in kept if a.id not in gone] for name, kept in placed.items()}
         scopes = [each.group for own in limits.values() for each in own if each.operator == BALANCE]
         return crowded + (self._unbalanced(version, rest, scopes) if scopes else [])
-
-    def _crowded(
-        self, version: StoredJob, staying: Staying, limits: dict[str, list[Limit]]
-    ) -> list[Allocation]:
-        """Those of older versions that break this one's distinct_hosts or distinct_property."""
-        distinct = {
-            name: [each for each in own if each.operator != BALANCE] for name, own in limits.items()
-        }
-        limited = [each for name, kept in staying.items() if distinct[name] for each in kept]
-        older = [each for each in limited if each.job_revision != version.revision]
-        if not older:
-            return []
-        current = [each for each in limited if each.job_revision == version.revision]
-        held: Counter[tuple[Limit, Hashable]] = Counter()
-        crowded = []
-        for each in current + older:
-            node = self._context.state.nodes[each.node_id]
-            keys = [
-                (limit, resolve(limit.attribute, node) if limit.attribute else node.id)
-                for limit in distinct[each.group]
-            ]
-            if each.job_revision != version.revision and any(held[k] >= k[0].most for k in keys):
-                crowded.append(each)
-            else:
-                held.update(keys)
-        return crowded
 
     def _unbalanced(
         self, version: StoredJob, staying: Staying, scopes: list[str | None]
     ) -> list[Allocation]:
         job, state = version.job, self._context.state
         names = balance.datacenters_of(state, job)
-        slots = {scope: Shares.of(job, scope, names).slots({}) for scope in scopes}
-        wanted = {each.name: each.count for each in job.groups if slots.keys() & {None, each.name}}
+        counts = {each.name: each.count for each in job.groups}
+        slots = {scope: Shares.of(counts, scope, names).slots({}) for scope in scopes}
+        wanted = {name: count for name, count in counts.items() if None in slots or name in slots}
         held: dict[Cell, list[Allocation]] = {(g, name): [] for g in wanted for name in names}
         room: dict[Cell, int] = {}
         for group in wanted:

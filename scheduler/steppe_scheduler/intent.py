@@ -49,11 +49,15 @@ class Fleet(Protocol):
         """
 
     def candidates(self, version: StoredJob, group: str) -> list[str]:
-        """The schedulable nodes that match and whose drivers are healthy, for system jobs."""
+        """The schedulable nodes that match and whose drivers are healthy, for system jobs.
+
+        Of nodes that `distinct_property` allows only some of, the others do not match.
+        """
 
     def surplus(self, version: StoredJob, staying: dict[str, list[Allocation]]) -> list[Allocation]:
         """Which of the allocations, by group, must go for `balance_datacenters` to hold.
 
         Call it before trimming each group to its count: it chooses what a scale-down removes, and
-        what must move out of a datacenter that holds too many. Empty without that constraint.
+        what must move out of a datacenter that holds too many. Each list has the most worth
+        keeping first. Those of older versions that break a `distinct_*` constraint must go too.
         """

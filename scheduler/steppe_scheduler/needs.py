@@ -10,6 +10,7 @@ from steppe_model.cluster import SchedulerConfig
 from steppe_model.job import Group, Job, StoredJob
 from steppe_model.task import Constraint, DeviceRequest
 from steppe_scheduler.filtering import rules
+from steppe_scheduler.filtering.readings import DATACENTER, Target
 from steppe_scheduler.filtering.rules import Rule
 from steppe_scheduler.filtering.screening import Requirements
 from steppe_scheduler.fitting.demand import Demand
@@ -17,6 +18,7 @@ from steppe_scheduler.fitting.demand import Demand
 DISTINCT_HOSTS = "distinct_hosts"
 DISTINCT_PROPERTY = "distinct_property"
 BALANCE = "balance_datacenters"
+_COUNTED_BY = {DISTINCT_HOSTS: Target("${node.unique.id}"), BALANCE: DATACENTER}
 
 
 class Limit(NamedTuple):
@@ -24,17 +26,23 @@ class Limit(NamedTuple):
 
     operator: str
     group: str | None  # whose allocations count; None for the whole job's
-    attribute: str = ""
+    target: Target  # what they are counted by
     most: int = 1
+
+    @property
+    def reason(self) -> str:
+        if self.operator == DISTINCT_PROPERTY:
+            return f"{self.operator}: {self.target.text} used by {self.most} allocs"
+        return self.operator
 
 
 def _limits(constraints: Iterable[Constraint], group: str | None) -> list[Limit]:
     limits = []
     for each in constraints:
         if each.operator == DISTINCT_PROPERTY:
-            limits.append(Limit(each.operator, group, each.attribute, int(each.value or 1)))
-        elif each.operator in (DISTINCT_HOSTS, BALANCE) and each.value != "false":
-            limits.append(Limit(each.operator, group))
+            limits.append(Limit(each.operator, group, Target(each.attribute), int(each.value or 1)))
+        elif each.operator in _COUNTED_BY and each.value != "false":
+            limits.append(Limit(each.operator, group, _COUNTED_BY[each.operator]))
     return limits
 
 
@@ -56,7 +64,7 @@ def _requirements(job: Job, group: Group) -> Requirements:
     for each in (*job.constraints, *_own_constraints(group)):
         if each.operator == DISTINCT_PROPERTY:
             found.append(rules.HasProperty(each.attribute))
-        elif each.operator not in (DISTINCT_HOSTS, BALANCE):
+        elif each.operator not in _COUNTED_BY:
             found.append(rules.Compares(each.attribute, each.operator, each.value))
     found += map(rules.HasVolume, group.volumes)
     found += map(rules.HasDevices, _device_requests(group))
@@ -72,12 +80,14 @@ def _requirements(job: Job, group: Group) -> Requirements:
 
 
 class Needs:
-    def __init__(self, version: StoredJob, name: str, config: SchedulerConfig) -> None:
+    def __init__(self, version: StoredJob, name: str, newest: Job, config: SchedulerConfig) -> None:
+        """While a rollout holds an older version in place, the counts are still the newest's."""
         group = version.job.group(name)
         assert group is not None
         self.version = version
         self.job = version.job
         self.group = group
+        self.counts = {each.name: each.count for each in newest.groups}
         self.config = config
         self.requirements = _requirements(self.job, group)
         self.limits = limits_of(self.job, group)

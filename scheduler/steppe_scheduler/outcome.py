@@ -21,7 +21,6 @@ def outcome_of(
     batches: list[Batch],
     preemptions: Counter[str],
     columns: Columns,
-    datacenters: tuple[str, ...],
 ) -> Outcome:
     failures: dict[str, PlacementMetrics] = {}
     for batch in batches:
@@ -30,7 +29,7 @@ def outcome_of(
             unplaced = known.unplaced + len(batch.unplaced)
             failures[batch.role.group] = replace(known, unplaced=unplaced)
     waiting = [batch for batch in batches if batch.unplaced]
-    blockage = _blockage(waiting, columns, datacenters) if waiting else None
+    blockage = _blockage(waiting, columns) if waiting else None
     return Outcome(failures, blockage, _work(intent, batches, preemptions))
 
 
@@ -42,12 +41,15 @@ def _work(intent: Intent, batches: list[Batch], preemptions: Counter[str]) -> di
         if missing := batch.unplaced + batch.passed_over:
             counts = Counter(asdict(work.get(batch.role.group, GroupWork())))
             counts.subtract(want.kind for want in missing)
-            counts["ignore"] += len(missing) * batch.replacing
+            if batch.replacing:
+                counts["ignore"] += len(missing)
+            else:  # what should have migrated is stopped all the same
+                counts["stop"] += sum(want.kind == "migrate" for want in missing)
             work[batch.role.group] = GroupWork(**counts)
     return work
 
 
-def _blockage(waiting: list[Batch], columns: Columns, datacenters: tuple[str, ...]) -> Blockage:
+def _blockage(waiting: list[Batch], columns: Columns) -> Blockage:
     eligible = np.zeros(len(columns.nodes), bool)
     escaped = False
     for batch in waiting:
@@ -58,11 +60,13 @@ def _blockage(waiting: list[Batch], columns: Columns, datacenters: tuple[str, ..
     classes = columns.column(ComputedClass())
     fitting = classes.tally(eligible)
     groups = [
-        WaitingGroup(b.role.group, b.needs.version.revision, b.role.canary, b.replacing)
+        WaitingGroup(
+            b.role.group, b.needs.version.revision, b.role.canary, b.replacing, b.datacenters
+        )
         for b in waiting
     ]
     eligibility = {name: name in fitting for name in classes.tally(columns.by_id)}
-    return Blockage(eligibility, escaped, tuple(groups), datacenters)
+    return Blockage(eligibility, escaped, tuple(groups))
 
 
 def homeless(
@@ -72,9 +76,15 @@ def homeless(
     job = version.job
     if not job.runs_on_every_node or version.stop or job.launches_children:
         return {}
-    screens = {
-        group.name: screen(columns, fleet.needs(version, group.name).requirements)
-        for group in job.groups
-        if group.count
-    }
-    return {name: each.metrics for name, each in screens.items() if not len(each.rows)}
+    failures = {}
+    for name in [group.name for group in job.groups if group.count]:
+        rows, metrics = screen(columns, fleet.needs(version, name).requirements)
+        denied = fleet.denied(version, name)
+        if len(rows) <= len(denied) and not fleet.candidates(version, name):
+            reasons = Counter(denied[columns.nodes[row].id].reason for row in rows.tolist())
+            failures[name] = replace(
+                metrics,
+                nodes_filtered=metrics.nodes_evaluated,
+                constraint_filtered=metrics.constraint_filtered | reasons,
+            )
+    return failures

@@ -31,6 +31,7 @@ class Batch:
     needs: Needs
     role: Role
     replacing: bool  # each takes the place of a live allocation
+    datacenters: tuple[str, ...]  # those that have a share; empty without balance_datacenters
     wants: deque[Want] = field(default_factory=deque)
     findings: Findings = field(default_factory=Findings)
     unplaced: list[Want] = field(default_factory=list)
@@ -88,22 +89,12 @@ class Placer:
         row = self._context.columns.row_of.get(want.node_id, -1)
         only = self._with_own_volumes(want)
         if not self._is_open(row, only):
-            self._pass_over(want, only)
+            self._batch.passed_over.append(want)
             return None
         choice = self._search.on_node(self._context.host(row), evict=True)
         if choice is None:
             self._fail(want, np.array([row]), only)
         return choice
-
-    def _pass_over(self, want: Want, only: Ints | None) -> None:
-        """No failure, unless that leaves the group with no node at all."""
-        batch = self._batch
-        batch.passed_over.append(want)
-        rows, metrics = self._judge.screen
-        if len(batch.wants) > 1 or batch.failure or self._judge.has_peers():
-            return
-        if not any(self._is_open(row, only) for row in rows.tolist()):
-            batch.failure = diagnose(self._judge, metrics, rows, {}, only)
 
     def _is_open(self, row: int, only: Ints | None) -> bool:
         return row in self._feasible and (only is None or row in only) and self._judge.allows(row)

@@ -2,7 +2,6 @@
 
 from collections import Counter, deque
 from contextlib import suppress
-from functools import cached_property
 from random import Random
 from typing import TypeVar
 
@@ -10,18 +9,16 @@ from msgspec.structs import replace
 
 from steppe_model.base import Timestamp
 from steppe_model.evaluation import Evaluation
-from steppe_model.job import StoredJob
+from steppe_model.job import Job, StoredJob
 from steppe_model.plan import Outcome, Placement, Plan
 from steppe_scheduler import budget as costs
-from steppe_scheduler.balance import datacenters_of
 from steppe_scheduler.batches import batches_of, planned_shares
 from steppe_scheduler.budget import Budget, SliceFull
 from steppe_scheduler.census import Census
 from steppe_scheduler.fitting.context import Context
 from steppe_scheduler.fleet import ColumnFleet
-from steppe_scheduler.needs import BALANCE
 from steppe_scheduler.outcome import homeless, outcome_of
-from steppe_scheduler.placer import Placer
+from steppe_scheduler.placer import Batch, Placer
 from steppe_scheduler.ranking.judge import Judge
 from steppe_scheduler.reconcile import reconcile
 
@@ -45,7 +42,7 @@ class Planning:
         now: Timestamp,
         seed: int,
     ) -> None:
-        state, fleet = context.state, ColumnFleet(context)
+        state, fleet = context.state, ColumnFleet(context, version.job if version else Job())
         self._context, self._version, self._evaluation = context, version, evaluation
         self._snapshot_index = state.index
         self._rng = Random(f"{seed}/{evaluation.id}")  # a repeated seed repeats no ids
@@ -53,12 +50,14 @@ class Planning:
         self._intent = intent
         self._deployment = intent.deployment
         self._stops, self._updates = deque(intent.stops), deque(intent.updates)
-        self._batches = batches_of(intent.wants, version, fleet, context) if version else []
+        self._census: Census | None = None
+        self._batches: list[Batch] = []
+        if version and intent.wants:
+            self._census = Census(state, version, intent)
+            self._batches = batches_of(intent.wants, version, fleet, context, self._census)
         self._pending = list(self._batches)
         self._preemptions: Counter[str] = Counter()
         self._homeless = homeless(version, fleet, context.columns) if version else {}
-        balanced = [batch.needs.job for batch in self._batches if batch.needs.limited_by(BALANCE)]
-        self._datacenters = {job.datacenters: datacenters_of(state, job) for job in balanced}
 
     def next_slice(self) -> Plan:
         budget, context = Budget(), self._context
@@ -70,8 +69,8 @@ class Planning:
         updates = _take(self._updates, budget)
         placements: list[Placement] = []
         with suppress(SliceFull):
-            while self._pending and not budget.spent:
-                self._place_some(budget, placements)
+            while self._census and self._pending and not budget.spent:
+                self._place_some(self._census, budget, placements)
         last = not (self._stops or self._updates or self._pending)
         return Plan(
             eval_id=self._evaluation.id,
@@ -85,18 +84,10 @@ class Planning:
             outcome=self._outcome() if last else None,
         )
 
-    @cached_property
-    def _census(self) -> Census:
-        assert self._version is not None
-        stopped = {stop.alloc_id for stop in self._intent.stops}
-        allocations = self._context.state.job_allocs(self._version.key)
-        return Census((a for a in allocations if a.id not in stopped), self._version, self._intent)
-
-    def _place_some(self, budget: Budget, placements: list[Placement]) -> None:
-        batch, context, census = self._pending[0], self._context, self._census
-        datacenters = self._datacenters.get(batch.needs.job.datacenters, ())
-        planned = planned_shares(self._pending, census, context, datacenters)
-        judge = Judge(context, census, batch.needs, batch.role, datacenters, planned)
+    def _place_some(self, census: Census, budget: Budget, placements: list[Placement]) -> None:
+        batch, context = self._pending[0], self._context
+        planned = planned_shares(self._pending, census, context)
+        judge = Judge(context, census, batch.needs, batch.role, batch.datacenters, planned)
         placer = Placer(batch, judge, census, budget, self._evaluation.id, self._rng)
         rounds = len(self._pending) if planned else 1
         wants = batch.wants
@@ -111,9 +102,5 @@ class Planning:
             del self._pending[0]
 
     def _outcome(self) -> Outcome:
-        datacenters = self._datacenters.get(self._version.job.datacenters) if self._version else ()
-        columns = self._context.columns
-        outcome = outcome_of(
-            self._intent, self._batches, self._preemptions, columns, datacenters or ()
-        )
+        outcome = outcome_of(self._intent, self._batches, self._preemptions, self._context.columns)
         return replace(outcome, failures=self._homeless | outcome.failures)

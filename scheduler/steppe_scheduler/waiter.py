@@ -10,11 +10,11 @@ from steppe_model.allocation import Allocation
 from steppe_model.evaluation import Evaluation
 from steppe_model.node import Node
 from steppe_model.placement import Blockage, WaitingGroup
-from steppe_scheduler.balance import Shares
-from steppe_scheduler.filtering.readings import Target
+from steppe_scheduler.balance import Shares, datacenters_of
+from steppe_scheduler.census import is_finished
 from steppe_scheduler.filtering.rules import passes
 from steppe_scheduler.fitting.preemption import priority_ceiling
-from steppe_scheduler.needs import BALANCE, DISTINCT_HOSTS, Limit, Needs
+from steppe_scheduler.needs import BALANCE, Limit, Needs
 
 
 class Waiter:
@@ -25,13 +25,16 @@ class Waiter:
         self.evaluation = evaluation
         self.blockage = evaluation.blockage or Blockage()
         self.groups: list[tuple[WaitingGroup, Needs]] = []
+        newest = state.jobs.get(evaluation.job_key)
         for group in self.blockage.groups:
-            if version := state.versions.get((*evaluation.job_key, group.job_revision)):
-                self.groups.append((group, Needs(version, group.name, state.scheduler_config)))
+            version = state.versions.get((*evaluation.job_key, group.job_revision))
+            if version and newest:
+                needs = Needs(version, group.name, newest.job, state.scheduler_config)
+                self.groups.append((group, needs))
         self.limited = any(needs.limits for _, needs in self.groups)
         self.ceiling = 0  # the highest priority that it may evict
         self.update_ceiling()
-        self._open: dict[Limit, Callable[[Node], bool]] = {}
+        self._open: dict[tuple[Limit, int], Callable[[Node], bool]] = {}
         self._rng = Random(0)  # draws ports that nobody gets
 
     def update_ceiling(self) -> int:
@@ -46,8 +49,14 @@ class Waiter:
 
     def counts_apart(self, old: Node, new: Node) -> bool:
         """Whether some limit counts an allocation on `old` and one on `new` separately."""
-        targets = {_counted_by(limit) for _, needs in self.groups for limit in needs.limits}
+        targets = {limit.target for _, needs in self.groups for limit in needs.limits}
         return any(target.of(old) != target.of(new) for target in targets)
+
+    def has_other_datacenters(self) -> bool:
+        return any(
+            group.datacenters and datacenters_of(self._state, needs.job) != group.datacenters
+            for group, needs in self.groups
+        )
 
     def rules_out(self, computed_class: str) -> bool:
         return self.blockage.class_eligibility.get(computed_class) is False
@@ -78,39 +87,36 @@ class Waiter:
         if job.runs_on_every_node and self._served(needs, node):
             return False
         limits = [each for each in needs.limits if not (group.canary and each.operator == BALANCE)]
-        return all(self._allows(limit, needs, node) for limit in limits)
+        return all(self._allows(limit, group, needs, node) for limit in limits)
 
     def _served(self, needs: Needs, node: Node) -> bool:
         return any(
             (each.job_key, each.group) == (needs.job.key, needs.group.name)
-            and (each.live or (needs.job.runs_to_completion and _done(each, needs)))
+            and (each.live or is_finished(each, needs.version))
             for each in self._state.node_allocs(node.id)
         )
 
-    def _allows(self, limit: Limit, needs: Needs, node: Node) -> bool:
-        if limit not in self._open:
-            self._open[limit] = self._openings(limit, needs)
-        return self._open[limit](node)
+    def _allows(self, limit: Limit, group: WaitingGroup, needs: Needs, node: Node) -> bool:
+        key = limit, group.job_revision
+        if key not in self._open:
+            self._open[key] = self._openings(limit, group, needs)
+        return self._open[key](node)
 
-    def _openings(self, limit: Limit, needs: Needs) -> Callable[[Node], bool]:
+    def _openings(self, limit: Limit, group: WaitingGroup, needs: Needs) -> Callable[[Node], bool]:
         nodes = self._state.nodes
         own = self._state.job_allocs(needs.job.key)
-        own = [a for a in own if a.live and limit.group in (None, a.group) and a.node_id in nodes]
+        own = [each for each in own if limit.group in (None, each.group) and each.node_id in nodes]
         if limit.operator == BALANCE:
-            serving = [each for each in own if not each.canary and each.client_status != "unknown"]
-            held = Counter(nodes[each.node_id].facts.datacenter for each in serving)
-            slots = Shares.of(needs.job, limit.group, self.blockage.datacenters).slots(held)
+            counted = [
+                each for each in own if _is_serving(each) or is_finished(each, needs.version)
+            ]
+            held = Counter(nodes[each.node_id].facts.datacenter for each in counted)
+            slots = Shares.of(needs.counts, limit.group, group.datacenters).slots(held)
             return lambda node: slots.is_open(node.facts.datacenter)
-        target = _counted_by(limit)
-        used = Counter(target.of(nodes[each.node_id]) for each in own)
+        target = limit.target
+        used = Counter(target.of(nodes[each.node_id]) for each in own if each.live)
         return lambda node: used[target.of(node)] < limit.most
 
 
-def _counted_by(limit: Limit) -> Target:
-    fixed = {DISTINCT_HOSTS: "${node.unique.id}", BALANCE: "${node.datacenter}"}
-    return Target(fixed.get(limit.operator, limit.attribute))
-
-
-def _done(allocation: Allocation, needs: Needs) -> bool:
-    finished = allocation.client_status == "complete" and allocation.desired_status == "run"
-    return finished and allocation.job_revision == needs.version.revision
+def _is_serving(allocation: Allocation) -> bool:
+    return allocation.live and not allocation.canary and allocation.client_status != "unknown"

@@ -12,7 +12,6 @@ from steppe_model.base import JobKey
 from steppe_model.evaluation import Evaluation
 from steppe_model.node import Node
 from steppe_model.plan import Plan
-from steppe_scheduler.balance import datacenters_of
 from steppe_scheduler.waiter import Waiter
 
 MAX_CHECKS = 5000  # of a waiter against a node, in one call; the rest are woken unchecked
@@ -57,7 +56,7 @@ class Waker:
         woken = self._helped_by(news.nodes, state.index, skipping=news.blocked)
         for key, waiter in self._waiters.items() if news.datacenters or news.settings else ():
             ceiling = waiter.ceiling
-            if waiter.update_ceiling() > ceiling or self._datacenters_differ(waiter):
+            if waiter.update_ceiling() > ceiling or waiter.has_other_datacenters():
                 woken[key] = None
         woken |= self._new_victims(news)
         for key in news.blocked:
@@ -192,7 +191,7 @@ class Waker:
 
     def _missed_something(self, waiter: Waiter) -> bool:
         seen = waiter.evaluation.snapshot_index
-        if seen < self._known_since or self._datacenters_differ(waiter):
+        if seen < self._known_since or waiter.has_other_datacenters():
             return True
         if waiter.limited and self._thinned.get(waiter.evaluation.job_key, 0) > seen:
             return True
@@ -200,11 +199,6 @@ class Waker:
             return True
         since = takewhile(lambda node_id: self._improved[node_id] > seen, reversed(self._improved))
         return self._could_use(waiter, self._by_class(since))
-
-    def _datacenters_differ(self, waiter: Waiter) -> bool:
-        recorded = waiter.blockage.datacenters
-        stored = self._state.jobs.get(waiter.evaluation.job_key)
-        return bool(recorded and stored and datacenters_of(self._state, stored.job) != recorded)
 
 
 def _standing(allocation: Allocation) -> tuple[bool, bool, bool, int]:

@@ -196,6 +196,26 @@ def test_nodes_that_a_system_job_does_not_match_are_no_failure():
     assert hosts(world) == ["n0", "n2"]
 
 
+def test_a_system_job_gives_a_values_place_to_a_node_with_room():
+    world = racks("a", "a")
+    world.run(sized("hog", 4000))
+    once = (Constraint("${meta.rack}", "distinct_property"),)
+    assert not world.run(make_job(type="system", constraints=once)).failures
+    world.stop_job("hog")
+    world.add_node("another", meta={"rack": "a"})
+    world.run_nodes()
+    assert [each.node_id for each in world.allocs()] == ["n1"]
+
+
+def test_adding_distinct_property_thins_out_a_system_job():
+    world = racks("a", "a", "b")
+    world.run(make_job(type="system"))
+    world.run(
+        make_job(type="system", constraints=(Constraint("${meta.rack}", "distinct_property"),))
+    )
+    assert hosts(world) == ["n0", "n2"]
+
+
 def test_a_system_job_that_matches_no_node_says_why():
     world = racks("a", "b")
     job = make_job(type="system", constraints=(Constraint("${meta.rack}", "=", "z"),))

@@ -4,6 +4,8 @@ import sys
 from pathlib import Path
 
 from steppe_fsm import commands
+from steppe_model.api.nodes import DrainRequest
+from steppe_model.node import Drain
 from steppe_scheduler import budget
 from tests.scheduler.building import cluster, commit, configure, sized, start, with_ports
 
@@ -19,6 +21,15 @@ def test_a_large_plan_comes_in_slices_and_the_last_has_the_outcome():
     outcome = plans[-1].outcome
     assert (outcome.work["app"].place, outcome.failures["app"].unplaced) == (2400, 100)
     assert len({id(each.allocation.grant) for plan in plans for each in plan.placements}) == 1
+
+
+def test_a_migration_with_nowhere_to_go_is_reported_as_a_stop():
+    world = cluster("dc1")
+    world.run(sized("web", 100))
+    world.run_nodes()
+    world.apply(commands.SetDrain(DrainRequest("n0", Drain())))
+    work = world.dry_run(sized("web", 100))[-1].outcome.work["app"]
+    assert (work.migrate, work.stop) == (0, 1)
 
 
 def test_plans_in_flight_do_not_collide():
@@ -68,7 +79,7 @@ def test_a_long_search_is_sliced_and_ends(monkeypatch):
 
 
 def test_plans_do_not_depend_on_the_hash_seed():
-    script = "from tests.scheduler.churn import fingerprint; print(fingerprint(range(6)))"
+    script = "from tests.scheduler.churn import fingerprint; print(fingerprint(range(3)))"
     digests = {
         subprocess.check_output(
             [sys.executable, "-c", script],

@@ -8,7 +8,7 @@ from steppe_model.placement import Score
 from steppe_scheduler.balance import Shares
 from steppe_scheduler.census import Census, Role, Sees, balance_peers, running, spread_peers
 from steppe_scheduler.filtering.columns import Column, Floats, Ints
-from steppe_scheduler.filtering.readings import DATACENTER, Reading, Target
+from steppe_scheduler.filtering.readings import Reading, Target
 from steppe_scheduler.filtering.screening import screen
 from steppe_scheduler.fitting.amounts import CPU, MEMORY, Amount, Supply, covers
 from steppe_scheduler.fitting.context import Context, Host
@@ -41,7 +41,7 @@ class Judge:
         self.context, self.needs, self._census, self._role = context, needs, census, role
         columns, job, group = context.columns, needs.job, needs.group
         self.screen = screen(columns, needs.requirements)
-        self._count = max(group.count, 1)
+        self._count = max(needs.counts[group.name], 1)
         self._algorithm = needs.config.algorithm
         self._affinity = scoring.affinities(columns, needs.affinities)
         self._scores: dict[tuple[object, ...], Score] = {}
@@ -68,15 +68,15 @@ class Judge:
         ]
         self._balances = [
             BalanceGate(
-                *self._counted(DATACENTER, balance_peers(limit.group, role.canary)),
-                Shares.of(job, limit.group, datacenters),
+                *self._counted(limit.target, balance_peers(limit.group, role.canary)),
+                Shares.of(needs.counts, limit.group, datacenters),
                 {} if limit.group else planned,
             )
             for limit in needs.limited_by(BALANCE)
         ]
         self.gates: list[Gate] = [*self._balances]
         for limit in needs.limited_by(DISTINCT_PROPERTY):
-            counted = self._counted(Target(limit.attribute), running(limit.group))
+            counted = self._counted(limit.target, running(limit.group))
             self.gates.append(PropertyGate(*counted, limit))
         self._tallies: list[Tally] = [*self._spreads, *self.gates]
 
@@ -112,9 +112,6 @@ class Judge:
             tally.shift(row, 1)
         for gate in self._balances:
             gate.placed(row)
-
-    def has_peers(self) -> bool:
-        return bool(self._peers.any())
 
     def allows(self, row: int) -> bool:
         """Whether the job's own allocations leave a place for one more on this node."""

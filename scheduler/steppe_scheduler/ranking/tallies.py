@@ -11,7 +11,7 @@ from steppe_model.job import Spread
 from steppe_scheduler.balance import Shares
 from steppe_scheduler.census import Sees
 from steppe_scheduler.filtering.columns import Column, Ints
-from steppe_scheduler.needs import Limit
+from steppe_scheduler.needs import BALANCE, Limit
 
 CLOSED = -np.inf
 UNWANTED = -1.0
@@ -41,7 +41,7 @@ class Gate(Tally):
     """A tally that can close a value."""
 
     @abstractmethod
-    def reason(self, code: int) -> str: ...
+    def reason(self) -> str: ...
 
 
 class SpreadTally(Tally):
@@ -96,8 +96,8 @@ class PropertyGate(Gate):
     def _update(self, code: int, step: int) -> None:
         self.terms[code] = 0 if self.counts[code] < self._limit.most else CLOSED
 
-    def reason(self, code: int) -> str:
-        return f"distinct_property: {self._limit.attribute} used by {self.counts[code]} allocs"
+    def reason(self) -> str:
+        return self._limit.reason
 
 
 class BalanceGate(Gate):
@@ -129,9 +129,9 @@ class BalanceGate(Gate):
         if max(self.counts[code], self.counts[code] - step) >= self._shares.base:
             self._judge()
 
-    def reason(self, code: int) -> str:
+    def reason(self) -> str:
         slots = self._shares.slots(dict(zip(self.values, self.counts, strict=True)))
         owed = [f"{more} in {name}" for name, more in slots.base.items() if more]
         if slots.extras:
             owed.append(f"{slots.extras} in {' or '.join(sorted(slots.may_take_extra))}")
-        return f"balance_datacenters: waiting to place {', '.join(owed) or 'none'}"
+        return f"{BALANCE}: waiting to place {', '.join(owed) or 'none'}"

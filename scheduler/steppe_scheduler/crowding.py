@@ -1,0 +1,84 @@
+"""`distinct_hosts` and `distinct_property` where no search for a node enforces them."""
+
+from collections import Counter
+from collections.abc import Iterable
+from operator import attrgetter
+from random import Random
+
+from steppe_fsm.state import State
+from steppe_model.allocation import Allocation
+from steppe_model.job import StoredJob
+from steppe_model.node import Node
+from steppe_scheduler.census import is_finished
+from steppe_scheduler.filtering.rules import passes
+from steppe_scheduler.filtering.screening import screen
+from steppe_scheduler.fitting.context import Context
+from steppe_scheduler.needs import BALANCE, Limit, Needs
+
+
+class Seats:
+    """Hands out what the limits allow, to whoever asks first."""
+
+    def __init__(self) -> None:
+        self._taken: Counter[tuple[Limit, str | None]] = Counter()
+
+    def take(self, limits: Iterable[Limit], node: Node, *, anyway: bool = False) -> Limit | None:
+        """Returns the limit that refuses, if one does."""
+        seats = [(each, each.target.of(node)) for each in limits if each.operator != BALANCE]
+        for seat in () if anyway else seats:
+            if self._taken[seat] >= seat[0].most:
+                return seat[0]
+        self._taken.update(seats)
+        return None
+
+
+def crowded(
+    state: State,
+    revision: int,
+    staying: dict[str, list[Allocation]],
+    limits: dict[str, list[Limit]],
+) -> list[Allocation]:
+    """The allocations of older versions that break this revision's limits."""
+    limited = [each for group, kept in staying.items() if limits[group] for each in kept]
+    older = [each for each in limited if each.job_revision != revision]
+    seats = Seats()
+    for each in limited if older else ():
+        if each.job_revision == revision:
+            seats.take(limits[each.group], state.nodes[each.node_id], anyway=True)
+    return [each for each in older if seats.take(limits[each.group], state.nodes[each.node_id])]
+
+
+def denied_nodes(
+    context: Context, version: StoredJob, groups: dict[str, Needs]
+) -> dict[str, dict[str, Limit]]:
+    """The nodes that limits deny to each group of a system job.
+
+    Nodes that run the group keep their seats, oldest first. Then come those with room.
+    """
+    state, columns, seats = context.state, context.columns, Seats()
+    verdicts: dict[str, dict[str, Limit | None]] = {name: {} for name in groups}
+    for each in sorted(
+        state.job_allocs(version.key), key=attrgetter("create_index", "node_id", "group")
+    ):
+        needs, node = groups.get(each.group), state.nodes.get(each.node_id)
+        if not (needs and node and (each.live or is_finished(each, version))):
+            continue
+        matches = all(passes(rule, node) for rule in needs.requirements.lasting)
+        if matches and node.id not in verdicts[each.group]:
+            verdicts[each.group][node.id] = seats.take(needs.limits, node)
+    rng = Random(0)  # draws ports that nobody gets
+    for name, needs in groups.items():
+        nodes = [columns.nodes[row] for row in screen(columns, needs.requirements).rows.tolist()]
+        full = {
+            node.id: isinstance(
+                needs.demand.assign(node, context.occupancy.held(node.id), (), rng), str
+            )
+            for node in nodes
+            if node.id not in verdicts[name]
+        }
+        for node_id in sorted(full, key=full.__getitem__):
+            verdicts[name][node_id] = seats.take(needs.limits, state.nodes[node_id])
+    return {
+        name: {node_id: limit for node_id, limit in found.items() if limit}
+        for name, found in verdicts.items()
+    }

@@ -1,0 +1,100 @@
+from collections import Counter
+
+import pytest
+
+from steppe_scheduler import budget
+from steppe_scheduler.scheduler import Scheduler
+from tests.scheduler.building import commit, configure, start
+from tests.scheduler.churn import Churn, random_job
+from tests.scheduler.reference import Reference
+
+SEEDS = range(30)
+
+
+@pytest.fixture(autouse=True)
+def small_slices(monkeypatch, seed):
+    monkeypatch.setattr(budget, "MAX_CHANGES", (1000, 3, 1)[seed % 3])
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_every_choice_is_the_best_by_a_plain_reference(seed):
+    churn = Churn(seed)
+    world = churn.world
+    for number in range(15):
+        churn.disturb()
+        configure(world, algorithm=world.state.scheduler_config.algorithm)
+        if number % 2:
+            world.stop_job(f"job{churn.rng.randrange(number)}")
+        world.settle()
+        job = random_job(churn.rng, f"job{number}")
+        reference = Reference(world.state, job)
+        for plan in start(world, job):
+            for placement in plan.placements:
+                ranks = reference.ranks()
+                best = max(ranks.values())
+                assert ranks[placement.allocation.node_id] == pytest.approx(best, abs=1e-8)
+                reference.add(placement.allocation)
+            assert not commit(world, plan)
+        for failure in plan.outcome.failures.values():
+            assert not reference.ranks()
+            assert failure.unplaced == job.groups[0].count - len(reference.own)
+            assert failure.nodes_filtered + failure.nodes_exhausted == failure.nodes_evaluated
+        assert plan.outcome.failures or len(reference.own) == job.groups[0].count
+
+
+def summary(plans):
+    placed = [each.allocation for plan in plans for each in plan.placements]
+    return (
+        Counter((each.group, each.node_id, each.preempted) for each in placed),
+        sorted(stop.alloc_id for plan in plans for stop in plan.stops),
+        plans[-1].outcome,
+    )
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_submitting_does_what_the_dry_run_said_on_any_server(seed):
+    churn = Churn(seed)
+    world = churn.world
+    for _ in range(20):
+        churn.disturb()
+        world.settle()
+        job = churn.job()
+        current, world.scheduler = world.scheduler, Scheduler(world.state)
+        said = summary(world.dry_run(job))
+        world.scheduler = current
+        done = []
+        for plan in start(world, job, churn.rng.getrandbits(32)):
+            done.append(plan)
+            assert not commit(world, plan)
+        assert summary(done) == said
+    assert not world.refusals
+    world.check()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_no_sleeping_evaluation_could_place_anything(seed):
+    """Plans are committed late and in any order, with other events between."""
+    churn = Churn(seed)
+    world, rng = churn.world, churn.rng
+    for _ in range(20):
+        world.submit(churn.job())
+        churn.disturb()
+        running = []
+        for each in {each.job_key: each for each in world.ready_evals()}.values():
+            world.woken.pop(each.id, None)
+            slices = world.scheduler.plan(each, world.now, rng.getrandbits(32))
+            running.append((each, slices, next(slices)))
+        while running:
+            if rng.random() < 0.3:
+                churn.disturb()
+            each, slices, plan = running.pop(rng.randrange(len(running)))
+            if commit(world, plan):
+                world.woken.update(dict.fromkeys([each.id, *world.waker.woken_by_refusal(plan)]))
+            elif plan.outcome is None:
+                running.append((each, slices, next(slices)))
+        for _ in range(3):
+            world.settle()
+            for each in [each for each in world.state.evals.values() if each.status == "blocked"]:
+                plans = world.scheduler.dry_run(world.state.jobs[each.job_key], world.now, 0)
+                assert not any(plan.placements for plan in plans), each.job_id
+            churn.disturb()
