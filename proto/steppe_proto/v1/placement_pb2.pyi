@@ -82,19 +82,21 @@ class PlacementMetrics(_message.Message):
     def __init__(self, nodes_in_pool: _Optional[int] = ..., nodes_evaluated: _Optional[int] = ..., nodes_filtered: _Optional[int] = ..., nodes_exhausted: _Optional[int] = ..., nodes_available: _Optional[_Mapping[str, int]] = ..., class_filtered: _Optional[_Mapping[str, int]] = ..., constraint_filtered: _Optional[_Mapping[str, int]] = ..., class_exhausted: _Optional[_Mapping[str, int]] = ..., dimension_exhausted: _Optional[_Mapping[str, int]] = ..., unplaced: _Optional[int] = ...) -> None: ...
 
 class WaitingGroup(_message.Message):
-    __slots__ = ("name", "job_revision", "canary", "replacing")
+    __slots__ = ("name", "job_revision", "canary", "replacing", "datacenters")
     NAME_FIELD_NUMBER: _ClassVar[int]
     JOB_REVISION_FIELD_NUMBER: _ClassVar[int]
     CANARY_FIELD_NUMBER: _ClassVar[int]
     REPLACING_FIELD_NUMBER: _ClassVar[int]
+    DATACENTERS_FIELD_NUMBER: _ClassVar[int]
     name: str
     job_revision: int
     canary: bool
     replacing: bool
-    def __init__(self, name: _Optional[str] = ..., job_revision: _Optional[int] = ..., canary: _Optional[bool] = ..., replacing: _Optional[bool] = ...) -> None: ...
+    datacenters: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., job_revision: _Optional[int] = ..., canary: _Optional[bool] = ..., replacing: _Optional[bool] = ..., datacenters: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Blockage(_message.Message):
-    __slots__ = ("class_eligibility", "escaped", "groups", "datacenters")
+    __slots__ = ("class_eligibility", "escaped", "groups")
     class ClassEligibilityEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -105,12 +107,10 @@ class Blockage(_message.Message):
     CLASS_ELIGIBILITY_FIELD_NUMBER: _ClassVar[int]
     ESCAPED_FIELD_NUMBER: _ClassVar[int]
     GROUPS_FIELD_NUMBER: _ClassVar[int]
-    DATACENTERS_FIELD_NUMBER: _ClassVar[int]
     class_eligibility: _containers.ScalarMap[str, bool]
     escaped: bool
     groups: _containers.RepeatedCompositeFieldContainer[WaitingGroup]
-    datacenters: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, class_eligibility: _Optional[_Mapping[str, bool]] = ..., escaped: _Optional[bool] = ..., groups: _Optional[_Iterable[_Union[WaitingGroup, _Mapping]]] = ..., datacenters: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, class_eligibility: _Optional[_Mapping[str, bool]] = ..., escaped: _Optional[bool] = ..., groups: _Optional[_Iterable[_Union[WaitingGroup, _Mapping]]] = ...) -> None: ...
 
 class GroupWork(_message.Message):
     __slots__ = ("place", "stop", "migrate", "in_place", "destructive", "canary", "preemptions", "ignore")
