@@ -82,15 +82,10 @@ _CORRECTED: Functions = {"eq": _equal, "ne": lambda a, b: not _equal(a, b), "ind
 
 def execute(request: Request, functions: Functions) -> bytes:
     """Any failure is the template's, and so an InvalidError."""
-
-    def execute_template(name: str, data: object = None) -> str:
-        return template.render_template(name, data)
-
     offered = {f"sprig_{name}": function for name, function in SPRIG.items()}
-    offered |= _CORRECTED | functions | {"executeTemplate": execute_template}
+    offered |= _CORRECTED | functions
     try:
-        template = _parse(request, offered)
-        return template.render().encode(errors="surrogateescape")
+        return _parse(request, offered).render().encode(errors="surrogateescape")
     except Exception as error:
         if isinstance(error, MemoryError) or isinstance(error.__cause__, MemoryError):
             raise InvalidError(f"it needs more than {MAX_MEMORY_MB} MB of memory") from None

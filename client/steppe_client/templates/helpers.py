@@ -234,7 +234,9 @@ HELPERS: Functions = {
     "toYAML": _to_yaml,
     "toLower": lambda text: text.lower(),
     "toUpper": lambda text: text.upper(),
-    "toTitle": lambda text: re.sub(r"\w+(?:['.]\w+)*", lambda word: word[0].capitalize(), text),
+    "toTitle": lambda text: re.sub(
+        r"\w+(?:['.]\w+)*", lambda word: word[0][0].upper() + word[0][1:], text
+    ),
     "trim": lambda characters, text: text.strip(characters),
     "trimSpace": lambda text: text.strip(),
     "trimPrefix": lambda prefix, text: text.removeprefix(prefix),

@@ -22,7 +22,7 @@ _REFUSED_FUNCTIONS = {
 }
 _ABSENT_FUNCTIONS = re.compile(
     r"byKey|byMeta|explode|plugin|sockaddr|toTOML|writeToFile|spew_\w+"
-    r"|sprig_(expandenv|getHostByName)"
+    r"|executeTemplate|sprig_(expandenv|getHostByName)"
 )
 _OBJECT_STORE = re.compile(r"(s3|gcs|hg)(::|://)")
 _MOST_ID = 2**32 - 2

@@ -69,12 +69,12 @@ async def test_a_subdirectory_and_a_header(site, repository):
 
 
 async def test_failures_say_why(site, repository):
-    with pytest.raises(SteppeError, match="git checkout: .*nope"):
+    with pytest.raises(SteppeError, match=r"git checkout: .*nope"):
         await site.fetch(f"{repository.source}?ref=nope")
-    with pytest.raises(SteppeError, match="git clone: .*not found") as caught:
+    with pytest.raises(SteppeError, match=r"git clone: .*not found") as caught:
         await site.fetch(repository.source.replace("//", "//ann:hush@") + "x")
     assert "hush" not in str(caught.value)
-    with pytest.raises(InvalidError, match="than .*100 bytes"):
+    with pytest.raises(InvalidError, match=r"than .*100 bytes"):
         await site.fetch(repository.source, Limits(size=100))
     assert site.files() == {}
 

@@ -79,7 +79,7 @@ AS_NOMAD = [
     ('{{ "a:1,b:2" | splitToMap "," ":" | toJSON }}', '{"a":"1","b":"2"}'),
     (
         '{{ "a.b" | replaceAll "." "_" }} {{ "it\'s a_b cD-e f.g" | toTitle }}',
-        "a_b It's A_b Cd-E F.g",
+        "a_b It's A_b CD-E F.g",
     ),
     ('{{ "xxaxx" | trim "x" }}{{ "ab" | trimPrefix "a" }}{{ "cd" | trimSuffix "d" }}', "abc"),
     ('{{ "a\\n\\nb" | indent 2 }}', "  a\n\n  b"),
@@ -109,7 +109,7 @@ AS_NOMAD = [
         '{"a":{"b":1}}',
     ),
     (
-        '{{ define "t" }}<{{ . }}>{{ end }}{{ executeTemplate "t" "1" }}{{ template "t" 2 }}',
+        '{{ define "t" }}<{{ . }}>{{ end }}{{ template "t" 1 }}{{ template "t" 2 }}',
         "<1><2>",
     ),
     ('{{ "" | sprig_default "d" | sprig_quote }} {{ sprig_list 1 2 | sprig_join "-" }}', '"d" 1-2'),

@@ -15,7 +15,7 @@ _TIGHTENING = ("no-new-privileges", "no-new-privileges:true", "no-new-privileges
 
 
 def container_request(context: TaskContext, settings: DockerSettings, config: DockerConfig) -> Json:
-    """All but the image, the network and the driver's own labels."""
+    """All but the image, the network, logging and the driver's own labels."""
     mapped = {f"NOMAD_PORT_{label}": str(port) for label, port in settings.port_map.items()}
     request: Json = {
         "Cmd": [*filter(None, [settings.command]), *settings.args] or None,
@@ -27,7 +27,7 @@ def container_request(context: TaskContext, settings: DockerSettings, config: Do
         "HostConfig": _privileges(settings, config)
         | mount_options(context, settings, config)
         | _limits(context, settings)
-        | {"LogConfig": _logging(context, settings), "Init": settings.init or None},
+        | {"Init": settings.init or None},
     }
     if settings.entrypoint is not None:
         request["Entrypoint"] = settings.entrypoint or [""]  # the engine's way to say "none"
@@ -113,12 +113,15 @@ def _cpu_quota(context: TaskContext) -> int:
     return max(_CPU_PERIOD_US * context.grant.cpu * cores // compute, _LEAST_QUOTA_US)
 
 
-def _logging(context: TaskContext, settings: DockerSettings) -> Json:
+def log_config(context: TaskContext, settings: DockerSettings, podman: bool) -> Json:
     """The engine's copy bridges an absence of the agent, so it is as large as the task's logs."""
     logs = context.task.logs
     if settings.logging:
         return {"Type": settings.logging.type, "Config": settings.logging.config}
     if logs.disabled:
         return {"Type": "none"}
+    if podman:  # it does not rotate: it empties its one file when that is full
+        size = logs.max_file_size_mb * max(logs.max_files, 2)
+        return {"Type": "json-file", "Config": {"max-size": f"{size}m"}}
     rotation = {"max-size": f"{logs.max_file_size_mb}m", "max-file": str(max(logs.max_files, 2))}
     return {"Type": "json-file", "Config": rotation}

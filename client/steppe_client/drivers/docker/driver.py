@@ -7,14 +7,14 @@ import re
 from steppe_client.config import DockerConfig
 from steppe_client.context import TaskContext
 from steppe_client.drivers.docker.bridges import Bridges
-from steppe_client.drivers.docker.container import container_request
+from steppe_client.drivers.docker.container import container_request, log_config
 from steppe_client.drivers.docker.engine import Engine, EngineError, Json, label_filter
 from steppe_client.drivers.docker.images import Images
 from steppe_client.drivers.docker.logs import create_logs
-from steppe_client.drivers.docker.network import address_of, joins_group, own_network
+from steppe_client.drivers.docker.network import address_of, group_network, joins_group, own_network
 from steppe_client.drivers.docker.run import ContainerRun
 from steppe_client.drivers.interface import Exit, Fingerprint, Run
-from steppe_model.docker_settings import read_docker_settings
+from steppe_model.docker_settings import DockerSettings, read_docker_settings
 from steppe_model.errors import InvalidError, SteppeError, UnavailableError
 from steppe_model.node import DriverHealth
 
@@ -58,20 +58,16 @@ class DockerDriver:
     async def start(self, context: TaskContext, run_id: str) -> Run:
         settings = read_docker_settings(context.config, interpolated=True)
         container_request(context, settings, self._config)  # refuse before a long pull
-        labels = self._labels(context.alloc.id)
         try:
             image = await self._images.ensure(context, settings)
-            if joins_group(context, settings):
-                holder = await self._bridges.ensure(context, labels)
-                network: Json = {"HostConfig": {"NetworkMode": f"container:{holder}"}}
-            else:
-                network = own_network(context, settings)
+            network = await self._network(context, settings)
             # Made anew, to leave a sibling task the least time to swap a checked path for a link.
             request = container_request(context, settings, self._config)
+            logging = {"LogConfig": log_config(context, settings, self._engine.is_podman)}
             request |= network | {
                 "Image": image,
-                "Labels": request["Labels"] | labels | _descriptive_labels(context),
-                "HostConfig": request["HostConfig"] | network["HostConfig"],
+                "Labels": request["Labels"] | self._labels(context.alloc.id) | _about(context),
+                "HostConfig": request["HostConfig"] | network["HostConfig"] | logging,
             }
             if not context.task.logs.disabled:
                 create_logs(context)
@@ -110,6 +106,14 @@ class DockerDriver:
     def _labels(self, alloc_id: str) -> dict[str, str]:
         return {"steppe.node_id": self._node_id, "steppe.alloc_id": alloc_id}
 
+    async def _network(self, context: TaskContext, settings: DockerSettings) -> Json:
+        if not joins_group(context, settings):
+            return own_network(context, settings)
+        holder = await self._bridges.ensure(context, self._labels(context.alloc.id))
+        # Docker passes on the holder's name, and refuses another; Podman must be told.
+        hostname = group_network(context)["Hostname"] if self._engine.is_podman else ""
+        return {"Hostname": hostname, "HostConfig": {"NetworkMode": f"container:{holder}"}}
+
     async def _launch(self, context: TaskContext, name: str, request: Json) -> Run:
         launching = asyncio.ensure_future(self._create_and_start(name, request))
         try:
@@ -144,7 +148,7 @@ def _name(context: TaskContext, run_id: str) -> str:
     return f"steppe-{re.sub('[^A-Za-z0-9_.-]', '_', context.task.name)}-{run_id}"
 
 
-def _descriptive_labels(context: TaskContext) -> dict[str, str]:
+def _about(context: TaskContext) -> dict[str, str]:
     alloc = context.alloc
     return {
         "steppe.namespace": alloc.namespace,

@@ -35,12 +35,14 @@ class Engine:
         self._endpoint = endpoint
         self._session: aiohttp.ClientSession | None = None
         self._prefix = ""
+        self.is_podman = False  # known once any call has been made
 
     async def version(self) -> Json:
         async with self._request("GET", "/version", PROBE_TIMEOUT_S) as response:
             version: Json = await response.json()
         oldest = tuple(map(int, version.get("MinAPIVersion", "1.0").split(".")))
         self._prefix = "/v" + ".".join(map(str, max(API_VERSION, oldest)))
+        self.is_podman = any("Podman" in part["Name"] for part in version.get("Components", ()))
         return version
 
     async def call(self, method: str, path: str, body: Json | None = None, **query: str) -> Any:
@@ -57,6 +59,8 @@ class Engine:
         return found
 
     async def remove_container(self, name: str) -> None:
+        with contextlib.suppress(EngineError):  # Podman would first ask a running one, and wait
+            await self.call("POST", f"/containers/{name}/kill")
         try:
             await self.call("DELETE", f"/containers/{name}", force="true", v="true")
         except EngineError as error:
