@@ -188,12 +188,12 @@ def test_a_locked_data_directory_and_a_cluster_without_a_leader(tmp_path):
 def test_ctrl_c_stops_a_dev_agents_tasks_and_removes_its_state(tmp_path):
     with Cluster(tmp_path) as cluster:
         agent = cluster.start_dev()
-        run_job(cluster, "tree", script="sleep 600 & sleep 601")
+        run_job(cluster, "tree", script="sleep 600 & echo $$ $! $PPID; wait")
         state = Path(agent.log.split("Data       = ")[1].split("\n")[0])
         assert (state / "server").is_dir()
         assert fetch(f"{agent.http}/v1/status/leader").strip() == f'"{agent.rpc}"'
-        started = agent.descendants()
-        assert ["sleep", "600"] in [each.cmdline() for each in started]
+        pids = until(lambda: cluster.cli("alloc", "logs", "-job", "tree").stdout.split(), "pids")
+        started = [psutil.Process(int(pid)) for pid in pids]  # the task, its child, the supervisor
         os.kill(agent.process.pid, signal.SIGINT)
         assert agent.process.wait(60) == 0
         until(lambda: not any(map(is_alive, started)), "the tasks to end")

@@ -1,0 +1,167 @@
+import json
+import re
+
+from tests.cli.helpers import EXAMPLES, job_text, one_sentence, read_json, run_job
+from tests.support.cluster import fetch
+from tests.support.waiting import until
+
+NO_RETRIES = "restart { attempts = 0 }"
+
+
+def plan(cluster, text, rc):
+    return cluster.cli("job", "plan", "-", stdin=text, rc=rc).stdout
+
+
+def test_the_web_example_answers_and_its_inspected_json_plans_as_unchanged(dev):
+    assert "successful" in dev.cli("job", "run", EXAMPLES / "web.nomad.hcl").stdout
+    (instance,) = read_json(dev, "service", "info", "web")
+    assert "Hello from web.web[0]" in fetch(f"http://{instance['Address']}:{instance['Port']}/")
+    assert "web" in dev.cli("service", "list").stdout
+    assert "success" in dev.cli("alloc", "checks", instance["AllocID"][:8]).stdout
+    assert "Nothing to do" in plan(dev, dev.cli("job", "inspect", "web").stdout, rc=0)
+    assert (
+        dev.cli("job", "inspect", "-hcl", "web").stdout == (EXAMPLES / "web.nomad.hcl").read_text()
+    )
+    assert "Add -yes" in one_sentence(dev.cli("job", "stop", "we", rc=1))
+    dev.cli("job", "stop", "-yes", "we")
+    dev.wait("web", "complete")
+
+
+def test_the_batch_example_runs_once(dev):
+    dev.cli("job", "run", "-var", "limit=10", EXAMPLES / "batch.nomad.hcl")
+    dev.wait("batch", "complete")
+    assert dev.cli("alloc", "logs", "-job", "batch").stdout == "sum = 55\n"
+    again = dev.cli("job", "run", "-var", "limit=10", EXAMPLES / "batch.nomad.hcl")
+    assert "nothing will run" in again.stdout
+
+
+def test_the_system_example(dev):
+    dev.cli("job", "run", "-detach", EXAMPLES / "system.nomad.hcl")
+    dev.wait("system", "running")
+    until(lambda: "dev: " in dev.cli("alloc", "logs", "-job", "system").stdout, "its first line")
+    dev.cli("job", "stop", "-purge", "-detach", "system")
+
+
+def test_the_periodic_example(dev):
+    path = EXAMPLES / "periodic.nomad.hcl"
+    assert "next launch is at" in dev.cli("job", "plan", path, rc=1).stdout
+    assert "Next launch: " in dev.cli("job", "run", path).stdout
+    dev.cli("job", "plan", path, rc=0)
+    forced = dev.cli("job", "periodic", "force", "periodic").stdout
+    child = re.search(r"Launched Job ID = (\S+)", forced)[1]
+    dev.wait(child, "complete")
+    assert child in dev.cli("job", "status", "periodic").stdout
+    dev.cli("job", "stop", "periodic")
+
+
+def test_plan_check_index_history_revert_and_scale(dev):
+    first, second = job_text("life"), job_text("life", script="sleep 601")
+    assert '+ Task Group: "g" (1 create)' in plan(dev, first, rc=1)
+    run_job(dev, "life", "-check-index", "0")
+    changes = plan(dev, second, rc=1)
+    assert '+/- args[1]: "sleep 600" => "sleep 601"' in changes
+    assert "(forces create/destroy update)" in changes
+    index = int(re.search(r"-check-index (\d+)", changes)[1])
+    dev.cli("job", "run", "-check-index", index + 1, "-", stdin=second, rc=1)
+    dev.cli("job", "run", "-check-index", index, "-", stdin=second)
+    assert '"sleep 600" => "sleep 601"' in dev.cli("job", "history", "-p", "life").stdout
+    dev.cli("job", "revert", "life", "0")
+    plan(dev, first, rc=0)
+    dev.cli("job", "scale", "life", "2")
+    dev.wait("life", "running", 2)
+    assert [each["Version"] for each in read_json(dev, "job", "history", "life")] == [3, 2, 1, 0]
+    (status,) = read_json(dev, "job", "status", "life")
+    assert status["Summary"]["Summary"]["g"]["Running"] == 2
+    assert len(read_json(dev, "job", "allocs", "life")) == len(status["Allocations"])
+
+
+def test_an_unplaced_job_exits_2_and_its_status_says_why(dev):
+    rule = 'constraint {\n attribute = "${attr.kernel.name}"\n value = "plan9"\n}'
+    reason = 'Constraint "${attr.kernel.name} = plan9": 1 node excluded by filter'
+    assert reason in run_job(dev, "picky", job=rule, rc=2).stdout
+    assert reason in dev.cli("job", "status", "picky").stdout
+    (blocked,) = read_json(dev, "eval", "list", "-job", "picky", "-status", "blocked")
+    assert reason in dev.cli("eval", "status", blocked["PreviousEval"][:8]).stdout
+    dev.cli("job", "eval", "picky", rc=2)
+
+
+def test_a_task_that_cannot_start_says_why_in_run_and_status(dev):
+    text = job_text(
+        "broken", group=NO_RETRIES, update='healthy_deadline = "1s"\nprogress_deadline = "3s"'
+    )
+    failed = dev.cli("job", "run", "-", stdin=text.replace('"sh"', '"no-such-program"'), rc=1)
+    assert "no-such-program" in failed.stdout
+    problems = dev.cli("job", "status", "broken").stdout.partition("Task Problems")[2]
+    assert "no-such-program" in problems
+
+
+def test_canaries_are_paused_promoted_and_failed(dev):
+    def start_canary(script):
+        run_job(dev, "canary", "-detach", script=script, update="canary = 1")
+
+        def healthy():
+            latest = read_json(dev, "job", "deployments", "-latest", "canary")
+            ready = latest["Status"] == "running" and latest["TaskGroups"]["g"]["HealthyAllocs"]
+            return ready and latest["ID"][:8]
+
+        return until(healthy, "a healthy canary")
+
+    run_job(dev, "canary", update="canary = 1")
+    second = start_canary("sleep 601")
+    dev.cli("deployment", "pause", second)
+    assert re.search(r"Status += paused", dev.cli("deployment", "status", second).stdout)
+    dev.cli("deployment", "resume", "-detach", second)
+    assert "successful" in dev.cli("job", "promote", "canary").stdout
+    third = start_canary("sleep 602")
+    dev.cli("deployment", "fail", third)
+    dev.cli("deployment", "status", "-monitor", third, rc=1)
+    assert re.search(rf"{third} +canary +2 +failed", dev.cli("deployment", "list").stdout)
+
+
+def test_dispatch(dev):
+    parts = {
+        "kind": "batch",
+        "script": 'echo "$NOMAD_META_who: $(cat local/in)"',
+        "job": 'parameterized { meta_required = ["who"] }',
+        "task": 'dispatch_payload { file = "in" }',
+    }
+    run_job(dev, "greet", **parts)
+    assert "who" in one_sentence(dev.cli("job", "dispatch", "greet", rc=1))
+    words = ("job", "dispatch", "-meta", "who=me", "-idempotency-token", "once", "greet", "-")
+    children = {dev.cli(*words, stdin="hi").stdout.split("\n")[0].split()[-1] for _ in range(2)}
+    (child,) = children
+    dev.wait(child, "complete")
+    assert dev.cli("alloc", "logs", "-job", child).stdout == "me: hi\n"
+
+
+def test_restart_in_place_and_by_replacement(dev):
+    run_job(dev, "again", group="count = 2")
+    before = {each.id for each in dev.wait("again", "running", 2)}
+    dev.cli("job", "restart", "-batch-size", "50%", "again")
+    until(
+        lambda: [each.task_states["t"].restarts for each in dev.allocs("again")] == [1, 1],
+        "both restarts",
+    )
+    dev.cli("job", "restart", "-reschedule", "-batch-size", "2", "again")
+    assert not before & {each.id for each in dev.allocs("again", "running") if each.live}
+    assert len([each for each in dev.allocs("again", "running") if each.live]) == 2
+
+
+def test_names_prefixes_and_namespaces(dev):
+    dev.cli("namespace", "apply", "-description", "two\x1b[2J\nlines", "team")
+    assert "two\\x1b[2J\\nlines" in dev.cli("namespace", "list").stdout
+    for name in ("twin-a", "twin-b"):
+        run_job(dev, name, "-namespace", "team", group="count = 0", kind="batch")
+    ambiguous = dev.cli("job", "status", "-namespace=team", "twin", rc=1).stderr
+    assert "twin-a" in ambiguous
+    assert "twin-b" in ambiguous
+    assert '"twin-a"?' in dev.cli("job", "status", "-namespace=team", "twn-a", rc=1).stderr
+    dev.cli("job", "status", "twin-a", rc=1)
+    assert (
+        json.loads(dev.cli("job", "inspect", "-namespace=*", "twin-a").stdout)["Job"]["Namespace"]
+        == "team"
+    )
+    run_job(dev, "x", "-namespace", "team", job='namespace = "other"', rc=1)
+    dev.cli("job", "stop", "-namespace", "team", "-purge", "twin-a", "twin-b")
+    dev.cli("namespace", "delete", "team")
+    assert [each["Name"] for each in read_json(dev, "namespace", "list")] == ["default"]

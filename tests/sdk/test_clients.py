@@ -1,0 +1,153 @@
+import inspect
+import re
+import subprocess
+import sys
+
+import pytest
+
+import steppe
+from tests.support.cluster import Cluster, clean_environment
+from tests.support.needs import ROOT
+from tests.support.ports import free_port
+
+NO_RETRIES = {
+    "restart": steppe.RestartPolicy(attempts=0),
+    "reschedule": steppe.ReschedulePolicy(unlimited=False),
+}
+
+
+@pytest.fixture(scope="module")
+def address(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("sdk")) as cluster:
+        yield cluster.start_dev().rpc
+
+
+@pytest.fixture
+def client(address):
+    with steppe.Client(address) as connected:
+        yield connected
+
+
+def job(name, script, kind="batch", parameterized=None, **group):
+    task = steppe.Task(
+        name="t",
+        driver="raw_exec",
+        config={"command": "sh", "args": ["-c", script]},
+        resources=steppe.Resources(cpu=10, memory_mb=16),
+    )
+    groups = (steppe.Group(name="g", tasks=(task,), **group),)
+    return steppe.Job(id=name, type=kind, groups=groups, parameterized=parameterized)
+
+
+def test_both_clients_offer_the_same_methods():
+    def offered(kind):
+        names = (name for name in dir(kind) if not name.startswith("_"))
+        return {name: inspect.signature(getattr(kind, name)) for name in names}
+
+    assert offered(steppe.Client) == offered(steppe.AsyncClient)
+
+
+def test_plan_run_wait_and_logs(client):
+    hello = job("hello", "echo out; echo err >&2", count=2)
+    assert client.validate(hello).job.datacenters == ("*",)
+    plan = client.plan(hello)
+    assert plan.work["g"].place == 2
+    client.run(hello, check_index=plan.check_index)
+    first, _ = client.wait("hello", timeout=60)
+    assert b"".join(client.logs(first.id)) == b"out\n"
+    assert b"".join(client.logs(first.id, stderr=True)) == b"err\n"
+    assert client.get_summary("hello").groups["g"].complete == 2
+    assert client.get_node(first.node_id) in client.list_nodes()
+    with pytest.raises(steppe.ConflictError):
+        client.run(hello, check_index=plan.check_index)
+
+
+def test_a_service_scales_and_stops(client):
+    quick = steppe.UpdatePolicy(min_healthy_time=steppe.MILLISECOND)
+    services = (steppe.Service(name="sleeper", provider="nomad"),)
+    client.run(job("sleeper", "sleep 600", "service", update=quick, services=services))
+    client.wait("sleeper", timeout=60)
+    client.scale("sleeper", "g", 3)
+    assert [each.client_status for each in client.wait("sleeper", timeout=60)] == ["running"] * 3
+    assert {each.job_id for each in client.find_service("sleeper")} == {"sleeper"}
+    client.stop("sleeper")
+    with pytest.raises(steppe.JobFailedError, match="stopped"):
+        client.wait("sleeper")
+
+
+def test_wait_reports_failure_and_times_out(client):
+    client.run(job("doomed", "exit 3", **NO_RETRIES))
+    with pytest.raises(steppe.JobFailedError, match=r"doomed\.g\[0\]"):
+        client.wait("doomed", timeout=60)
+    nowhere = (steppe.Constraint(attribute="${node.class}", value="none"),)
+    client.run(job("stuck", "true", constraints=nowhere))
+    with pytest.raises(TimeoutError):
+        client.wait("stuck", timeout=0.2)
+
+
+def test_a_wrong_job_is_refused_and_not_stored(client):
+    with pytest.raises(steppe.InvalidError, match='did you mean "batch"'):
+        client.run(job("wrong", "true", kind="bacth"))
+    with pytest.raises(steppe.NotFoundError):
+        client.get_job("wrong")
+
+
+def test_variables(client):
+    first = client.put_variable("a/b", {"k": "1"}, check_index=0)
+    with pytest.raises(steppe.ConflictError, match=f"modify index {first.modify_index}"):
+        client.put_variable("a/b", {"k": "2"}, check_index=0)
+    assert client.find_variable("a/b").items == {"k": "1"}
+    client.delete_variable("a/b", check_index=first.modify_index)
+    assert client.find_variable("a/b") is None
+
+
+def test_lists_go_past_one_page(client, monkeypatch):
+    monkeypatch.setattr("steppe._async_client._PAGE_SIZE", 2)
+    names = [f"paged-{number}" for number in range(5)]
+    for name in names:
+        client.run(job(name, "true", count=0))
+    assert [each.job.id for each in client.list_jobs(prefix="paged-")] == names
+
+
+def test_addresses_come_from_the_environment_and_fail_over(address, monkeypatch):
+    dead = f"127.0.0.1:{free_port()}"
+    monkeypatch.setenv("STEPPE_ADDR", f"{dead}, {address}")
+    with steppe.Client() as client:
+        assert client.cluster_status().leader == address
+    with steppe.Client(dead) as client, pytest.raises(steppe.UnavailableError, match=dead):
+        client.list_jobs()
+
+
+async def test_the_async_client_follows_events_and_the_blocking_one_works_in_a_loop(
+    address, client
+):
+    async with steppe.AsyncClient([address]) as other:
+        batches = other.events(topics=["Job:echo"])
+        assert (await anext(batches)).events == ()
+        client.run(
+            job(
+                "echo",
+                "echo $NOMAD_META_k",
+                parameterized=steppe.Parameterized(meta_optional=("k",)),
+            )
+        )
+        assert (await anext(batches)).events[0].type == "JobRegistered"
+        await batches.aclose()
+        child = (await other.dispatch("echo", meta={"k": "v"})).job_id
+        (allocation,) = await other.wait(child, timeout=60)
+        assert [chunk async for chunk in other.logs(allocation.id)] == [b"v\n"]
+
+
+def test_the_documented_examples_run(address):
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    outputs = [
+        subprocess.check_output(
+            [sys.executable, "-c", example],
+            cwd=ROOT,
+            env=clean_environment(STEPPE_ADDR=address),
+            text=True,
+            timeout=90,
+        )
+        for example in examples
+    ]
+    assert outputs == ["1 to place\nsum = 55\n", "greeting.main[0] complete\n"]
