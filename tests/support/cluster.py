@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -40,6 +41,18 @@ def fetch(url):
         return None
 
 
+def supervised(data_dir):
+    """The supervisor of the node with this data directory, and all that it has started."""
+    pid_file = data_dir / "client/state/supervisor/pid"
+    try:
+        supervisor = psutil.Process(int(pid_file.read_text()))
+        if supervisor.create_time() > pid_file.stat().st_mtime + 2:
+            return []  # another process has its id by now
+        return [supervisor, *supervisor.children(recursive=True)]
+    except (FileNotFoundError, ValueError, psutil.NoSuchProcess):
+        return []
+
+
 class Agent:
     def __init__(self, name, folder, rpc_port=None, program=STEPPE):
         self.name = name
@@ -50,7 +63,6 @@ class Agent:
         self.http_port, self.rpc_port = free_port(), rpc_port or free_port()
         self.rpc, self.http = f"127.0.0.1:{self.rpc_port}", f"http://127.0.0.1:{self.http_port}"
         self.program, self.flags, self.process = program, [], None
-        self._orphans = []
 
     def configure(self, text, dev=False):
         self.flags = ["-dev"] if dev else ["-data-dir", str(self.data_dir)]
@@ -79,17 +91,14 @@ class Agent:
         return (self.folder / "agent.log").read_text()
 
     def descendants(self):
-        """The supervisor and the tasks, also those that an earlier run of this agent left."""
-        roots = [psutil.Process(self.process.pid)] if self.alive else []
-        found = [each for each in self._orphans if each.is_running()]
-        for root in roots + found:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                found += root.children(recursive=True)
-        return list(dict.fromkeys(found))
+        """The supervisor, which is no child of the agent, and the tasks."""
+        data_dirs = [self.data_dir]
+        if "-dev" in self.flags:
+            data_dirs += map(Path, re.findall(r"^Data += (.+)$", self.log, re.MULTILINE))
+        return [each for data_dir in data_dirs for each in supervised(data_dir)]
 
     def kill(self, number=signal.SIGKILL):
         """End the agent alone; its tasks go on. Returns its exit code."""
-        self._orphans = self.descendants()
         if self.alive:
             self.process.send_signal(number)
         return self.process.wait(60) if self.process else None

@@ -77,12 +77,13 @@ class Servers:
         self.addresses = list(self._given)
         self.ever_answered = False
         self.closed = False
+        self.linked = ""  # the server that holds this node's stream
         self.channels: dict[tuple[str, int], Any] = {}  # by address and certificate
 
-    def channel(self) -> tuple[str, Any]:
+    def channel(self, address: str = "") -> tuple[str, Any]:
         if self.closed:
             raise UnavailableError("the connection to the cluster was closed")
-        address = self.addresses[0]
+        address = address or self.addresses[0]
         key = address, self.tls.generation if self.tls else 0
         if key not in self.channels:
             self.channels[key] = dial(self._module, self.tls, f"dns:///{address}", CHANNEL_OPTIONS)
@@ -95,7 +96,11 @@ class Servers:
 
     def note(self, address: str, error: SteppeError | None = None) -> None:
         self.ever_answered |= not isinstance(error, UnreachableError)
-        if isinstance(error, UnavailableError) and address in self.addresses:
+        if isinstance(error, UnavailableError):
+            self.pass_over(address)
+
+    def pass_over(self, address: str) -> None:
+        if address in self.addresses:
             self.addresses = [*(each for each in self.addresses if each != address), address]
 
 

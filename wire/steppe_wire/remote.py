@@ -7,6 +7,7 @@ from typing import Any
 
 import grpc
 
+from steppe_model.api import nodes
 from steppe_model.api.method import Duplex, Feed, Request, Response, Unary
 from steppe_wire import bridge, failover
 from steppe_wire.status import error_of
@@ -85,7 +86,7 @@ class Remote:
     async def duplex(
         self, method: Duplex[Request, Response], requests: AsyncIterator[Request]
     ) -> AsyncGenerator[Response, None]:
-        address, call = await self._open(method.path)
+        address, call = await self._open(method)
         sender = asyncio.create_task(_send_all(call, requests))
         try:
             async for reply in call:
@@ -100,20 +101,28 @@ class Remote:
                 sender.result()  # what the caller's own iterator raised
             raise
         finally:
+            if method is nodes.CONNECT:  # a node lets go of a server that has stopped answering
+                self._servers.pass_over(address)
             sender.cancel()
             call.cancel()
 
-    async def _open(self, path: str) -> tuple[str, Any]:
+    async def _open(self, method: Duplex[Any, Any]) -> tuple[str, Any]:
         """Requests cannot be sent twice, so find a server that answers before taking the first."""
         attempts = failover.Attempts(self._servers, 0)
         while True:
-            address, channel = self._servers.channel()
-            call: Any = channel.stream_stream(path)(metadata=self._metadata)
+            # An answer must reach the server that asked.
+            address, channel = self._servers.channel(
+                self._servers.linked * (method is nodes.ANSWER)
+            )
+            if method is nodes.CONNECT:
+                self._servers.linked = address
+            call: Any = channel.stream_stream(method.path)(metadata=self._metadata)
             try:
                 await call.wait_for_connection()
             except grpc.RpcError as failure:
                 attempts.pause_after(address, error_of(failure, address))
             except asyncio.CancelledError:
+                self._servers.pass_over(address)
                 call.cancel()
                 raise
             else:
