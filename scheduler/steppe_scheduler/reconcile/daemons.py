@@ -1,9 +1,14 @@
 """A group of a system or sysbatch job: one place on each node that suits it."""
 
+from collections.abc import Iterator
+from functools import cached_property
 from operator import attrgetter
+from random import Random
 
+from steppe_fsm.usage import refusal, would_hold
 from steppe_model.allocation import Allocation
 from steppe_model.job import Group, StoredJob
+from steppe_scheduler.fitting.demand import Demand
 from steppe_scheduler.intent import Want
 from steppe_scheduler.reconcile.draft import MIGRATING, NODE_UNSUITED, NOT_NEEDED
 from steppe_scheduler.reconcile.roster import Roster, Scope, Stage
@@ -72,8 +77,8 @@ class Daemons(Roster):
         self.stage = stage
         self.refresh(self.current)
         missing = 0 if stage.halted else stage.canaries - sum(each.canary for each in self.current)
-        for each in self._failed:
-            if each.canary and missing > 0:
+        for each in sorted(self._failed, key=lambda failed: not failed.canary):
+            if missing > 0:
                 missing -= 1
                 self.retry(each, self.version, "canary")
             else:
@@ -86,12 +91,35 @@ class Daemons(Roster):
         else:
             self.roll(len(self.outdated))
 
+    def replacement_order(self) -> Iterator[Allocation]:
+        """A node with no room for the new version goes last, so that it holds up no other."""
+        cramped = []
+        for each in super().replacement_order():
+            if not self.rolls or self._has_room(each):
+                yield each
+            else:
+                cramped.append(each)
+        yield from cramped
+
+    @cached_property
+    def _demand(self) -> Demand:
+        return Demand(self.group, oversubscribe=False)
+
+    def _has_room(self, previous: Allocation) -> bool:
+        state = self.scope.state
+        node = state.nodes[previous.node_id]
+        usage = would_hold(state.node_usage(node.id), [previous])
+        grant = self._demand.assign(node, usage, (), Random(0))
+        return not isinstance(grant, str) and refusal(node.facts, usage, grant) is None
+
     def _occupy(self, node_id: str, *, canary: bool) -> None:
         kind = "canary" if canary else "place"
         previous = self._latest.get(node_id)
         version = self.version if canary else self._version_on(node_id, previous)
         if previous:
             self.want(previous, version, kind)
+            if self.outdated and not self._has_room(previous):
+                self.in_flight -= 1  # it may wait for long, and the rollout need not
             return
         enrolled = self.enrolment(version, canary=canary)
         want = Want(version, self.group.name, 0, kind, node_id, deployment_id=enrolled)

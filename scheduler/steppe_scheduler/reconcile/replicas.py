@@ -52,6 +52,8 @@ class Replicas(Roster):
 
     def trim(self, surplus: set[str]) -> None:
         """Come down to the count: first what unbalances datacenters, then the highest indexes."""
+        shed = [each for each in self._holders if each.id in surplus and self._was_larger(each)]
+        self._holders = self._without(self._holders, shed)
         if (excess := len(self._holders) - self.group.count) > 0:
             least_wanted = sorted(self._holders, key=lambda it: (it.id not in surplus, -it.index))
             self._holders = self._without(self._holders, least_wanted[:excess])
@@ -62,6 +64,21 @@ class Replicas(Roster):
                 self.outdated.append(each)
             else:
                 self.current.append(each)
+
+    def _was_larger(self, allocation: Allocation) -> bool:
+        """Whether the job has shrunk under the same rules since it was placed.
+
+        Its surplus then goes even if a lost datacenter's share has to wait. Any other surplus goes
+        only when it has been replaced.
+        """
+        old, new = self.scope.state.version_of(allocation).job, self.version.job
+        before = old.group(allocation.group)
+        assert before is not None
+        rules = {*old.datacenters}, {*old.constraints, *before.constraints}
+        if rules != ({*new.datacenters}, {*new.constraints, *self.group.constraints}):
+            return False
+        totals = [sum(group.count for group in job.groups) for job in (old, new)]
+        return before.count > self.group.count or totals[0] > totals[1]
 
     def _must_go(self, older: Allocation) -> bool:
         return self.differs(older) or not self.suits(older.node_id)

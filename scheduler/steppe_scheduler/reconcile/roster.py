@@ -1,8 +1,9 @@
 """What the groups of all job types share: who holds a place, and how one is updated or retried."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import TypeVar
 
 from steppe_fsm.state import State
@@ -219,14 +220,16 @@ class Roster(ABC):
         self.work["in_place"] += len(updates)
         self.work["ignore"] += len(allocations) - len(updates)
 
+    def replacement_order(self) -> Iterator[Allocation]:
+        return iter(sorted(self.outdated, key=_is_in_service))
+
     def roll(self, most: int, kind: str = "destructive") -> None:
         """Replace up to `most` outdated allocations, as far as `max_parallel` allows."""
         if self.stage.halted:
             most = 0
         elif self.rolls and self.group.update:
             most = min(most, self.group.update.max_parallel - self.in_flight)
-        in_service_last = sorted(self.outdated, key=_is_in_service)
-        batch = in_service_last[: max(most, 0)]
+        batch = list(islice(self.replacement_order(), max(most, 0)))
         for allocation in batch:
             self.want(allocation, self.version, kind, Stop(allocation.id, UPDATING))
         self.work["ignore"] += len(self.outdated) - len(batch)

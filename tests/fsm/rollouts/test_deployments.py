@@ -20,8 +20,10 @@ from tests.scheduler.reconcile.stage import (
     rollout,
     scale,
     scripts,
+    set_eligible,
     steer,
 )
+from tests.support.records import make_task
 
 
 def rolling_out(count=4, type="service", **policy):
@@ -251,4 +253,14 @@ def test_scaling_an_unplaced_group_to_zero_ends_the_deployment():
     world = cluster(0)
     world.run(release())
     scale(world, 0)
+    assert deployment(world).status == "successful"
+
+
+def test_a_node_with_no_room_does_not_hold_up_a_system_rollout():
+    world = cluster()
+    world.add_node("a-small-one", memory_mb=150)
+    deploy(world, release(type="system"))
+    deploy(world, release(type="system", task=make_task(script="v1", memory_mb=200)))
+    assert (scripts(world), deployment(world).status) == ({"v0": 1, "v1": 3}, "running")
+    set_eligible(world, "a-small-one", False)
     assert deployment(world).status == "successful"

@@ -15,6 +15,7 @@ from tests.scheduler.reconcile.stage import (
     judge,
     pending,
     release,
+    scale,
 )
 from tests.support.records import make_job
 
@@ -171,3 +172,10 @@ def test_a_drain_and_a_rollout_both_finish():
     world.run_nodes()
     assert [(each.node_id, each.job_version) for each in world.live()] == [("spare", 1)] * 4
     assert (status(world), world.job().stable) == ("complete", True)
+
+
+def test_scaling_down_during_a_drain_keeps_to_max_parallel():
+    world = loaded(release(count=6))
+    drain(world, "n0")
+    scale(world, 3)
+    assert len(left(world)) == 2

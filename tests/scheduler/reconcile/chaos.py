@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from steppe_fsm import commands
 from steppe_model.api.deployments import SteerDeploymentRequest
-from steppe_model.api.jobs import ScaleJobRequest
+from steppe_model.api.jobs import EvaluateJobRequest, ScaleJobRequest
 from steppe_model.api.nodes import DrainRequest, EligibilityRequest
 from steppe_model.base import MINUTE, SECOND
 from steppe_model.errors import ConflictError, InvalidError
@@ -116,6 +116,9 @@ class Chaos:
         node = self.world.state.nodes[self.rng.choice(NODES)]
         colour = self.rng.choice(["blue", "red"])
         self.world.register(node.id, replace(node.facts, meta={"colour": colour}))
+        if not self.job.runs_on_every_node and ("default", "web") in self.world.state.jobs:
+            # Only system jobs follow facts; the others see them at their next evaluation.
+            self.world.apply(commands.EvaluateJob(EvaluateJobRequest("web")))
 
     def node_is_drained(self):
         drain = self.rng.choice([None, Drain(-1), Drain(90 * SECOND), Drain(0)])

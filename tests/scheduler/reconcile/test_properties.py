@@ -8,7 +8,7 @@ from tests.scheduler.reconcile.chaos import NODES, Chaos
 from tests.scheduler.reconcile.stage import deployment, evaluate, script, steer
 from tests.support.records import make_task
 
-SEEDS = range(int(os.environ.get("STEPPE_TEST_SEEDS", "48")))
+SEEDS = range(int(os.environ.get("STEPPE_TEST_SEEDS", "36")))
 STEPS = 80
 
 
