@@ -84,8 +84,7 @@ def shortfall(state):
                 return f"batch job {job.id} is {stored.status}"
             count = 0
         elif job.runs_on_every_node:
-            blocked = any(each.status == "blocked" for each in state.open_evals(stored.key))
-            count = len(live) if blocked else sum(n.schedulable for n in state.nodes.values())
+            count = sum(node.schedulable for node in state.nodes.values())
         if len(live) != count:
             return f"{job.id} has {len(live)} allocations, not {count}"
         if len({each.node_id if job.runs_on_every_node else each.index for each in live}) < count:

@@ -9,6 +9,7 @@ class Switch:
         self.rng = rng
         self.ports = {}
         self.trace = 0  # a checksum of all traffic and its timing, to compare two runs
+        self.stalled = {}  # (from, to): the frames that wait on that link
         self.heal()
 
     def heal(self):
@@ -20,11 +21,18 @@ class Switch:
         if both_ways:
             self.cut(receivers, senders, both_ways=False)
 
+    def release(self, link):
+        for waiting in self.stalled.pop(link, ()):
+            self.carry(*waiting)
+
     def carry(self, source, address, frame):
         self.trace = zlib.crc32(
             frame + repr(asyncio.get_running_loop().time()).encode(), self.trace
         )
         if (source.address, address) in self.cuts or self.rng.random() < self.loss:
+            return
+        if (source.address, address) in self.stalled:
+            self.stalled[source.address, address].append((source, address, frame))
             return
         target = self.ports.get(address)
         if target is None:

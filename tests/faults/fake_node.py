@@ -47,8 +47,12 @@ class FakeNode:
         self.facts = replace(self.facts, **facts)
         self._news.set()
 
+    def grow(self, size):
+        self.facts = facts_of(self.name, size)
+        self._news.set()
+
     def go_offline(self):
-        self.online = False
+        self.online, self._stream = False, None
         self._news.set()
 
     def end_task(self, alloc_id, status):
@@ -71,7 +75,7 @@ class FakeNode:
         outgoing = asyncio.Queue()
         stream = self._stream = server.process.spawn(self._receive(server.plane, outgoing))
         self._unsent, registered, sequence = dict(self.reports), None, 0
-        while self.online and not stream.done():
+        while self._stream is stream and not stream.done():
             sequence += 1
             registration = Registration(self.name, "secret", self.facts)
             changed, registered = registration != registered, registration
@@ -97,7 +101,7 @@ class FakeNode:
         try:
             async with contextlib.aclosing(plane.duplex(nodes.CONNECT, messages())) as stream:
                 async for message in stream:
-                    if self.online and self._stream is asyncio.current_task():
+                    if self._stream is asyncio.current_task():
                         self._obey(message, listed)
         except UnavailableError:
             self._acknowledged.set()

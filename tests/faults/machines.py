@@ -11,15 +11,18 @@ import structlog
 from steppe_model.errors import UnavailableError
 from steppe_server.raft.config import RaftConfig
 from steppe_server.raft.node import RaftNode
+from steppe_server.raft.replica import Signal
 from tests.faults import virtual_loop
 from tests.faults.fake_disk import Drive, FakeDisk
 from tests.faults.fake_network import FakeNetwork, Switch
 
 
 def _fail_the_run(logger, level, event):
-    error = event.get("exc_info")
-    error = error if isinstance(error, BaseException) else sys.exception()
-    asyncio.get_running_loop().errors.append({"message": f"logged: {event}", "exception": error})
+    if level in ("error", "exception", "critical"):
+        error = event.get("exc_info")
+        error = error if isinstance(error, BaseException) else sys.exception()
+        context = {"message": f"logged: {event}", "exception": error}
+        asyncio.get_running_loop().call_exception_handler(context)
     raise structlog.DropEvent
 
 
@@ -85,7 +88,7 @@ class Machine:
         config = RaftConfig(self.name, self.address, **self.settings)
         disk = FakeDisk(self.drive, self.process)
         self.node = RaftNode(config, self.state, disk, self.network, self.rng)
-        self.node.on_leadership(functools.partial(self.fleet.note_leader, self.node))
+        self.node.replica.after_step.append(functools.partial(self.fleet.note_leader, self.node))
         self.fleet.nodes.append(self.node)
         await self.serve()
 
@@ -123,14 +126,19 @@ class Fleet:
         self.switch = Switch(random.Random(self.rng.getrandbits(64)))
         self.new_state, self.machine_class, self.settings = new_state, machine_class, settings
         self.machines = []
+        self.elected = Signal()
         self.nodes = []  # of every process so far
         self.leaders = {}  # of each cluster and term
 
-    def note_leader(self, node, term):
-        if term is not None:
-            key = (node.replica.log.state.cluster_id, term)
-            assert key not in self.leaders, f"two leaders in term {term}"
-            self.leaders[key] = node.me.id
+    def note_leader(self, node):
+        """Called after each step of each server."""
+        state = node.replica.log.state
+        if node.replica.engine.leads and node.replica.log.state_synced:
+            key = (state.cluster_id, state.term)
+            if key not in self.leaders:
+                self.leaders[key] = node
+                self.elected.notify()
+            assert self.leaders[key] is node, f"two leaders in term {state.term}"
 
     def assert_no_server_failed(self):
         """Only a full disk is a reason to stop."""

@@ -20,9 +20,11 @@ class Nemesis:
             self.partition: 3,
             self.one_way_partition: 2,
             self.cut_some_links: 1,
+            self.stall_links: 3,
             self.bad_links: 2,
             self.crash: 3,
             self.power_loss: 3,
+            self.power_loss_of_the_next_leader: 2,
             self.power_loss_everywhere: 1,
             self.pause: 2,
             self.slow_disk: 2,
@@ -48,6 +50,11 @@ class Nemesis:
     async def a_while(self):
         await asyncio.sleep(self.rng.choice((0.3, 2.0, 6.0)) * self.rng.random())
 
+    async def just_after_an_election(self):
+        """While the new leader's first entries are in flight, which chance alone seldom hits."""
+        await self.fleet.elected.wait(timeout=4)
+        await asyncio.sleep(0.004 * self.rng.random())
+
     def victim(self):
         """The leader half of the time, since that is where the bugs are."""
         leaders = [machine for machine in self.members if machine.leads]
@@ -60,7 +67,9 @@ class Nemesis:
         self.switch.cuts -= links
 
     def _links_out_of_a_group(self):
-        group = {self.victim().address, self.rng.choice(self.members).address}
+        group = {self.victim().address}
+        if self.rng.random() < len(self.members) / 10:
+            group.add(self.rng.choice(self.members).address)
         others = {machine.address for machine in self.members} - group
         return {(inside, outside) for inside in group for outside in others}
 
@@ -76,6 +85,19 @@ class Nemesis:
         addresses = [machine.address for machine in self.members]
         links = {(a, b) for a in addresses for b in addresses if self.rng.random() < 0.3}
         await self._cut("partition", links)
+
+    async def stall_links(self):
+        """As TCP after a partition: everything arrives in the end, perhaps terms later."""
+        self.counts["stalled links"] += 1
+        links = self._links_out_of_a_group()
+        links = sorted(links | {(b, a) for a, b in links})
+        for link in links:
+            self.switch.stalled.setdefault(link, [])
+        await self.just_after_an_election()
+        pause = self.rng.choice((0, 0, 0.3))
+        for link in self.rng.sample(links, len(links)):
+            self.switch.release(link)
+            await asyncio.sleep(pause)
 
     async def bad_links(self):
         self.counts["delay, loss and duplication"] += 1
@@ -106,6 +128,12 @@ class Nemesis:
 
     async def power_loss(self):
         await self._restart("power loss", [self.victim()], lambda machine: machine.lose_power())
+
+    async def power_loss_of_the_next_leader(self):
+        await self.just_after_an_election()
+        latest = list(self.fleet.leaders.values())[-1]
+        elected = [machine for machine in self.members if machine.node is latest]
+        await self._restart("power loss", elected, lambda machine: machine.lose_power())
 
     async def power_loss_everywhere(self):
         await self._restart("power loss", self.members, lambda machine: machine.lose_power())

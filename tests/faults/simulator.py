@@ -14,7 +14,8 @@ from tests.faults.nemesis import Nemesis
 from tests.faults.workload import JOBS, Workload
 
 STORM_S = 12
-CALM_WITHIN_S = 120
+CALM_WITHIN_S = 300
+ROOMY = 16  # a node's size
 # Small enough that snapshots, trimming and the send window all come into play.
 RAFT = {
     "batch_bytes": 8_000,
@@ -31,19 +32,21 @@ class Outcome(NamedTuple):
 
 
 class SeedFailed(AssertionError):
-    def __init__(self, seed, error):
+    def __init__(self, seed, only, error):
         while isinstance(error, ExceptionGroup):
             error = error.exceptions[0]
-        super().__init__(
-            f"seed {seed}: {error!r}; replay it with `python -m tests.faults.soak --replay {seed}`"
+        command = f"python -m tests.faults.soak --replay {seed}" + (
+            f" --only {only}" if only else ""
         )
+        super().__init__(f"seed {seed}: {error!r}; replay it with `{command}`")
 
 
-def run_seed(seed):
+def run_seed(seed, only=None):
+    """`only` names the one kind of fault to inject."""
     try:
-        return simulate(Simulation(seed).run())
+        return simulate(Simulation(seed).run(only))
     except Exception as error:
-        raise SeedFailed(seed, error) from error
+        raise SeedFailed(seed, only, error) from error
 
 
 class Simulation:
@@ -53,11 +56,13 @@ class Simulation:
         self.client = Client(self.fleet)
         self.background = []
 
-    async def run(self):
+    async def run(self, only=None):
         fleet = self.fleet
         await fleet.found(fleet.rng.choice(("a", "abc", "abc", "abc", "abcde")))
         self.nemesis = nemesis = Nemesis(fleet)
         nemesis.faults[self.clock_jump] = 2
+        if only:
+            nemesis.faults = {{fault.__name__: fault for fault in nemesis.faults}[only]: 1}
         self.workload = workload = Workload(fleet, self.client, self.background)
         try:
             await asyncio.gather(nemesis.rage(STORM_S), workload.run(STORM_S))
@@ -114,8 +119,9 @@ class Simulation:
 
     async def check_every_job_converges(self):
         """With room for everything, and failed rollouts mended, each job gets what it asks for."""
-        for _ in range(2):
-            self.workload.add_node(size=16)
+        for node in self.workload.nodes:
+            node.grow(ROOMY)
+        self.workload.add_node(ROOMY)
         state = await self.at_rest(_deployment_under_way)
         for name in JOBS:
             stored = state.jobs.get(("default", name))

@@ -13,14 +13,16 @@ def main():
     parser.add_argument("--seeds", type=int, default=2000, help="how many to run")
     parser.add_argument("--first", type=int, default=0, help="the seed to start from")
     parser.add_argument("--replay", type=int, help="run one seed, with the traceback if it fails")
+    parser.add_argument("--only", help="inject one kind of fault, such as power_loss")
     options = parser.parse_args()
     if options.replay is not None:
-        print(f"seed {options.replay} passed, with trace {run_seed(options.replay).trace:08x}")
+        trace = run_seed(options.replay, options.only).trace
+        print(f"seed {options.replay} passed, with trace {trace:08x}")
         return 0
     counts, failures = collections.Counter(), 0
     for done, seed in enumerate(range(options.first, options.first + options.seeds), 1):
         try:
-            counts += run_seed(seed).counts
+            counts += run_seed(seed, options.only).counts
         except SeedFailed as failure:
             failures += 1
             print(failure, flush=True)

@@ -142,7 +142,8 @@ class Workload:
 
     async def scale(self):
         name, count = self.rng.choice(("web", "api")), self.rng.randint(0, MAX_COUNT)
-        await self.client.call(jobs.SCALE, jobs.ScaleJobRequest(name, group="app", count=count))
+        with contextlib.suppress(InvalidError):  # the job is stopped
+            await self.client.call(jobs.SCALE, jobs.ScaleJobRequest(name, group="app", count=count))
 
     async def stop_job(self):
         name, purge = self.rng.choice(list(JOBS)), self.rng.random() < 0.5
