@@ -24,8 +24,9 @@ from steppe_client.fingerprint.host import read_cpu, read_host
 from steppe_client.link import ServerLink
 from steppe_client.runner.surroundings import Surroundings
 from steppe_client.waiting import cancel
+from steppe_model.acl import workload_token
 from steppe_model.allocation import AllocationReport
-from steppe_model.api.method import Api
+from steppe_model.api.method import Api, Entrance
 from steppe_model.base import SECOND
 from steppe_model.errors import SteppeError, UnavailableError
 from steppe_model.node import NodeFacts
@@ -41,11 +42,12 @@ log = structlog.get_logger()
 
 class NodeAgent:
     def __init__(
-        self, config: NodeConfig, api: Api, on_servers: Callable[[Sequence[str]], None]
+        self, config: NodeConfig, api: Entrance, on_servers: Callable[[Sequence[str]], None]
     ) -> None:
         """Reads the node's identity, or makes one up, but writes nothing."""
         config = dataclasses.replace(config, data_dir=config.data_dir.resolve())
         self._config = config
+        self._api = api
         self._on_servers = on_servers
         self._identity_file = config.data_dir / "state/node"
         known = self._identity_file.exists()
@@ -58,7 +60,13 @@ class NodeAgent:
         self._supervision = Supervision(config.data_dir / "state/supervisor")
         self._link = link = ServerLink(api, self._registration, self)
         self._node = Surroundings(
-            config, self.node_id, NodeFacts(), api, self._drivers, link.report, link.delivered
+            config,
+            self.node_id,
+            NodeFacts(),
+            self._api_for,
+            self._drivers,
+            link.report,
+            link.delivered,
         )
         self._allocations = Allocations(self._node)
         self._answering = Answering(api, Handlers(self._node, self._allocations, self._apply_meta))
@@ -150,6 +158,9 @@ class NodeAgent:
     def _registration(self) -> Registration:
         secret = self._identity.secret
         return Registration(self.node_id, secret, self._node.facts, self._config.http_address)
+
+    def _api_for(self, alloc_id: str) -> Api:
+        return self._api.acting_as(workload_token(alloc_id, self._identity.secret))
 
     def _meta(self) -> NodeMeta:
         return identity.describe_meta(self._config.meta, self._identity.dynamic_meta)

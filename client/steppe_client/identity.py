@@ -3,12 +3,13 @@
 import secrets
 import uuid
 
+import msgspec
+
 from steppe_model.base import Record
 from steppe_model.errors import InvalidError
 from steppe_model.node_calls import ApplyMeta, NodeMeta
 
-MAX_META_KEYS = 1024
-MAX_META_BYTES = 16 * 1024  # of one key with its value
+MAX_META_BYTES = 256 * 1024  # of all dynamic keys and values; well within what servers take
 
 
 class Identity(Record, frozen=True):
@@ -26,15 +27,13 @@ def new_identity() -> Identity:
 def changed_meta(
     static: dict[str, str], dynamic: dict[str, str | None], change: ApplyMeta
 ) -> dict[str, str | None]:
-    for key, value in change.set.items():
+    for key in change.set:
         if not all(part.replace("-", "_").isidentifier() for part in key.split(".")):
             raise InvalidError(f'"{key}" is not a valid meta key: use names joined by dots')
-        if len(f"{key}{value}".encode()) > MAX_META_BYTES:
-            raise InvalidError(f'meta "{key}" is longer than {MAX_META_BYTES} bytes')
     merged = {**dynamic, **change.set, **dict.fromkeys(change.unset)}
     kept = {key: value for key, value in merged.items() if value is not None or key in static}
-    if len(kept) > MAX_META_KEYS:
-        raise InvalidError(f"a node takes at most {MAX_META_KEYS} dynamic meta keys")
+    if len(msgspec.msgpack.encode(kept)) > MAX_META_BYTES:
+        raise InvalidError(f"a node's dynamic meta takes at most {MAX_META_BYTES} bytes")
     return kept
 
 

@@ -2,8 +2,11 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Callable
 from typing import Any
+
+from steppe_model.base import SECOND, Timestamp
 
 
 class Changes:
@@ -27,6 +30,10 @@ class Changes:
                 while not condition():
                     await self._next.wait()
         return bool(condition())
+
+
+def seconds_until(moment: Timestamp) -> float:
+    return max(0, moment - time.time_ns()) / SECOND
 
 
 async def cancel(*tasks: "asyncio.Future[Any] | None") -> None:

@@ -15,6 +15,11 @@ from steppe_client.waiting import cancel
 from steppe_model.errors import ConflictError, DeniedError, InvalidError, NotFoundError
 from steppe_model.node_calls import ApplyMeta, Exec, NodeCall, NodeMeta, NodeReply, Restart, Signal
 
+ABOUT_AN_ALLOCATION = (
+    *("read_logs", "read_file", "list_files", "exec"),
+    *("restart", "signal", "checks", "export_disk"),
+)
+ABOUT_THE_NODE = ("apply_meta", "stats", "collect")  # the last two also of one allocation
 STOP_NOTICE_S = 10.0  # how far this node's server may lag behind the asking node's
 
 
@@ -32,6 +37,7 @@ class Handlers:
     async def replies(
         self, call: NodeCall, inputs: asyncio.Queue[NodeCall]
     ) -> AsyncGenerator[NodeReply, None]:
+        _check(call)
         if call.read_logs:
             frames = files.read_logs(self._allocations.get(call.alloc_id), call.read_logs)
         elif call.read_file:
@@ -70,9 +76,17 @@ class Handlers:
             _restart(runner, call.restart)
         elif call.signal:
             await _signal(runner, call.signal)
-        else:
-            raise InvalidError("the call asks for nothing that this node knows")
         return NodeReply()
+
+
+def _check(call: NodeCall) -> None:
+    asked = [name for name in (*ABOUT_AN_ALLOCATION, *ABOUT_THE_NODE) if getattr(call, name)]
+    if len(asked) != 1:
+        raise InvalidError(f"a call makes one request, not {' and '.join(asked) or 'none'}")
+    if asked[0] in ABOUT_AN_ALLOCATION and not call.alloc_id:
+        raise InvalidError(f"{asked[0]} needs an alloc_id")
+    if call.apply_meta and call.alloc_id:
+        raise InvalidError("apply_meta is for a node, and takes no alloc_id")
 
 
 def _running(runner: AllocationRunner, name: str) -> list[TaskHandle]:

@@ -19,7 +19,7 @@ from steppe_client.drivers.process import (
 )
 from steppe_client.drivers.users import account_for
 from steppe_client.supervisor.protocol import Command, User
-from steppe_model.errors import InvalidError
+from steppe_model.errors import ConflictError, InvalidError
 from steppe_model.node import DriverHealth
 
 SYSTEM_DIRECTORIES = (
@@ -61,6 +61,8 @@ class SandboxDriver(ProcessDriver):
             )
         account = account_for(context.task)
         if beside and account:
+            if not os.path.samefile(f"/proc/{beside}/root", context.dirs.task):
+                raise ConflictError("the task's sandbox is still being built")
             entry = [_tool("nsenter"), f"--target={beside}", "--all", "--root", "--wd", "--"]
         else:  # only root can join a sandbox; anyone else gets another with the same files
             entry = _sandbox(context, mounts)
@@ -120,20 +122,34 @@ def _on_host(context: TaskContext, mounts: Sequence[Mount], inside: PurePosixPat
 
 
 def _binds(mounts: Sequence[Mount]) -> list[str]:
-    return [
-        word
-        for mount in mounts
-        for word in ("--ro-bind" if mount.read_only else "--bind", mount.source, mount.destination)
-    ]
+    words = []
+    for source, destination, read_only in mounts:
+        words += ["--dir", os.path.dirname(destination)]  # or bwrap makes it for root alone
+        words += ["--ro-bind" if read_only else "--bind", source, destination]
+    return words
+
+
+def _check_layout(context: TaskContext, mounts: Sequence[Mount], work_dir: str) -> None:
+    """bwrap would say these things only in the task's log, or not at all."""
+    points = [(mount.destination, mounts[:position]) for position, mount in enumerate(mounts)]
+    for destination, earlier in [*points, ("/proc", ()), ("/dev", ())]:
+        point = _on_host(context, earlier, PurePosixPath(destination))
+        if not point.is_relative_to(context.dirs.root):
+            if not point.exists():
+                raise InvalidError(f"cannot mount {destination}: {point} does not exist")
+        elif os.path.realpath(point) != str(point):
+            raise InvalidError(f"cannot mount {destination}: the task has put a link in its way")
+        elif destination in SYSTEM_DIRECTORIES and point.is_dir() and any(point.iterdir()):
+            raise InvalidError(
+                f"the system's {destination} would hide the task's files; use local/"
+            )
+    if not _on_host(context, mounts, PurePosixPath("/", work_dir)).is_dir():
+        raise InvalidError(f"the work_dir {work_dir} does not exist in the sandbox")
 
 
 def _sandbox(context: TaskContext, mounts: Sequence[Mount]) -> list[str]:
     settings = settings_of(context)
-    points = [(mount.destination, mounts[:position]) for position, mount in enumerate(mounts)]
-    for destination, earlier in [*points, ("/proc", ()), ("/dev", ())]:
-        point = _on_host(context, earlier, PurePosixPath(destination))
-        if point.is_relative_to(context.dirs.root) and point.resolve() != point:
-            raise InvalidError(f"cannot mount {destination}: the task has put a link in its way")
+    _check_layout(context, mounts, settings.work_dir)
     gpus = Path("/dev").glob("nvidia*") if context.grant.devices else ()
     return [
         _tool("bwrap"),

@@ -2,9 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from functools import partial
 
 import structlog
+from msgspec.structs import replace
 
 from steppe_client.context import TaskControl
 from steppe_client.runner import directories, health, lifecycle
@@ -15,8 +17,8 @@ from steppe_client.runner.services import Provider, Services
 from steppe_client.runner.shared import SharedRecord
 from steppe_client.runner.surroundings import Surroundings
 from steppe_client.runner.task import TaskRunner
-from steppe_client.runner.task_handle import TaskHandle
-from steppe_client.waiting import cancel
+from steppe_client.runner.task_handle import GroupControl, TaskHandle
+from steppe_client.waiting import cancel, seconds_until
 from steppe_model.allocation import Allocation, AllocationReport, TaskEvent, TaskState
 from steppe_model.base import SECOND
 from steppe_model.errors import ConflictError, InvalidError, NotFoundError, SteppeError, suggestion
@@ -35,7 +37,7 @@ log = structlog.get_logger()
 def new_record(alloc: Allocation, job: StoredJob, group: Group) -> AllocationRecord:
     received = TaskEvent(type="Received", time=time.time_ns(), message="Task received by client")
     tasks = {task.name: TaskRecord(TaskState(events=(received,))) for task in group.tasks}
-    return AllocationRecord(alloc, job, tasks)
+    return AllocationRecord(alloc, replace(job, source=None), tasks)
 
 
 class AllocationRunner:
@@ -63,7 +65,7 @@ class AllocationRunner:
     def update(self, alloc: Allocation, job: StoredJob | None) -> None:
         group = job and job.job.group(alloc.group)
         if job and group and {task.name for task in group.tasks} == self.tasks.keys():
-            self.record.job = job
+            self.record.job = replace(job, source=None)
         self.record.alloc = alloc
         if alloc.desired_status != "run":
             self.stop(alloc.desired_description.rstrip(".") or "The allocation was stopped")
@@ -167,32 +169,36 @@ class AllocationRunner:
         await shared.changes.until(self._reason_to_end)
         await cancel(arriving)
         reason = self._reason_to_end()
-        if not record.withdrawn:
+        if not record.delayed_since:
             offered = bool(self.services.endpoints)
             record.withdrawn, record.waiting_for = True, ""
             shared.changed()
             if offered:
                 await shared.announced()
-            if any(handle.run for handle in self.tasks.values()):
-                await shared.changes.until(
-                    lambda: self._node.hurried or record.alloc.no_shutdown_delay,
-                    shared.group.shutdown_delay / SECOND,
-                )
+            record.delayed_since = time.time_ns()
+            shared.changed()
+        await shared.changes.until(
+            self._may_skip_delay, seconds_until(record.delayed_since + shared.group.shutdown_delay)
+        )
         while True:
             due = lifecycle.next_to_stop(shared.group, shared.states)
             for task in shared.group.tasks if self._node.hurried or not record.prepared else due:
                 self.tasks[task.name].stop(reason)
             await shared.changes.next()
 
+    def _may_skip_delay(self) -> bool:
+        idle = all(state.state != "running" for state in self.shared.states.values())
+        return idle or self._node.hurried or self.record.alloc.no_shutdown_delay
+
     def _judge(self) -> float | None:
         """Apply the rules that depend on time; return the seconds until they are next due."""
         record, group, now = self.record, self.shared.group, time.time_ns()
         states = self.shared.states
-        if record.stop and not record.failure:
+        attached = all(h.run or h.record.state.state != "running" for h in self.tasks.values())
+        if not attached or (record.stop and not record.failure):
             return None
         self.services.offer(self._providers())
-        attached = all(h.run or h.record.state.state != "running" for h in self.tasks.values())
-        checks_pass = attached and self.services.required_checks_pass
+        checks_pass = self.services.required_checks_pass
         judged = health.judge(record.health, record.alloc, group, states, checks_pass, now)
         if judged.health != record.health:
             record.health = judged.health
@@ -207,7 +213,7 @@ class AllocationRunner:
             if now >= due[-1]:
                 limit = f"{group.max_run_duration / SECOND:g}s"
                 self.stop(f"The allocation exceeded its max_run_duration of {limit}", failed=True)
-        return max(0, min(due) - now) / SECOND if due else None
+        return seconds_until(min(due)) if due else None
 
     def _providers(self) -> list[Provider]:
         """A task's services last for one run. The group's stay through its tasks' restarts."""
@@ -219,9 +225,9 @@ class AllocationRunner:
                 handle.name,
                 handle.task.services,
                 handle.context().values,
-                handle.run.address if handle.run else "",
+                handle.record.address,
                 handle.record.state.started_at,
-                lambda name, own=handle: self.tasks.get(name, own),  # type: ignore[misc]
+                partial(self._task_or, handle),
             )
             for handle in self.tasks.values()
             if handle.task.services and handle.record.state.state == "running"
@@ -232,11 +238,14 @@ class AllocationRunner:
         if group.services and started_at:
             variables = self.shared.variables()
             values = self._node.values | variables | as_environment(variables)
-            address = next((h.run.address for h in lasting if h.run and h.run.address), "")
+            address = next((h.record.address for h in lasting if h.record.address), "")
             providers.append(
                 Provider("", group.services, values, address, started_at, self._control)
             )
         return providers
+
+    def _task_or(self, default: TaskHandle, name: str) -> TaskControl:
+        return self.tasks.get(name, default)
 
     def _control(self, script_task: str) -> TaskControl:
         main = next(t.name for t in self.shared.group.tasks if lifecycle.stays(t))
@@ -254,29 +263,6 @@ class AllocationRunner:
                     log.warning("cannot release", alloc=self.record.alloc.id, error=str(error))
             await asyncio.to_thread(directories.remove_secrets, self.shared.root, group)
         self.record.finished_at = time.time_ns()
+        self.services.offer([])
         self.shared.changed()
         self._node.allocations_changed.notify()
-
-
-class GroupControl:
-    """What a group's check acts on: it restarts every task, and runs its script in one."""
-
-    def __init__(self, tasks: Sequence[TaskHandle], host: TaskHandle) -> None:
-        self._tasks = tasks
-        self._host = host
-
-    def restart(self, reason: str, *, failure: bool = False) -> None:
-        for task in self._tasks:
-            task.restart(reason, failure=failure)
-
-    def event(self, kind: str, message: str) -> None:
-        self._host.event(kind, message)
-
-    def fail(self, reason: str) -> None:
-        self._host.fail(reason)
-
-    async def signal(self, name: str, reason: str) -> None:
-        await self._host.signal(name, reason)
-
-    async def run_command(self, command: Sequence[str], timeout_s: float) -> tuple[int, bytes]:
-        return await self._host.run_command(command, timeout_s)

@@ -59,4 +59,5 @@ async def _inherit_data(shared: SharedRecord, neighbours: Mapping[str, SharedRec
     elif previous_id and disk.migrate:
         shared.record.waiting_for = f"Waiting for the data of allocation {previous_id[:8]}"
         shared.changed()
-        await migration.import_data(shared.node.api, previous_id, shared.root, shared.group)
+        api = shared.node.api_for(shared.record.alloc.id)
+        await migration.import_data(api, previous_id, shared.root, shared.group)

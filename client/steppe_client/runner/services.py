@@ -107,6 +107,7 @@ class Services:
         self._offers: list[Offer] = []
         self._watchers: dict[tuple[object, ...], asyncio.Task[None]] = {}
         self._results: dict[str, CheckResult] = {}
+        self._closed = False
         # After a restart of the agent, what passed is believed until it has been probed again.
         self._believed = set(shared.record.passing_checks)
 
@@ -132,6 +133,8 @@ class Services:
 
     def offer(self, providers: list[Provider]) -> None:
         """Make these the services on offer; checks that are the same as before run on."""
+        if self._closed:
+            return
         record = self._shared.record
         address = self._shared.node.facts.networks[0].address
         self._offers = [o for p in providers for o in offers_of(p, record.alloc, address)]
@@ -148,6 +151,7 @@ class Services:
             self._watchers[key] = asyncio.create_task(self._watch(wanted[key]))
 
     async def close(self) -> None:
+        self._closed = True
         await cancel(*self._watchers.values())
 
     async def _watch(self, target: CheckTarget) -> None:

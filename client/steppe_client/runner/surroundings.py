@@ -18,7 +18,7 @@ class Surroundings:
     config: NodeConfig
     node_id: str
     facts: NodeFacts
-    api: Api
+    api_for: Callable[[str], Api]  # the cluster, with the rights of that allocation
     drivers: Mapping[str, Driver]
     report: Callable[[AllocationReport], None]
     reports_delivered: Callable[[float], Awaitable[bool]]  # waits that many seconds at most

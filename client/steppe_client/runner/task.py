@@ -17,7 +17,7 @@ from steppe_client.drivers.users import owner_of
 from steppe_client.runner import lifecycle, restarts
 from steppe_client.runner.directories import furnish
 from steppe_client.runner.task_handle import TaskHandle, signal_number
-from steppe_client.waiting import cancel
+from steppe_client.waiting import cancel, seconds_until
 from steppe_model.base import SECOND
 from steppe_model.defaults import default_restart
 from steppe_model.errors import InvalidError, SteppeError, UnavailableError
@@ -27,10 +27,6 @@ HURRIED_KILL_TIMEOUT = 5 * SECOND
 
 Result = TypeVar("Result")
 log = structlog.get_logger()
-
-
-def _seconds_until(timestamp: int) -> float:
-    return max(0, timestamp - time.time_ns()) / SECOND
 
 
 class TaskRunner:
@@ -58,6 +54,7 @@ class TaskRunner:
         if self._record.run_id:
             await self._follow_run()
         elif self._record.stop:
+            self._handle.note("Killed", f"{self._record.stop}. The task was not running")
             self._end()
         else:
             starting = asyncio.create_task(self._start())
@@ -78,7 +75,7 @@ class TaskRunner:
 
     async def _start(self) -> None:
         handle, record = self._handle, self._record
-        while delay_s := _seconds_until(record.start_at):
+        while delay_s := seconds_until(record.start_at):
             await self._shared.changes.next(delay_s)
         await self._shared.changes.until(self._may_start)
         if not record.attempts.since:
@@ -179,7 +176,7 @@ class TaskRunner:
             ending = Exit(code=1, message="the task was gone when the agent came back")
         else:
             if record.state.state != "running":
-                record.problem = ""
+                record.problem, record.address = "", handle.run.address
                 handle.change(state="running", started_at=time.time_ns())
                 handle.note("Started", "Task started by client")
             ending = await self._wait(handle.run)
@@ -218,9 +215,9 @@ class TaskRunner:
             record.signalled_at = time.time_ns()
             self._shared.changed()
         deadline = record.signalled_at + timeout
-        if await self._shared.changes.until(lambda: node.hurried, _seconds_until(deadline)):
+        if await self._shared.changes.until(lambda: node.hurried, seconds_until(deadline)):
             deadline = min(deadline, record.signalled_at + HURRIED_KILL_TIMEOUT)
-            await asyncio.sleep(_seconds_until(deadline))
+            await asyncio.sleep(seconds_until(deadline))
         while True:
             with contextlib.suppress(SteppeError):
                 await run.signal(signal.SIGKILL)

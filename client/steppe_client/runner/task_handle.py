@@ -65,7 +65,9 @@ class TaskHandle:
         variables |= environment.task_variables(
             task, grant, self.dirs, isolated, node.values | variables
         )
-        env = environment.as_environment(variables) | environment.gpu_variables(grant, node.facts)
+        env = environment.as_environment(variables)
+        if task.driver != "docker":  # a container is given only its own devices
+            env |= environment.gpu_variables(grant, node.facts)
         known = node.values | variables | env | self.template_env
         env |= {interpolate(k, known): interpolate(v, known) for k, v in task.env.items()}
         return TaskContext(
@@ -78,7 +80,7 @@ class TaskHandle:
             env=env | self.template_env,
             node_values=node.values | variables,
             mounts=self._mounts(known),
-            api=node.api,
+            api=node.api_for(alloc.id),
             control=self,
         )
 
@@ -159,3 +161,29 @@ class TaskHandle:
                     await session.close()
         except TimeoutError:
             raise SteppeError(f"the command did not finish in {timeout_s:g}s") from None
+        except OSError as error:
+            raise SteppeError(f"the command cannot be run: {error}") from None
+
+
+class GroupControl:
+    """What a group's check acts on: it restarts every task, and runs its script in one."""
+
+    def __init__(self, tasks: Sequence[TaskHandle], host: TaskHandle) -> None:
+        self._tasks = tasks
+        self._host = host
+
+    def restart(self, reason: str, *, failure: bool = False) -> None:
+        for task in self._tasks:
+            task.restart(reason, failure=failure)
+
+    def event(self, kind: str, message: str) -> None:
+        self._host.event(kind, message)
+
+    def fail(self, reason: str) -> None:
+        self._host.fail(reason)
+
+    async def signal(self, name: str, reason: str) -> None:
+        await self._host.signal(name, reason)
+
+    async def run_command(self, command: Sequence[str], timeout_s: float) -> tuple[int, bytes]:
+        return await self._host.run_command(command, timeout_s)

@@ -1,0 +1,115 @@
+"""Tasks outlive their agent and their servers."""
+
+import os
+import signal
+
+import msgspec
+import pytest
+
+from steppe_client.agent import NodeAgent
+from steppe_model.base import MILLISECOND
+from steppe_model.errors import SteppeError
+from steppe_model.job import DisconnectPolicy
+from steppe_model.task import RestartPolicy, Template
+from tests.client.harness import alive, event, job_of, node_config, supervisor_pid, until_file
+from tests.support.ports import free_port
+from tests.support.records import make_task
+from tests.support.waiting import eventually
+
+SHOW_PID = "echo $$; exec sleep 600"
+
+
+async def pid_of(cluster, alloc):
+    return int(await cluster.log_with(alloc, "\n"))
+
+
+async def test_a_killed_agent_re_attaches_and_loses_nothing(bare_cluster, tmp_path):
+    """Scenario 16 too."""
+    cluster, gap = bare_cluster, tmp_path / "gap"
+    process = await cluster.spawn_agent()
+    once = job_of(make_task(script=f"echo ran >> {tmp_path}/once"), id="once", type="batch")
+    finished = await cluster.run(once, "complete")
+    talk = f"echo $$; {until_file(gap)}; seq 50000; touch {tmp_path}/spoken; exec sleep 600"
+    service = await cluster.run(job_of(make_task(script=talk)))
+    script = f"echo $$; {until_file(gap)}; exit 7"
+    failing = await cluster.run(job_of(make_task(script=script), id="failing", type="batch"))
+    service_pid, failing_pid = await pid_of(cluster, service), await pid_of(cluster, failing)
+
+    await cluster.kill(process)
+    gap.touch()
+    await eventually(lambda: (tmp_path / "spoken").exists() and not alive(failing_pid), "the gap")
+    await cluster.add_agent()
+
+    failing = await cluster.reaches(failing, "failed")
+    assert event(failing.task_states["main"], "Terminated").exit_code == 7
+    lines = (await cluster.log_with(service, "\n50000\n")).split()
+    assert lines == [str(number) for number in (service_pid, *range(1, 50_001))]
+    assert cluster.now(service).task_states == service.task_states
+    assert alive(service_pid)
+    await cluster.stop()
+    await cluster.reaches(service, "complete")
+    assert not alive(service_pid)
+    assert cluster.now(finished).task_states == finished.task_states
+    assert (tmp_path / "once").read_text() == "ran\n"
+    assert len(cluster.server.state.nodes) == 1
+
+
+async def test_an_agent_with_no_server_re_attaches_and_restarts_tasks(cluster):
+    template = Template(data="WORD=kept", destination="local/env", env=True)
+    task = make_task(script="echo $$ $WORD; exec sleep 600", templates=(template,))
+    alloc = await cluster.run(job_of(task, restart=RestartPolicy(delay=MILLISECOND)))
+    pid = int((await cluster.log_with(alloc, "kept")).split()[0])
+    await cluster.agent.stop(False)
+    await cluster.server.stop()
+    await cluster.add_agent(address=f"127.0.0.1:{free_port()}")
+    assert alive(pid)
+    os.kill(pid, signal.SIGKILL)
+    log = cluster.folder / "node/alloc" / alloc.id / "alloc/logs/main.stdout.0"
+    await eventually(lambda: log.read_text().count("kept") == 2, "a restart")
+
+
+async def test_losing_every_server_stops_only_what_asked_for_it(cluster):
+    policy = DisconnectPolicy(stop_on_client_after=200 * MILLISECOND)
+    cautious = await cluster.run(job_of(make_task(script=SHOW_PID), id="one", disconnect=policy))
+    plain = await cluster.run(job_of(make_task(script=SHOW_PID)))
+    cautious_pid, plain_pid = await pid_of(cluster, cautious), await pid_of(cluster, plain)
+    await cluster.server.stop()
+    await eventually(lambda: not alive(cautious_pid), "stop_on_client_after")
+    assert alive(plain_pid)
+
+
+async def test_a_killed_supervisors_tasks_are_ended_and_restarted(cluster):
+    job = job_of(make_task(script=SHOW_PID), restart=RestartPolicy(delay=MILLISECOND))
+    alloc = await cluster.run(job)
+    pid = await pid_of(cluster, alloc)
+    os.kill(supervisor_pid(cluster.folder / "node"), signal.SIGKILL)
+    await cluster.until(alloc, lambda a: a.task_states["main"].restarts, "a restart")
+    state = (await cluster.reaches(alloc, "running")).task_states["main"]
+    assert "supervisor was killed" in event(state, "Terminated").message
+    assert not alive(pid)
+
+
+async def test_a_dev_agent_takes_its_tasks_and_its_supervisor_with_it(cluster):
+    task = make_task(script=SHOW_PID, shutdown_delay=600_000 * MILLISECOND)
+    pid = await pid_of(cluster, await cluster.run(job_of(task)))
+    supervisor = supervisor_pid(cluster.folder / "node")
+    await cluster.agent.stop(True)
+    assert not alive(pid)
+    await eventually(lambda: not alive(supervisor), "the supervisor's end")
+
+
+@pytest.mark.parametrize("pattern", ["node", "allocations/*/record"])
+async def test_a_file_of_a_newer_format_is_refused_untouched(cluster, pattern):
+    await cluster.run(job_of(make_task(script="true"), type="batch"), "complete")
+    await cluster.agent.stop(True)
+    state = cluster.folder / "node/state"
+    (path,) = state.glob(pattern)
+    path.write_bytes(msgspec.msgpack.encode({"format": 2, "body": "from the future"}))
+
+    def contents():
+        return {file: file.read_bytes() for file in state.rglob("*") if file.is_file()}
+
+    before = contents()
+    with pytest.raises(SteppeError, match="format 2, from a newer Steppe"):
+        await NodeAgent(node_config(state.parent), cluster.server.remote, print).start()
+    assert contents() == before
