@@ -24,6 +24,7 @@ _COMMANDS = {
     "service": "Read the service catalogue.",
     "var": "Keep configuration and secrets, and take locks.",
     "namespace": "Manage namespaces.",
+    "acl": "Manage tokens and policies.",
     "server": "List the servers.",
     "system": "Collect what has ended.",
     "operator": "Raft membership, snapshots and scheduler settings.",

@@ -13,6 +13,8 @@ from steppe_cli.flags import option, switch
 from steppe_cli.terminal import turn_color_off
 from steppe_model.api.common import GetRequest, Read
 
+_ACCESS = ("token", "ca_cert", "client_cert", "client_key")
+
 json_flag = switch("json", "Print JSON in the shape of the HTTP API.", to="as_json")
 verbose_flag = switch("verbose", "Show whole ids and more detail.")
 detach_flag = switch("detach", "Return at once, without following the evaluation.")
@@ -22,10 +24,10 @@ yes_flag = switch("yes y", "Do not ask for confirmation.")
 class Session:
     """`call`, `feed` and `duplex` reach the operations that the SDK does not make public."""
 
-    def __init__(self, addresses: str | None, namespace: str | None) -> None:
+    def __init__(self, addresses: str | None, namespace: str | None, **access: str | None) -> None:
         self.given_namespace = namespace
         self.namespace = namespace_name(namespace)
-        self.client = steppe.Client(addresses, namespace=self.namespace)
+        self.client = steppe.Client(addresses, namespace=self.namespace, **access)
         remote = self.client._remote
         self.call, self.feed, self.duplex = remote.call, remote.feed, remote.duplex
 
@@ -41,6 +43,10 @@ def connected(command: Callable[..., int | None]) -> Callable[..., int | None]:
 
     @option("address", "LIST", "Servers' rpc addresses (default: STEPPE_ADDR, or 127.0.0.1:4647).")
     @option("namespace", "NAME", "The namespace (default: STEPPE_NAMESPACE); * lists all.")
+    @option("token", "SECRET", "The ACL token (default: STEPPE_TOKEN, which ps cannot show).")
+    @option("ca-cert", "FILE", "The cluster's authority (default: STEPPE_CACERT).")
+    @option("client-cert", "FILE", "Your certificate (default: STEPPE_CLIENT_CERT).")
+    @option("client-key", "FILE", "Its key (default: STEPPE_CLIENT_KEY).")
     @switch("no-color", "Print no colours, as NO_COLOR does.")
     @functools.wraps(command)
     def with_session(
@@ -48,7 +54,8 @@ def connected(command: Callable[..., int | None]) -> Callable[..., int | None]:
     ) -> int | None:
         if no_color:
             turn_color_off()
-        session = Session(address, namespace)
+        access = {name: flags.pop(name) for name in _ACCESS}
+        session = Session(address, namespace, **access)
         click.get_current_context().with_resource(closing(session))
         return command(session, **flags)
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
-from steppe._settings import namespace_name, server_addresses
+from steppe._settings import File, access_token, certificates, namespace_name, server_addresses
 from steppe._waiting import wait_for_job
 from steppe_model.allocation import Allocation
 from steppe_model.api import (
@@ -241,13 +241,22 @@ class AsyncClient(Operations):
     """A connection to a cluster, for asyncio. It retries and fails over between servers.
 
     `addresses` are servers' rpc addresses, by default those in STEPPE_ADDR, or else
-    127.0.0.1:4647. `namespace` defaults to STEPPE_NAMESPACE, or else "default".
+    127.0.0.1:4647. `namespace` defaults to STEPPE_NAMESPACE, or else "default". The others
+    default to STEPPE_TOKEN, STEPPE_CACERT, STEPPE_CLIENT_CERT and STEPPE_CLIENT_KEY.
     """
 
     def __init__(
-        self, addresses: str | Sequence[str] | None = None, *, namespace: str | None = None
+        self,
+        addresses: str | Sequence[str] | None = None,
+        *,
+        namespace: str | None = None,
+        token: str | None = None,
+        ca_cert: File = None,
+        client_cert: File = None,
+        client_key: File = None,
     ) -> None:
-        self._remote = Remote(server_addresses(addresses))
+        tls = certificates(ca_cert, client_cert, client_key)
+        self._remote = Remote(server_addresses(addresses), tls=tls, token=access_token(token))
         super().__init__(self._remote, namespace)
 
     async def close(self) -> None:

@@ -18,7 +18,7 @@ from contextlib import closing
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
 
 from steppe._async_client import Operations
-from steppe._settings import server_addresses
+from steppe._settings import File, access_token, certificates, server_addresses
 from steppe_model.api.method import Duplex, Feed, Request, Response, Unary
 from steppe_wire.blocking import BlockingRemote
 
@@ -93,13 +93,24 @@ class Client:
     """A connection to a cluster. It retries and fails over between servers.
 
     `addresses` are servers' rpc addresses, by default those in STEPPE_ADDR, or else
-    127.0.0.1:4647. `namespace` defaults to STEPPE_NAMESPACE, or else "default".
+    127.0.0.1:4647. `namespace` defaults to STEPPE_NAMESPACE, or else "default". The others
+    default to STEPPE_TOKEN, STEPPE_CACERT, STEPPE_CLIENT_CERT and STEPPE_CLIENT_KEY.
     """
 
     def __init__(
-        self, addresses: str | Sequence[str] | None = None, *, namespace: str | None = None
+        self,
+        addresses: str | Sequence[str] | None = None,
+        *,
+        namespace: str | None = None,
+        token: str | None = None,
+        ca_cert: File = None,
+        client_cert: File = None,
+        client_key: File = None,
     ) -> None:
-        self._remote = BlockingRemote(server_addresses(addresses))
+        tls = certificates(ca_cert, client_cert, client_key)
+        self._remote = BlockingRemote(
+            server_addresses(addresses), tls=tls, token=access_token(token)
+        )
         self._operations = Operations(_NeverSuspending(self._remote), namespace)
 
     def close(self) -> None:

@@ -15,7 +15,6 @@ LOG_LEVELS = {"trace": 10, "debug": 10, "info": 20, "warn": 30, "error": 40}
 _LAST_PORT = 65_535
 _LARGEST = 2**31 - 1
 _NO_GOSSIP = "Steppe has no gossip: Raft travels on the rpc port, so remove this setting"
-_NO_SECURITY = "is not supported; keep the agent on loopback or on a trusted network"
 
 
 def _between(name: str, value: float | None, low: int, high: int = _LARGEST) -> None:
@@ -123,9 +122,11 @@ class ServerBlock(Struct, frozen=True):
     enabled: bool = False
     bootstrap_expect: int = 0
     server_join: ServerJoin = field(default_factory=ServerJoin)
+    encryption_key_file: str = ""
     num_schedulers: int | None = None
     min_heartbeat_ttl: Duration | None = None
     heartbeat_grace: Duration | None = None
+    failover_heartbeat_ttl: Duration | None = None
     job_gc_threshold: Duration | None = None
     eval_gc_threshold: Duration | None = None
     deployment_gc_threshold: Duration | None = None
@@ -140,6 +141,7 @@ class ServerBlock(Struct, frozen=True):
 SERVER_DURATIONS = (
     "min_heartbeat_ttl",
     "heartbeat_grace",
+    "failover_heartbeat_ttl",
     "job_gc_threshold",
     "eval_gc_threshold",
     "deployment_gc_threshold",
@@ -255,14 +257,37 @@ class Plugin(Struct, frozen=True):
     config: PluginConfig = field(default_factory=PluginConfig)
 
 
+class TlsBlock(Struct, frozen=True):
+    http: bool = False
+    rpc: bool = False
+    ca_file: str = ""
+    cert_file: str = ""
+    key_file: str = ""
+    verify_server_hostname: bool = True
+    verify_https_client: bool = False
+
+    def __post_init__(self) -> None:
+        files = (self.ca_file, self.cert_file, self.key_file)
+        if (self.http or self.rpc) and not all(files):
+            raise InvalidError("a tls block needs ca_file, cert_file and key_file")
+        if any(files) and not (self.http or self.rpc):
+            raise InvalidError("a tls block does nothing without http = true or rpc = true")
+        if not self.verify_server_hostname:
+            raise InvalidError("verify_server_hostname must be true: the role is always verified")
+        if self.verify_https_client and not self.http:
+            raise InvalidError("verify_https_client needs http = true")
+
+
+class AclBlock(Struct, frozen=True):
+    enabled: bool = False
+
+
 class AgentFile(Struct, frozen=True):
     REFUSED: ClassVar = {
-        "acl": f"acl {_NO_SECURITY}",
-        "tls": f"tls {_NO_SECURITY}",
         "consul": "Consul is not supported; remove the block: services have a built-in catalogue",
         "vault": "Vault is not supported; remove the block and keep secrets in variables",
-        "telemetry": "telemetry is not supported; remove the block",
-        "ui": "ui is not supported; remove the block",
+        "telemetry": "telemetry has no settings: metrics are always at /v1/metrics",
+        "ui": "ui has no settings: it is always at /ui/",
         "autopilot": "autopilot is not supported; use `steppe operator raft remove-peer`",
         "plugin_dir": "plugin_dir is not supported: the drivers are built in",
         "log_file": "log_file is not supported: the agent logs to standard error",
@@ -279,6 +304,8 @@ class AgentFile(Struct, frozen=True):
     log_level: str = "info"
     log_json: bool = False
     disable_update_check: bool = True
+    tls: TlsBlock = field(default_factory=TlsBlock)
+    acl: AclBlock = field(default_factory=AclBlock)
     server: ServerBlock = field(default_factory=ServerBlock)
     client: ClientBlock = field(default_factory=ClientBlock)
     plugin: dict[str, Plugin] = {}

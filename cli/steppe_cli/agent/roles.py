@@ -9,6 +9,7 @@ from steppe_cli.agent.settings import Settings
 from steppe_model.base import SECOND
 from steppe_model.node import HostVolume, Reserved
 from steppe_wire.failover import host_and_port
+from steppe_wire.tls import Tls
 
 if TYPE_CHECKING:
     from steppe_client.config import DockerConfig, NodeConfig
@@ -21,7 +22,7 @@ def _given(**settings: Any) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if value is not None}
 
 
-def server_config(settings: Settings, data_dir: Path) -> "ServerConfig":
+def server_config(settings: Settings, data_dir: Path, tls: Tls | None = None) -> "ServerConfig":
     from steppe_server.config import ServerConfig
 
     block = settings.file.server
@@ -33,6 +34,9 @@ def server_config(settings: Settings, data_dir: Path) -> "ServerConfig":
         bind=str(settings.rpc),
         advertise=str(settings.advertised_rpc),
         http_address=str(settings.advertised_http),
+        tls=tls,
+        acl_enabled=settings.file.acl.enabled,
+        encryption_key_file=Path(block.encryption_key_file) if block.encryption_key_file else None,
         bootstrap_expect=block.bootstrap_expect,
         retry_join=tuple(map(host_and_port, block.server_join.retry_join)),
         **_given(

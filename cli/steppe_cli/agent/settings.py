@@ -63,6 +63,7 @@ class Endpoint(NamedTuple):
 class Settings:
     file: AgentFile  # with the flags applied
     dev: bool
+    is_open: bool  # reachable beyond loopback, without TLS or without ACLs
     http: Endpoint
     rpc: Endpoint  # as advertised_rpc, only for a server
     advertised_http: Endpoint
@@ -87,13 +88,15 @@ def read_settings(paths: Sequence[Path], flags: Flags) -> Settings:
     _check_roles(file, flags)
     http = Endpoint(file.addresses.http or file.bind_addr, file.ports.http)
     rpc = Endpoint(file.addresses.rpc or file.bind_addr, file.ports.rpc)
-    for endpoint in (http, rpc) if file.server.enabled else (http,):
-        if not endpoint.is_loopback and not flags.insecure:
-            raise InvalidError(
-                f"Refusing to listen on {endpoint}: without TLS or access control, whoever reaches "
-                "it can run commands on every node; use 127.0.0.1, or -insecure on a network "
-                "that you trust."
-            )
+    listening = (http, rpc) if file.server.enabled else (http,)
+    exposed = [endpoint for endpoint in listening if not endpoint.is_loopback]
+    secured = file.tls.http and file.tls.rpc and file.acl.enabled
+    if exposed and not secured and not flags.insecure:
+        raise InvalidError(
+            f"Refusing to listen on {exposed[0]} without TLS (http and rpc) and ACLs, since "
+            "whoever reaches it could run commands on every node: set them up with "
+            "`steppe cluster init`, or give -insecure."
+        )
     if file.server.enabled and http == rpc:
         raise InvalidError(f"The http and rpc ports cannot both be {rpc.port}.")
     advertised_rpc = _advertised(file.advertise.rpc, rpc)
@@ -106,7 +109,8 @@ def read_settings(paths: Sequence[Path], flags: Flags) -> Settings:
     if advertised_http.is_wildcard:
         host = socket.gethostname() if advertised_rpc.is_wildcard else advertised_rpc.host
         advertised_http = Endpoint(host, advertised_http.port)
-    return Settings(file, flags.dev, http, rpc, advertised_http, advertised_rpc)
+    is_open = bool(exposed) and not secured
+    return Settings(file, flags.dev, is_open, http, rpc, advertised_http, advertised_rpc)
 
 
 def _advertised(text: str, bound: Endpoint) -> Endpoint:
@@ -166,6 +170,11 @@ def _check_roles(file: AgentFile, flags: Flags) -> None:
     if server.enabled and not server.bootstrap_expect and not server.server_join.retry_join:
         raise InvalidError(
             "A server needs -bootstrap-expect to found a cluster, or -retry-join to join one."
+        )
+    if server.enabled and file.acl.enabled and not server.encryption_key_file and not flags.dev:
+        raise InvalidError(
+            "With ACLs, a server needs encryption_key_file, the same on every server; "
+            "`steppe cluster init` writes one."
         )
     if not server.enabled and not client.servers and not client.server_join.retry_join:
         raise InvalidError("A node needs its servers' rpc addresses: give -servers or servers.")

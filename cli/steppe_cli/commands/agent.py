@@ -16,7 +16,7 @@ from steppe_cli.flags import DURATION, Command, option, switch
 @option("config", "PATH", "An agent file, or a directory of them. Later ones win.", multiple=True)
 @option("data-dir", "DIR", "Where state is kept.")
 @option("bind", "ADDRESS", "The address to listen on (default 127.0.0.1).")
-@switch("insecure", "Allow an address other than loopback, with no TLS and no access control.")
+@switch("insecure", "Allow an address other than loopback without TLS and ACLs.")
 @option("node", "NAME", "This agent's name (default: the host's).")
 @option("dc", "NAME", "This agent's datacenter (default dc1).")
 @option("bootstrap-expect", "N", "How many servers found the cluster.", type=click.INT)

@@ -1,0 +1,34 @@
+"""Where and how an agent logs."""
+
+import logging
+import sys
+
+import structlog
+
+from steppe_cli.terminal import safe
+
+
+def configure_logs(level: int, as_json: bool) -> None:
+    console = structlog.dev.ConsoleRenderer(
+        colors=False, repr_native_str=False, exception_formatter=structlog.dev.plain_traceback
+    )
+    rendering: list[structlog.typing.Processor] = (
+        [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
+        if as_json
+        else [_escaped, console]
+    )
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper("iso", utc=True),
+            *rendering,
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        cache_logger_on_first_use=True,
+    )
+    logging.basicConfig(level=max(level, logging.WARNING))
+
+
+def _escaped(_: object, __: str, event: structlog.typing.EventDict) -> structlog.typing.EventDict:
+    return {key: safe(value) if isinstance(value, str) else value for key, value in event.items()}

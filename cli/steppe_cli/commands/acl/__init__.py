@@ -1,0 +1,10 @@
+"""`steppe acl`."""
+
+from steppe_cli.commands.acl import policy, token
+from steppe_cli.flags import Group
+
+command = Group(
+    "acl",
+    help="Manage tokens and policies.",
+    commands=[token.bootstrap, policy.policy, token.token],
+)

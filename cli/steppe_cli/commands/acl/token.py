@@ -1,0 +1,158 @@
+"""`steppe acl bootstrap` and `steppe acl token`.
+
+Secrets are drawn here and not by the server, so that a retried request cannot lose one.
+"""
+
+from uuid import uuid4
+
+import click
+from msgspec.structs import replace
+
+from steppe_cli.files import read_text
+from steppe_cli.flags import DURATION, Command, Group, option
+from steppe_cli.session import Session, connected, json_flag
+from steppe_cli.terminal import fields, say, show_json, table
+from steppe_cli.units import moment
+from steppe_model.acl import AclToken
+from steppe_model.api import acl
+from steppe_model.api.common import DeleteRequest, Empty, ListRequest
+from steppe_model.errors import InvalidError
+from steppe_server.http.shapes.acl import token_json, token_stub
+
+token = Group("token", help="Create, inspect and revoke tokens.")
+
+_MAX_SECRET_FILE = 1024
+
+_name_flag = option("name", "TEXT", "What it is for.")
+_type_flag = option(
+    "type", "TYPE", "client or management.", to="kind", type=click.Choice(("client", "management"))
+)
+_policy_flag = option("policy", "NAME", "A client token's policy.", to="policies", multiple=True)
+
+
+def _show(response: acl.TokenResponse, as_json: bool) -> None:
+    found, secret = response.token, response.secret
+    if as_json:
+        show_json(token_json(found, secret) if secret else token_stub(found))
+        return
+    fields(
+        [
+            ("Accessor ID", found.id),
+            ("Secret ID", secret or None),
+            ("Name", found.name),
+            ("Type", found.type),
+            ("Policies", ", ".join(found.policies) or None),
+            ("Create Time", moment(found.create_time)),
+            ("Expiry Time", moment(found.expires)),
+        ]
+    )
+    if secret:
+        say()
+        say("Keep the secret now: it cannot be shown again. Use it as STEPPE_TOKEN.")
+
+
+@click.command(cls=Command)
+@click.argument("file", required=False)
+@json_flag
+@connected
+def bootstrap(session: Session, file: str | None, as_json: bool) -> None:
+    """Make the first management token. It works once.
+
+    FILE, or - for standard input, holds a UUID to use as the secret.
+    """
+    secret = read_text(file, _MAX_SECRET_FILE).strip() if file else str(uuid4())
+    if not secret:
+        raise InvalidError(f"{file} is empty; it should hold a UUID.")
+    _show(session.call(acl.BOOTSTRAP, acl.BootstrapRequest(new_secret=secret)), as_json)
+
+
+@token.command()
+@_name_flag
+@_type_flag
+@_policy_flag
+@option("ttl", "DURATION", "How long it works (default: until revoked).", type=DURATION)
+@json_flag
+@connected
+def create(
+    session: Session,
+    name: str | None,
+    kind: str | None,
+    policies: tuple[str, ...],
+    ttl: int | None,
+    as_json: bool,
+) -> None:
+    """Create a token, and print its secret once.
+
+    \b
+      steppe acl token create -name ci -policy deploy -ttl 720h
+    """
+    if ttl == 0:
+        raise InvalidError("-ttl must be more than 0s; leave it out for no expiry.")
+    wanted = AclToken(name=name or "", type=kind or "client", policies=policies)
+    request = acl.PutTokenRequest(token=wanted, ttl=ttl or 0, new_secret=str(uuid4()))
+    _show(session.call(acl.PUT_TOKEN, request), as_json)
+
+
+@token.command()
+@click.argument("accessor")
+@_name_flag
+@_type_flag
+@_policy_flag
+@json_flag
+@connected
+def update(
+    session: Session,
+    accessor: str,
+    name: str | None,
+    kind: str | None,
+    policies: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Change a token's name, type or policies. What is not given stays."""
+    old = session.call(acl.GET_TOKEN, session.named(accessor)).token
+    wanted = replace(
+        old,
+        name=old.name if name is None else name,
+        type=kind or old.type,
+        policies=policies or (() if kind == "management" else old.policies),
+    )
+    _show(session.call(acl.PUT_TOKEN, acl.PutTokenRequest(token=wanted)), as_json)
+
+
+@token.command()
+@click.argument("accessor")
+@json_flag
+@connected
+def info(session: Session, accessor: str, as_json: bool) -> None:
+    """Show a token, without its secret."""
+    _show(session.call(acl.GET_TOKEN, session.named(accessor)), as_json)
+
+
+@token.command("self")
+@json_flag
+@connected
+def own(session: Session, as_json: bool) -> None:
+    """Show the token in use."""
+    _show(session.call(acl.SELF, Empty()), as_json)
+
+
+@token.command("list")
+@json_flag
+@connected
+def list_tokens(session: Session, as_json: bool) -> None:
+    """List tokens."""
+    found = session.call(acl.LIST_TOKENS, ListRequest()).tokens
+    if as_json:
+        show_json([token_stub(each) for each in found])
+        return
+    rows = ((t.name, t.type, t.id, ",".join(t.policies), moment(t.expires)) for t in found)
+    table("Name|Type|Accessor ID|Policies|Expires", rows)
+
+
+@token.command()
+@click.argument("accessor")
+@connected
+def delete(session: Session, accessor: str) -> None:
+    """Revoke a token."""
+    session.call(acl.DELETE_TOKEN, DeleteRequest(id=accessor))
+    say("Successfully deleted the token")
