@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import random
-import socket
 import time
 from functools import partial
 from importlib.metadata import version
@@ -21,6 +20,7 @@ from steppe_server.raft.node import RaftNode
 from steppe_server.rpc.services import add_services
 from steppe_wire.failover import MAX_MESSAGE_BYTES
 from steppe_wire.remote import Remote
+from steppe_wire.tls import dial, peer_role
 
 STOP_GRACE_S = 0.2
 HAND_OVER_S = 3.0
@@ -43,7 +43,10 @@ class Server:
     def __init__(self, config: ServerConfig) -> None:
         self._config = config
         self._peers: dict[str, Remote] = {}
-        self._network = GrpcNetwork()
+        self._network = GrpcNetwork(
+            partial(dial, grpc.aio, config.tls),
+            lambda rpc: config.tls is None or peer_role(rpc) == "server",
+        )
         self._rpc: grpc.aio.Server | None = None
         machine, rng = Machine(), random.SystemRandom()
         tags = {
@@ -76,7 +79,6 @@ class Server:
         return self._peers[address]
 
     async def start(self) -> None:
-        _check_port(self._config.bind)
         rpc = self._rpc = grpc.aio.server(options=_OPTIONS)
         rpc.add_generic_rpc_handlers((self._network.handler(),))
         await add_services(rpc, self.api, has_tls=self._config.tls is not None)
@@ -111,15 +113,3 @@ class Server:
             await self._rpc.stop(STOP_GRACE_S)
         for peer in self._peers.values():
             await peer.close()
-
-
-def _check_port(address: str) -> None:
-    """gRPC would print its own long complaint, and not say why."""
-    host, _, port = address.rpartition(":")
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        with socket.socket(family) as probe:
-            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            probe.bind((host.strip("[]"), int(port)))
-    except OSError as error:
-        raise SteppeError(f"cannot listen for rpc on {address}: {error.strerror}") from error

@@ -66,7 +66,7 @@ async def running_servers(folder, count, **settings):
                 retry_interval_s=0.1,
                 **settings,
             )
-            servers.append(Running(Server(config), address, Remote([address])))
+            servers.append(Running(Server(config), address, Remote([address], tls=config.tls)))
             stack.push_async_callback(servers[-1].stop)
             await servers[-1].server.start()
 
