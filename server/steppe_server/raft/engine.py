@@ -13,6 +13,7 @@ from steppe_server.raft.roster import Roster
 from steppe_server.raft.stock import FOLLOWER, Core, Peer, now
 
 AT_ONCE = -1.0  # a delay: the core acts only on a deadline that has passed
+COMMIT_NOTICE_S = 0.003  # how long news of a commit waits for a message that it can ride on
 TAKEOVER_STAGGER_S = 0.05  # between the voters' pre-votes, when the leader's stream breaks
 
 
@@ -27,6 +28,7 @@ class Progress:
     round_acked: int = -1
     round_rewound: int = 0  # refusals from before it are answered already
     commit_sent: int = 0
+    commit_notice_at: float = math.inf
 
 
 @dataclass
@@ -46,13 +48,14 @@ class Engine(Core):
         config: RaftConfig,
         rng: random.Random,
         send: Callable[[str, m.RaftMessage], None],
+        has_mail_for: Callable[[str], bool],
         snapshot_at: Callable[[], tuple[int, int]],
     ) -> None:
         self.id = log.state.server_id
         self.round = 0
         self.progress: dict[str, Progress] = {}
         self.offer: m.SnapshotOffer | None = None  # of a snapshot that this follower needs
-        self._send, self._snapshot_at = send, snapshot_at
+        self._send, self._has_mail_for, self._snapshot_at = send, has_mail_for, snapshot_at
         self._roster = Roster()
         self._following = _Following()
         self._pre_votes: list[str] = []
@@ -87,7 +90,8 @@ class Engine(Core):
 
     def next_tick_at(self) -> float:
         due = self._heartbeat_at if self.leads else self._SyncObj__raftElectionDeadline
-        return float(min(due, self._ticked_at + self.config.heartbeat_s))
+        notices = (each.commit_notice_at for each in self.progress.values())
+        return float(min(due, self._ticked_at + self.config.heartbeat_s, *notices))
 
     def tick(self) -> None:
         self._discount_own_stall()
@@ -350,12 +354,12 @@ class Engine(Core):
         log, config, peer = self.log, self.config, progress.peer
         sent = self._SyncObj__raftNextIndex[peer] - 1
         due, progress.round_sent = progress.round_sent < self.round, self.round
+        notice_at, progress.commit_notice_at = progress.commit_notice_at, math.inf
         if sent < log.first_index:
             if due:
                 self._send(member_id, m.SnapshotOffer(self.term, self.round, *self._snapshot_at()))
             return
         if now() - self._SyncObj__lastResponseTime[peer] < config.election_timeout_s:
-            due = due or progress.commit_sent < min(log.commit, sent)
             while (
                 sent < log.last_index
                 and log.bytes_between(progress.acked, sent) < config.window_bytes
@@ -363,6 +367,10 @@ class Engine(Core):
                 sent = log.reach(sent, config.batch_bytes)
                 self.send_entries(peer, sent)
                 due, progress.commit_sent = False, log.commit
+            if not due and progress.commit_sent < min(log.commit, sent):
+                due = now() >= notice_at or self._has_mail_for(member_id)
+                if not due:
+                    progress.commit_notice_at = min(notice_at, now() + COMMIT_NOTICE_S)
         if due:
             self.send_entries(peer, sent)
             progress.commit_sent = log.commit

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import grpc
@@ -52,8 +52,16 @@ class _Link:
 
 
 class GrpcNetwork:
-    def __init__(self, credentials: grpc.ChannelCredentials | None = None) -> None:
-        self._credentials = credentials
+    """`dial` makes each connection's channel; `admit` judges a caller by its servicer context."""
+
+    def __init__(
+        self,
+        dial: Callable[
+            [str, Sequence[tuple[str, Any]]], grpc.aio.Channel
+        ] = grpc.aio.insecure_channel,
+        admit: Callable[[Any], bool] = lambda context: True,
+    ) -> None:
+        self._dial, self._admit = dial, admit
         self._links: dict[str, _Link] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._on_frame: Callable[[bytes], None] = lambda frame: None
@@ -88,6 +96,8 @@ class GrpcNetwork:
         return task
 
     async def _serve(self, requests: Any, context: Any) -> None:
+        if not self._admit(context):
+            await context.abort(grpc.StatusCode.PERMISSION_DENIED, "Only servers may speak Raft.")
         if self._closed:
             return
         # A task of its own, so that closing ends the stream and the peer hears of it at once.
@@ -109,7 +119,8 @@ class GrpcNetwork:
         """Connect again and again for as long as there is something to send."""
         link = self._links[address]
         while link.frames:
-            async with self._channel(address) as channel:
+            # The scheme keeps a host named "unix" from being read as one.
+            async with self._dial(f"dns:///{address}", _OPTIONS) as channel:
                 call: Any = channel.stream_stream(f"/{SERVICE}/Stream")()
                 writing = asyncio.create_task(self._write(call, link))
                 try:
@@ -122,13 +133,6 @@ class GrpcNetwork:
                 self._on_broken(address)
                 await asyncio.sleep(RECONNECT_S)
         del self._links[address]
-
-    def _channel(self, address: str) -> grpc.aio.Channel:
-        # The scheme keeps a host named "unix" from being read as one.
-        target = f"dns:///{address}"
-        if self._credentials is None:
-            return grpc.aio.insecure_channel(target, _OPTIONS)
-        return grpc.aio.secure_channel(target, self._credentials, _OPTIONS)
 
     async def _write(self, call: Any, link: _Link) -> None:
         with contextlib.suppress(grpc.RpcError, grpc.aio.BaseError, asyncio.InvalidStateError):

@@ -102,6 +102,15 @@ class RaftNode:
     def members(self) -> Sequence[Member]:
         return self._log.roster.members
 
+    def figures(self) -> dict[str, int]:
+        return {
+            "term": self._log.state.term,
+            "commit_index": self._log.commit,
+            "applied_index": self._applier.applied,
+            "last_index": self._log.last_index,
+            "snapshot_index": self._storage.head.log_index,
+        }
+
     def on_leadership(self, listener: Callable[[int | None], None]) -> None:
         self._listeners.append(listener)
         if self.replica.ready_term is not None:

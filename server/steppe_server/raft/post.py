@@ -68,6 +68,9 @@ class Post:
         if len(queue) < MAX_HELD_MESSAGES:
             queue.append(message)
 
+    def has_mail_for(self, server_id: str) -> bool:
+        return any(recipient == server_id for recipient, _ in self._outbox)
+
     def flush(self) -> None:
         """Nothing leaves while a term, vote or pledge that it may rest on could still be lost."""
         if not self._outbox or not self._log.state_synced:

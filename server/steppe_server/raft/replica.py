@@ -11,7 +11,7 @@ from typing import Any
 
 import structlog
 
-from steppe_model.errors import OverloadedError, SteppeError
+from steppe_model.errors import OverloadedError, SteppeError, UnavailableError
 from steppe_server.raft.applier import Applier
 from steppe_server.raft.config import RaftConfig
 from steppe_server.raft.engine import Engine
@@ -63,6 +63,7 @@ class Replica:
             config,
             rng,
             self.post.send,
+            self.post.has_mail_for,
             lambda: (storage.head.log_index, storage.head.term),
         )
         self.ready_term: int | None = None  # leading, with every earlier entry applied
@@ -75,6 +76,7 @@ class Replica:
         self._loop = asyncio.get_running_loop()
         self._tasks: dict[asyncio.Task[None], None] = {}
         self._writer: asyncio.Task[None] | None = None
+        self._wrote = Signal()
         self._woken = False
         self._timer: asyncio.TimerHandle | None = None
         self._disk_moved_at = now()  # when a write last began or ended
@@ -174,11 +176,9 @@ class Replica:
 
     async def sync(self) -> None:
         """Return once the log and hard state, as they are now, are on disk."""
-        index = self.log.last_index
-        await self.storage.sync()
-        while self.log.durable < min(index, self.log.last_index):
-            await self.storage.sync()
-        self.wake()
+        log, index = self.log, self.log.last_index
+        while not log.state_synced or log.durable < min(index, log.last_index):
+            await self._wrote.wait()  # only the writer writes, so that no write is ever cancelled
 
     def _guarded(self, work: Callable[..., None], *arguments: Any) -> None:
         if self.running:
@@ -200,6 +200,9 @@ class Replica:
             task.cancel()
         self.post.give_up_on(server_id=self._seen[1])
         self._end_leadership()
+        for _, _, reached in self._readers:
+            if not reached.done():
+                reached.set_exception(UnavailableError("This server is shutting down."))
         self.changed.notify()
 
     def _on_frame(self, frame: bytes) -> None:
@@ -283,6 +286,7 @@ class Replica:
         except Exception as error:
             self.fail(error)
         self._writer, self._disk_moved_at = None, now()
+        self._wrote.notify()
         self.wake()
 
     def _set_timer(self) -> None:

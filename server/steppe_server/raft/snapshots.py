@@ -12,7 +12,7 @@ from steppe_server.raft.replica import Replica
 from steppe_server.raft.snapshot_file import Head, Reader
 from steppe_server.raft.storage import PARTIAL_SNAPSHOT, Storage, snapshot_name
 
-_CHUNK_METHOD = "raft.snapshot"
+_CHUNK_METHOD, _DAMAGE_METHOD = "raft.snapshot", "raft.snapshot-damaged"
 
 
 async def verify(reader: Reader) -> None:
@@ -30,6 +30,8 @@ class Snapshots:
         self._replica = replica
         self._storage, self._disk, self._log = replica.storage, replica.storage.disk, replica.log
         self._busy = False
+        self._damaged: Head | None = None
+        replica.post.serve(_DAMAGE_METHOD, self._hear_of_damage)
         replica.post.serve(_CHUNK_METHOD, self._read_chunk)
         replica.after_step.append(self._start_if_due)
 
@@ -42,7 +44,8 @@ class Snapshots:
     def _is_due(self) -> bool:
         applier = self._replica.applier
         grown = self._log.bytes_between(self._storage.head.log_index, applier.applied)
-        return grown >= self._interval_bytes and applier.can_compact
+        is_wanted = grown >= self._interval_bytes or self._damaged is self._storage.head
+        return is_wanted and applier.can_compact
 
     @property
     def _interval_bytes(self) -> int:
@@ -101,6 +104,10 @@ class Snapshots:
                 await verify(reader)
         except (SteppeError, frames.DamageError) as error:
             replica.logger.warning("could not copy the leader's snapshot", reason=str(error))
+            if isinstance(error, frames.DamageError):
+                with contextlib.suppress(SteppeError):
+                    timeout = replica.config.election_timeout_s
+                    await replica.post.call(_DAMAGE_METHOD, b"%d" % index, timeout, leader)
             await asyncio.sleep(replica.config.heartbeat_s)
             return
         head = reader.head
@@ -126,6 +133,15 @@ class Snapshots:
             if not chunk:
                 return
             offset += len(chunk)
+
+    async def _hear_of_damage(self, index: bytes) -> bytes:
+        """The state in memory is whole, so a new snapshot serves better than stopping would."""
+        head = self._storage.head
+        if index == b"%d" % head.log_index:
+            path = self._disk.describe(snapshot_name(head.log_index))
+            self._replica.logger.warning("replacing a damaged snapshot; check the disk", path=path)
+            self._damaged = head
+        return b""
 
     async def _read_chunk(self, request: bytes) -> bytes:
         index, offset = msgspec.msgpack.decode(request, type=tuple[Count, Count])

@@ -26,8 +26,8 @@ class Server:
         self.port = self.socket.getsockname()[1]
         self.address = f"127.0.0.1:{self.port}"
 
-    async def start(self, **settings):
-        network, self.ledger = GrpcNetwork(), Ledger()
+    async def start(self, admit=lambda context: True, **settings):
+        network, self.ledger = GrpcNetwork(admit=admit), Ledger()
         self.grpc = grpc.aio.server(options=[("grpc.max_receive_message_length", 64 << 20)])
         self.grpc.add_generic_rpc_handlers([network.handler()])
         self.grpc.add_insecure_port(self.address)
@@ -112,3 +112,11 @@ async def test_frames_that_are_not_messages_change_nothing(servers):
         assert [answer async for answer in call] == [b""]  # the ping behind them is answered
     await server.node.propose(b"after")
     assert list(server.ledger.entries) == [b"before", b"after"]
+
+
+async def test_a_caller_that_is_not_admitted_is_refused(servers):
+    await servers[0].start(admit=lambda context: False)
+    options = [("grpc.enable_http_proxy", 0)]
+    async with grpc.aio.insecure_channel(servers[0].address, options) as channel:
+        call = channel.stream_stream(f"/{SERVICE}/Stream")()
+        assert await call.code() == grpc.StatusCode.PERMISSION_DENIED

@@ -191,3 +191,16 @@ async def test_a_silent_follower_is_sent_no_more_than_the_window():
     assert 40_000 < sum(sizes) < 61_000
     follower.process.thaw()
     assert await read(follower) == commands
+
+
+@in_virtual_time
+async def test_news_of_a_commit_rides_on_the_next_write_or_follows_within_milliseconds():
+    fleet, leader, followers = await three()
+    frames, carry = [], fleet.switch.carry
+    fleet.switch.carry = lambda *sent: (frames.append(sent), carry(*sent))
+    await write(leader, *numbered(100))
+    await asyncio.sleep(0.01)
+    assert all(list(each.state.entries) == numbered(100) for each in followers)
+    assert len(frames) < 430  # an append and an ack for each write and follower
+    figures = leader.node.figures()
+    assert figures["applied_index"] == figures["last_index"] == leader.state.index

@@ -41,7 +41,7 @@ async def test_a_follower_far_behind_catches_up_by_snapshot_under_writes_and_los
 
 
 @in_virtual_time
-async def test_a_damaged_snapshot_is_not_installed():
+async def test_a_damaged_snapshot_is_not_installed_and_the_leader_writes_it_anew():
     fleet = Fleet(1, Ledger, **SMALL)
     machines = await fleet.found("abc")
     leader = await fleet.leader()
@@ -51,13 +51,13 @@ async def test_a_damaged_snapshot_is_not_installed():
     await write(leader, *numbered(200))
     await asyncio.sleep(1)
     content = leader.drive.files[max(leader.drive.files)]
-    content[-100] ^= 1
+    content[content.rindex(b"w10")] ^= 1
     await late.start()
-    await asyncio.sleep(10)
-    assert late.up and not late.state.entries
-    assert not [name for name in late.drive.files if name.startswith("snapshot-")]
-    content[-100] ^= 1
     assert await read(late) == numbered(200)
+    for machine in (late, leader):
+        await machine.stop()
+        await machine.start()
+    await assert_all_hold(machines, numbered(200))
 
 
 @in_virtual_time
