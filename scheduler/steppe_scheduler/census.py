@@ -1,16 +1,16 @@
 """Where a job's own allocations are, as its plan goes along."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
-from typing import NamedTuple
 
 from steppe_fsm.state import State
 from steppe_model.allocation import Allocation
+from steppe_model.base import Record
 from steppe_model.job import StoredJob
 from steppe_scheduler.intent import Intent
 
 
-class Role(NamedTuple):
+class Role(Record, frozen=True):
     """What decides which rules count an allocation."""
 
     group: str
@@ -51,29 +51,38 @@ def balance_peers(group: str | None, canary: bool) -> Sees:
 
 class Census:
     def __init__(self, state: State, version: StoredJob, intent: Intent) -> None:
-        self.roles: dict[str, Role] = {}  # of the allocations that were there before
-        self._on_node: dict[Role, dict[str, int]] = {}
         stopped = {stop.alloc_id for stop in intent.stops}
-        counted = [
-            each
+        self._counted = {  # as they were when the evaluation began
+            each.id: each
             for each in state.job_allocs(version.key)
             if each.id not in stopped and (each.live or is_finished(each, version))
-        ]
-        canaries = self.canary_places = {(a.group, a.index) for a in counted if a.canary}
-        canaries.update(
-            [(each.group, each.index) for each in intent.wants if each.kind == "canary"]
-        )
-        superseded = {w.previous.id for w in intent.wants if w.previous and not w.replaces}
+        }
+        counted, wants = self._counted.values(), intent.wants
+        self.canary_places = {(each.group, each.index) for each in counted if each.canary}
+        self.canary_places |= {(each.group, each.index) for each in wants if each.kind == "canary"}
+        self._superseded = {
+            each.previous.id for each in wants if each.previous and not each.replaces
+        }
+        self._retiring = intent.retiring
+        nodes: defaultdict[Role, list[str]] = defaultdict(list)
         for each in counted:
-            role = self.roles[each.id] = Role(
-                each.group,
-                each.canary,
-                each.id in intent.retiring,
-                not each.canary and (each.group, each.index) in canaries,
-                each.id in superseded or (bool(each.next_id) and each.client_status == "unknown"),
-                not each.live,
-            )
-            self.shift(role, each.node_id, 1)
+            nodes[self._role(each)].append(each.node_id)
+        self._on_node = {role: dict(Counter(node_ids)) for role, node_ids in nodes.items()}
+
+    def _role(self, allocation: Allocation) -> Role:
+        status, canary = allocation.client_status, allocation.canary
+        return Role(
+            allocation.group,
+            canary,
+            allocation.id in self._retiring,
+            not canary and (allocation.group, allocation.index) in self.canary_places,
+            allocation.id in self._superseded or (status == "unknown" and bool(allocation.next_id)),
+            status == "complete",
+        )
+
+    def role_of(self, alloc_id: str) -> Role | None:
+        allocation = self._counted.get(alloc_id)
+        return self._role(allocation) if allocation else None
 
     def shift(self, role: Role, node_id: str, step: int) -> None:
         counts = self._on_node.setdefault(role, {})

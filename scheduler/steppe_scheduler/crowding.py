@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 from operator import attrgetter
-from random import Random
 
 from steppe_fsm.state import State
 from steppe_model.allocation import Allocation
@@ -13,6 +13,7 @@ from steppe_scheduler.census import is_finished
 from steppe_scheduler.filtering.rules import passes
 from steppe_scheduler.filtering.screening import screen
 from steppe_scheduler.fitting.context import Context
+from steppe_scheduler.fitting.preemption import evictable
 from steppe_scheduler.needs import BALANCE, Limit, Needs
 
 
@@ -48,6 +49,14 @@ def crowded(
     return [each for each in older if seats.take(limits[each.group], state.nodes[each.node_id])]
 
 
+def _fullness(context: Context, needs: Needs, node: Node) -> int:
+    """0 with room, 1 with room after preemption, and otherwise 2."""
+    held = context.occupancy.held(node.id)
+    if needs.demand.fits(node, held):
+        return 0
+    return 1 if needs.demand.fits(node, held, evictable(context.state, needs.job, node.id)) else 2
+
+
 def denied_nodes(
     context: Context, version: StoredJob, groups: dict[str, Needs]
 ) -> dict[str, dict[str, Limit]]:
@@ -66,18 +75,11 @@ def denied_nodes(
         matches = all(passes(rule, node) for rule in needs.requirements.lasting)
         if matches and node.id not in verdicts[each.group]:
             verdicts[each.group][node.id] = seats.take(needs.limits, node)
-    rng = Random(0)  # draws ports that nobody gets
     for name, needs in groups.items():
         nodes = [columns.nodes[row] for row in screen(columns, needs.requirements).rows.tolist()]
-        full = {
-            node.id: isinstance(
-                needs.demand.assign(node, context.occupancy.held(node.id), (), rng), str
-            )
-            for node in nodes
-            if node.id not in verdicts[name]
-        }
-        for node_id in sorted(full, key=full.__getitem__):
-            verdicts[name][node_id] = seats.take(needs.limits, state.nodes[node_id])
+        newcomers = [node for node in nodes if node.id not in verdicts[name]]
+        for node in sorted(newcomers, key=partial(_fullness, context, needs)):
+            verdicts[name][node.id] = seats.take(needs.limits, node)
     return {
         name: {node_id: limit for node_id, limit in found.items() if limit}
         for name, found in verdicts.items()

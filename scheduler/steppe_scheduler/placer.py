@@ -74,7 +74,7 @@ class Placer:
         return Placement(self._allocate(want, choice), want.replaces) if choice else None
 
     def _shift(self, allocation: Allocation, host: Host, step: int) -> None:
-        if role := self._census.roles.get(allocation.id):
+        if role := self._census.role_of(allocation.id):
             self._judge.shift(role, host, step)
         if step < 0:
             self._search.reconsider(host)

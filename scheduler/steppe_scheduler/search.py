@@ -39,7 +39,7 @@ class Search:
     def __init__(self, judge: Judge, findings: Findings, budget: Budget, rng: Random) -> None:
         self._judge, self._findings, self._budget, self._rng = judge, findings, budget, rng
         self._context, self._demand, job = judge.context, judge.needs.demand, judge.needs.job
-        self._preemptor = Preemptor(self._context, job, self._demand, rng)
+        self._preemptor = Preemptor(self._context, job, self._demand)
         networks = [group.network for group in job.groups if group.network]
         self._static_ports = {port.static for each in networks for port in each.ports} - {0}
         self._ranking: Ranking | None = None

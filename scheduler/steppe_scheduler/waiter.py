@@ -2,10 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable
-from random import Random
 
 from steppe_fsm.state import State
-from steppe_fsm.usage import would_hold
 from steppe_model.allocation import Allocation
 from steppe_model.evaluation import Evaluation
 from steppe_model.node import Node
@@ -13,7 +11,7 @@ from steppe_model.placement import Blockage, WaitingGroup
 from steppe_scheduler.balance import Shares, datacenters_of
 from steppe_scheduler.census import is_finished
 from steppe_scheduler.filtering.rules import passes
-from steppe_scheduler.fitting.preemption import priority_ceiling
+from steppe_scheduler.fitting.preemption import evictable, priority_ceiling
 from steppe_scheduler.needs import BALANCE, Limit, Needs
 
 
@@ -35,7 +33,6 @@ class Waiter:
         self.ceiling = 0  # the highest priority that it may evict
         self.update_ceiling()
         self._open: dict[tuple[Limit, int], Callable[[Node], bool]] = {}
-        self._rng = Random(0)  # draws ports that nobody gets
 
     def update_ceiling(self) -> int:
         config = self._state.scheduler_config
@@ -68,17 +65,13 @@ class Waiter:
 
     def _could_use(self, group: WaitingGroup, needs: Needs, node: Node) -> bool:
         state, job = self._state, needs.job
-        usage = state.node_usage(node.id)
-        ceiling = self.ceiling and priority_ceiling(job, state.scheduler_config)
-
-        def may_leave(other: Allocation) -> bool:
-            if other.job_key == job.key:
-                return group.replacing and other.group == group.name
-            return other.live and state.version_of(other).job.priority <= ceiling
-
-        if ceiling or group.replacing:
-            usage = would_hold(usage, filter(may_leave, state.node_allocs(node.id)))
-        if isinstance(needs.demand.assign(node, usage, (), self._rng), str):
+        leaving = evictable(state, job, node.id) if self.ceiling else []
+        if group.replacing:
+            others = state.node_allocs(node.id)
+            leaving += [
+                each for each in others if (each.job_key, each.group) == (job.key, group.name)
+            ]
+        if not needs.demand.fits(node, state.node_usage(node.id), leaving):
             return False
         if not all(passes(rule, node) for rule in needs.requirements.rules):
             return False

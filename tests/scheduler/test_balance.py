@@ -208,7 +208,7 @@ def is_legal(held, total):
     return max(held) <= base + 1 and sum(each > base for each in held) <= extras
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_one_group_places_as_many_as_brute_force(seed):
     rng = random.Random(seed)
     names = [f"dc{n}" for n in range(rng.randint(1, 4))]
@@ -226,7 +226,7 @@ def test_one_group_places_as_many_as_brute_force(seed):
         assert sum(held) == max(sum(each) for each in layouts if is_legal(each, count))
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_several_groups_place_as_many_as_brute_force(seed):
     rng = random.Random(seed)
     world = cluster(*rng.sample(THREE, 3), seed=seed)

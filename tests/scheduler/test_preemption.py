@@ -127,6 +127,15 @@ def test_the_holder_of_the_right_device_is_evicted():
     assert evicted(world) == ["gpu"]
 
 
+def test_a_system_job_gives_a_values_place_to_a_node_where_it_can_preempt():
+    world = cluster("dc1", "dc1")
+    world.run(sized("peer", 4000, constraints=on("n0")))
+    world.run(sized("low", 4000, priority=10))
+    once = (Constraint("${node.datacenter}", "distinct_property"),)
+    assert not world.run(make_job(type="system", constraints=once)).failures
+    assert hosts(world) == ["n1"]
+
+
 def test_a_dry_run_names_the_victims_and_evicts_none():
     world = preempting()
     world.run(sized("low", 1000, 4, priority=10))

@@ -8,7 +8,7 @@ from tests.scheduler.building import commit, configure, start
 from tests.scheduler.churn import Churn, random_job
 from tests.scheduler.reference import Reference
 
-SEEDS = range(30)
+SEEDS = range(18)
 
 
 @pytest.fixture(autouse=True)

@@ -1,13 +1,14 @@
 """What one allocation of a group takes, and its grant on a given node."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
+from functools import cached_property
 from random import Random
 
 import numpy as np
 from msgspec.structs import replace
 
-from steppe_fsm.usage import Usage, refusal
-from steppe_model.allocation import Grant, TaskGrant
+from steppe_fsm.usage import Usage, refusal, would_hold
+from steppe_model.allocation import Allocation, Grant, TaskGrant
 from steppe_model.job import Group
 from steppe_model.node import Node
 from steppe_model.task import Resources
@@ -83,6 +84,15 @@ class Demand:
                 return ports
             grant = Grant(grant.cpu, grant.memory_mb, grant.disk_mb, ports, grant.tasks)
         return refusal(facts, usage, grant) or grant
+
+    def fits(self, node: Node, held: Usage, leaving: Sequence[Allocation] = ()) -> bool:
+        """Whether the node would have room once these allocations had left."""
+        usage = would_hold(held, leaving) if leaving else held
+        return not isinstance(self.assign(node, usage, (), self._idle_rng), str)
+
+    @cached_property
+    def _idle_rng(self) -> Random:
+        return Random(0)  # draws ports that nobody gets
 
     def _with_hardware(self, hardware: Hardware, core_mhz: int) -> Grant:
         key = (core_mhz, *hardware.values())

@@ -1,10 +1,9 @@
 """Choosing which allocations on a node make way for a more important one."""
 
 from collections.abc import Callable
-from random import Random
 from typing import NamedTuple
 
-from steppe_fsm.usage import would_hold
+from steppe_fsm.state import State
 from steppe_model.allocation import Allocation
 from steppe_model.base import JobKey
 from steppe_model.cluster import SchedulerConfig
@@ -28,6 +27,15 @@ def priority_ceiling(job: Job, config: SchedulerConfig) -> int:
     return max(job.priority - PRIORITY_GAP, 0) if enabled[job.type] else 0
 
 
+def evictable(state: State, job: Job, node_id: str) -> list[Allocation]:
+    ceiling = priority_ceiling(job, state.scheduler_config)
+    return [
+        each
+        for each in (state.node_allocs(node_id) if ceiling else ())
+        if each.live and each.job_key != job.key and state.version_of(each).job.priority <= ceiling
+    ]
+
+
 class Victim(NamedTuple):
     priority: int
     id: str
@@ -39,11 +47,10 @@ class Victim(NamedTuple):
 class Preemptor:
     """Serves one group for one slice."""
 
-    def __init__(self, context: Context, job: Job, demand: Demand, rng: Random) -> None:
+    def __init__(self, context: Context, job: Job, demand: Demand) -> None:
         self._context = context
         self._job_key = job.key
         self._demand = demand
-        self._rng = rng
         self.ceiling = priority_ceiling(job, context.state.scheduler_config)
         self._on_row: dict[int, list[Victim]] = {}
         self._kinds: dict[tuple[JobKey, int, str], tuple[int, int]] = {}
@@ -78,8 +85,8 @@ class Preemptor:
                 return False
             if self._demand.plain:
                 return True
-            usage = would_hold(self._context.usage(host), [each.allocation for each in victims])
-            return not isinstance(self._demand.assign(host.node, usage, (), self._rng), str)
+            leaving = [each.allocation for each in victims]
+            return self._demand.fits(host.node, self._context.usage(host), leaving)
 
         victims = self._choose(candidates, host.free, need, suffice)
         if victims is None:
