@@ -1,12 +1,11 @@
 """The rest of the stock CLI, against a follower of three servers. Nothing may panic or hang."""
 
 import json
-import re
-import shlex
 
 import pytest
 
 from tests.compat.conftest import Operator
+from tests.compat.tables import expect
 from tests.support.cluster import Cluster
 
 GROUP = """
@@ -42,19 +41,6 @@ def cluster(stock_cli, tmp_path_factory):
 def addr(cluster):
     leader = cluster.leader()
     return next(server.http for server in cluster.servers if server is not leader)
-
-
-def expect(op, table, **names):
-    """Run each line of `command -> exit code, text in its output`, and report all that differ."""
-    wrong = []
-    for line in table.strip().splitlines():
-        command, _, outcome = line.format(job=op.id, **names).partition(" -> ")
-        code, _, text = outcome.partition(" ")
-        done = op.cli(*shlex.split(command), rc=None)
-        output = done.stdout + done.stderr
-        if done.returncode != int(code) or not re.search(text, output) or "code: 500" in output:
-            wrong.append(f"{line.strip()}\nexited {done.returncode}: {output[-1500:]}")
-    assert not wrong, "\n\n".join(wrong)
 
 
 def run_service(op):

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from aiohttp import web
 
 from steppe_model.api.common import GetRequest, Page, Read
-from steppe_model.api.method import Api
+from steppe_model.api.method import Api, Entrance
 from steppe_model.base import DEFAULT_NAMESPACE
 from steppe_model.errors import InvalidError
 from steppe_server.http import limits
@@ -36,16 +36,22 @@ class Call:
     """Typed access to a request. Whatever is wrong in it raises InvalidError."""
 
     def __init__(
-        self, request: web.BaseRequest, api: Api, agent: AgentInfo, budget: BodyBudget
+        self, request: web.BaseRequest, entrance: Entrance, agent: AgentInfo, budget: BodyBudget
     ) -> None:
         self.request = request
-        self.api = api
+        self.entrance = entrance
+        self.token = _token_of(request)
         self.agent = agent
         self.id = ""  # the variable part of the path
         self.body_bytes = 0
         self.streaming = False  # the status line has been sent
         self._budget = budget
         self._body_namespace = ""
+
+    @property
+    def api(self) -> Api:
+        """The cluster, as far as the request's token reaches."""
+        return self.entrance.acting_as(self.token)
 
     def close(self) -> None:
         self._budget.give_back(self.body_bytes)
@@ -132,6 +138,12 @@ class Call:
         """Refuse a body that names another object than the path does."""
         if value and value != self.id:
             raise InvalidError(f'"{field}" is {shown(value)}, but the path names {shown(self.id)}.')
+
+
+def _token_of(request: web.BaseRequest) -> str:
+    scheme, _, credentials = request.headers.get("Authorization", "").partition(" ")
+    bearer = credentials.strip() if scheme.lower() == "bearer" else ""
+    return request.headers.get("X-Nomad-Token") or bearer
 
 
 def check_region(region: str) -> None:

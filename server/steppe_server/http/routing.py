@@ -65,8 +65,8 @@ class Router:
             pattern = re.compile(path.replace("{id}", "([^/]+)").replace("{path}", "(.+)"))
             self._patterns.setdefault(_section(path), []).append((pattern, by_path[path]))
 
-    def find(self, request: web.BaseRequest) -> tuple[Handler, str]:
-        """The handler, and the id in the path."""
+    def find(self, request: web.BaseRequest) -> tuple[Route, str]:
+        """The route, and the id in the path."""
         # Matching comes before unescaping, so that %2F keeps a slash inside an id.
         path = request.rel_url.raw_path
         methods, raw_id = self._match(path)
@@ -78,7 +78,7 @@ class Router:
             raise HttpError(405, message, {"Allow": allowed})
         if request.rel_url.raw_query_string:
             _check_query(request, route)
-        return route.handler, unquote(raw_id)
+        return route, unquote(raw_id)
 
     def _match(self, path: str) -> tuple[Methods, str]:
         if (methods := self._fixed.get(path)) is not None:

@@ -1,21 +1,23 @@
 """Listens, admits requests, and turns errors into status codes."""
 
 import os
+import ssl
 
 import structlog
 from aiohttp import web
 
-from steppe_model.api.method import Api
+from steppe_model.api.method import Entrance
 from steppe_model.errors import InvalidError, OverloadedError, SteppeError
-from steppe_server.http import limits
+from steppe_server.http import limits, rights
 from steppe_server.http.bodies import BodyBudget
 from steppe_server.http.call import AgentInfo, Call
 from steppe_server.http.errors import HttpError, status_of
 from steppe_server.http.guard import is_loopback, refuse_foreign
 from steppe_server.http.replies import Reply, text_reply
-from steppe_server.http.routes import LACKING, ROUTES
-from steppe_server.http.routing import Router
+from steppe_server.http.routes import LACKING, PUBLIC, ROUTES
+from steppe_server.http.routing import Route, Router
 from steppe_server.ui import ui_reply
+from steppe_wire.tls import Tls
 
 _STOP_GRACE_S = 0.1  # streams and blocking queries would never end by themselves
 _IDLE_CONNECTION_S = 120.0
@@ -26,13 +28,24 @@ log = structlog.get_logger()
 class HttpServer:
     """Serves Nomad's HTTP API from `api`, which may be this process or a remote cluster."""
 
-    def __init__(self, api: Api, agent: AgentInfo, host: str, port: int) -> None:
+    def __init__(
+        self,
+        api: Entrance,
+        agent: AgentInfo,
+        host: str,
+        port: int,
+        tls: Tls | None = None,
+        verify_clients: bool = False,
+    ) -> None:
         self.port = port  # once started, the real one in place of 0
         self._api = api
         self._agent = agent
         self._host = host
-        self._on_loopback = is_loopback(host)
-        self._router = Router(ROUTES, LACKING)
+        self._ssl = _following(tls, verify_clients) if tls else None
+        # Under TLS, a rebound name fails the certificate check instead.
+        self._loopback_only = is_loopback(host) and tls is None
+        self.routes = ROUTES
+        self._router = Router(self.routes, LACKING)
         self._budget = BodyBudget()
         self.in_progress = 0
         app = web.Application()
@@ -49,7 +62,9 @@ class HttpServer:
     async def start(self) -> None:
         await self._runner.setup()
         try:
-            await web.TCPSite(self._runner, self._host, self.port, backlog=1024).start()
+            await web.TCPSite(
+                self._runner, self._host, self.port, ssl_context=self._ssl, backlog=1024
+            ).start()
         except OSError as error:
             await self._runner.cleanup()
             # asyncio rewrites strerror to repeat the address; a resolver's errno is negative.
@@ -70,8 +85,8 @@ class HttpServer:
         self.in_progress += 1
         try:
             self._admit(request)
-            handler, call.id = self._router.find(request)
-            return await handler(call)
+            route, call.id = self._router.find(request)
+            return await _answer(route, call)
         except Exception as error:
             reply = _error_reply(call, error)
             if call.streaming and request.transport:
@@ -83,11 +98,40 @@ class HttpServer:
             call.close()
 
     def _admit(self, request: web.Request) -> None:
-        refuse_foreign(request, self._on_loopback)
+        refuse_foreign(request, self._loopback_only)
         if self.in_progress > limits.MAX_REQUESTS:
             raise OverloadedError(f"The agent is already serving {limits.MAX_REQUESTS} requests.")
         if not request.raw_path.isprintable():
             raise InvalidError("The URL holds bytes that are not text.")
+
+
+async def _answer(route: Route, call: Call) -> Reply:
+    try:
+        return await route.handler(call)
+    except InvalidError:
+        # A stranger is told that it is one, not how to mend its request.
+        if route.path not in PUBLIC and not call.streaming:
+            await rights.require_token(call)
+        raise
+
+
+def _following(tls: Tls, verify_clients: bool) -> ssl.SSLContext:
+    """A context that gives each new connection the certificates of the latest reload."""
+    first = current = tls.http_context(verify_clients)
+    generation = tls.generation
+
+    def choose(connection: ssl.SSLObject | ssl.SSLSocket, name: str | None, _: object) -> None:
+        nonlocal current, generation
+        if generation != tls.generation:
+            generation = tls.generation
+            try:
+                current = tls.http_context(verify_clients)
+            except OSError as error:
+                log.error("HTTP keeps its old certificate", reason=str(error))
+        connection.context = current
+
+    first.sni_callback = choose
+    return first
 
 
 def _error_reply(call: Call, error: Exception) -> Reply:

@@ -3,6 +3,8 @@
 import re
 import time
 from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
 from functools import lru_cache
 
 import goduration
@@ -16,6 +18,7 @@ MAX_WHOLE = 2**63 - 1
 TRUTH = dict.fromkeys(("1", "t", "true"), True) | dict.fromkeys(("0", "f", "false"), False)
 
 _WHOLE = re.compile(r"-?[0-9]{1,19}")
+_TIME = re.compile(r"([-0-9]{10}T[:0-9]{8})(?:\.([0-9]{1,9}))?(Z|[-+][:0-9]{5})")
 
 
 def parse_whole(text: str, what: str, least: int) -> int:
@@ -29,6 +32,17 @@ def parse_duration(text: str, what: str) -> int:
         return int(goduration.Duration.parse(text))
     except ValueError:
         raise InvalidError(f'{what} must be a duration such as "30s", not {shown(text)}.') from None
+
+
+def parse_time(text: str, what: str) -> int:
+    match = _TIME.fullmatch(text)
+    with suppress(ValueError):
+        if match:
+            seconds = int(datetime.fromisoformat(match[1] + match[3]).timestamp())
+            nanoseconds = seconds * SECOND + int((match[2] or "").ljust(9, "0"))
+            # Zero would mean never, which no time in the past does.
+            return min(max(nanoseconds, 1), MAX_WHOLE)
+    raise InvalidError(f"{what} must be an RFC 3339 time, not {shown(text)}.")
 
 
 def duration_text(nanoseconds: int) -> str:

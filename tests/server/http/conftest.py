@@ -68,9 +68,9 @@ class Client:
 
 
 @asynccontextmanager
-async def serving(api, is_server=True):
+async def serving(api, is_server=True, **security):
     agent = AgentInfo("agent", "dc1", "1.2.3", is_server, "", "127.0.0.1:1", "127.0.0.1:2")
-    server = HttpServer(api, agent, "127.0.0.1", 0)
+    server = HttpServer(api, agent, "127.0.0.1", 0, **security)
     await server.start()
     try:
         async with aiohttp.ClientSession() as session:

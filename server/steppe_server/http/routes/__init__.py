@@ -1,6 +1,7 @@
 """Every route."""
 
 from steppe_server.http.routes import (
+    acl,
     agent,
     allocations,
     client,
@@ -10,6 +11,7 @@ from steppe_server.http.routes import (
     files,
     job_writes,
     jobs,
+    metrics,
     namespaces,
     nodes,
     operator,
@@ -20,6 +22,7 @@ from steppe_server.http.routes import (
 )
 
 ROUTES = (
+    *acl.routes,
     *agent.routes,
     *allocations.routes,
     *client.routes,
@@ -29,6 +32,7 @@ ROUTES = (
     *files.routes,
     *job_writes.routes,
     *jobs.routes,
+    *metrics.routes,
     *namespaces.routes,
     *nodes.routes,
     *operator.routes,
@@ -38,8 +42,19 @@ ROUTES = (
     *variables.routes,
 )
 
+# What needs no token.
+PUBLIC = (
+    "/v1/acl/bootstrap",
+    "/v1/agent/health",
+    "/v1/regions",
+    "/v1/status/leader",
+    "/v1/status/peers",
+)
+
 # Nomad's routes that we lack, and that would otherwise pass for a job's id or a wrong method.
 LACKING = (
+    ("POST", "/v1/acl/token/onetime"),
+    ("PUT", "/v1/acl/token/onetime"),
     ("GET", "/v1/job/{path}/action"),
     ("PUT", "/v1/job/{path}/stable"),
     ("PUT", "/v1/job/{path}/versions/{id}/tag"),

@@ -6,6 +6,7 @@ from steppe_model.cluster import Server
 from steppe_model.errors import UnavailableError
 from steppe_server.http.call import Call
 from steppe_server.http.replies import Reply, empty_reply, json_reply
+from steppe_server.http.rights import agent_read, cluster_status, node_read
 from steppe_server.http.routing import Routes
 from steppe_server.http.shapes import Json
 from steppe_server.http.shapes.cluster import member_json
@@ -14,22 +15,23 @@ from steppe_server.http.values import REGION
 routes = Routes()
 
 
-async def cluster_status(call: Call, probe: bool = False) -> cluster.ClusterStatus:
-    return await call.api.call(cluster.STATUS, cluster.StatusRequest(probe))
-
-
 @routes.get("/v1/status/leader")
 async def read_leader(call: Call) -> Reply:
-    leader = (await cluster_status(call)).leader
+    leader = (await cluster_status(call, None)).leader
     if not leader and not call.flag("stale"):
         raise UnavailableError("The cluster has no leader.")
     return await json_reply(call, leader)
 
 
 @routes.get("/v1/status/peers")
-@routes.get("/v1/agent/servers")
 async def list_peers(call: Call) -> Reply:
-    status = await cluster_status(call)
+    status = await cluster_status(call, None)
+    return await json_reply(call, [server.address for server in status.servers])
+
+
+@routes.get("/v1/agent/servers")
+async def list_servers(call: Call) -> Reply:
+    status = await cluster_status(call, agent_read)
     return await json_reply(call, [server.address for server in status.servers])
 
 
@@ -40,7 +42,7 @@ async def list_regions(call: Call) -> Reply:
 
 @routes.get("/v1/agent/members")
 async def list_members(call: Call) -> Reply:
-    status = await cluster_status(call, probe=True)
+    status = await cluster_status(call, node_read, probe=True)
     body = {
         "ServerName": call.agent.name,
         "ServerRegion": REGION,
@@ -59,13 +61,11 @@ async def force_leave(call: Call) -> Reply:
 
 @routes.get("/v1/agent/self")
 async def read_self(call: Call) -> Reply:
-    """A node's agent answers this from what it knows, even when no server does."""
-    agent = call.agent
+    agent, status = call.agent, await cluster_status(call, agent_read)
     stats: Json = {"client": {"node_id": agent.node_id}} if agent.node_id else {}
     tags = {"datacenter": agent.datacenter, "version": agent.version}
     member = member_json(Server("", agent.name, agent.rpc_address, alive=True, tags=tags))
     if agent.is_server:
-        status = await cluster_status(call)
         leads = any(server.leader and server.id == status.server_id for server in status.servers)
         member["Tags"]["id"] = status.server_id
         stats["nomad"] = {
@@ -87,7 +87,8 @@ async def read_self(call: Call) -> Reply:
         "AdvertiseAddrs": {"HTTP": agent.http_address, "RPC": agent.rpc_address},
         "Server": {"Enabled": agent.is_server},
         "Client": {"Enabled": bool(agent.node_id)},
-        "ACL": {"Enabled": False},
+        "ACL": {"Enabled": status.acl_enabled},
+        "TLSConfig": {"EnableHTTP": call.request.secure},
         "UI": {"Enabled": True, "ShowCLIHints": True},
     }
     return await json_reply(call, {"config": config, "member": member, "stats": stats})
@@ -101,7 +102,7 @@ async def read_health(call: Call) -> Reply:
     else:
         asked = [role for role, enabled in roles.items() if enabled]
     try:
-        trouble = "" if (await cluster_status(call)).leader else "The cluster has no leader."
+        trouble = "" if (await cluster_status(call, None)).leader else "The cluster has no leader."
     except UnavailableError as error:
         trouble = str(error)
     troubles = {role: trouble if roles[role] else f"{role} not enabled" for role in asked}

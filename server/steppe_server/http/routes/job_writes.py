@@ -14,6 +14,7 @@ from steppe_model.job import JobSource
 from steppe_server.http.bodies import Fields
 from steppe_server.http.call import Call
 from steppe_server.http.replies import Reply, json_reply
+from steppe_server.http.rights import require_job_parsing
 from steppe_server.http.routing import Routes
 from steppe_server.http.shapes import Json
 from steppe_server.http.shapes.plans import plan_json
@@ -56,6 +57,7 @@ async def _submission(call: Call, body: Fields) -> tuple[jobs.SubmitJobRequest, 
     if call.body_bytes <= _SMALL_BODY_BYTES:
         parsed = _read_job(body.raw("Job"))
     else:
+        await require_job_parsing(call)
         loop = asyncio.get_running_loop()
         parsed = await loop.run_in_executor(_reader, _read_job, body.raw("Job"))
     job = parsed.job
@@ -107,6 +109,7 @@ async def plan(call: Call) -> Reply:
 
 @routes.write("/v1/validate/job")
 async def validate(call: Call) -> Reply:
+    await require_job_parsing(call)
     body = await call.body("Job")
     body.require("Job")
     mistakes = ""
@@ -127,6 +130,7 @@ async def validate(call: Call) -> Reply:
 
 @routes.write("/v1/jobs/parse")
 async def parse(call: Call) -> Reply:
+    await require_job_parsing(call)
     body = await call.body("JobHCL", "Variables", "Canonicalize")
     body.require("JobHCL")
     source = JobSource(body.text("JobHCL"), filename="input.hcl", variables=body.text("Variables"))

@@ -45,7 +45,9 @@ async def list_nodes(call: Call) -> Reply:
 @routes.get("/v1/node/{id}")
 async def read_node(call: Call) -> Reply:
     found = await call.api.call(nodes.GET, call.target)
-    return await json_reply(call, node_json(found.node), found.index)
+    # Clients dial the node themselves, and all agents of a cluster use TLS or none does.
+    shape = node_json(found.node) | {"TLSEnabled": call.request.secure}
+    return await json_reply(call, shape, found.index)
 
 
 async def _body(call: Call, *known: str) -> Fields:

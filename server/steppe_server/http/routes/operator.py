@@ -10,13 +10,12 @@ from contextlib import aclosing
 from steppe_model.api import cluster
 from steppe_model.api.common import DeleteRequest, Empty
 from steppe_model.cluster import SchedulerConfig
-from steppe_model.errors import ConflictError, InvalidError, NotFoundError
+from steppe_model.errors import ConflictError, InvalidError
 from steppe_server.http import limits
 from steppe_server.http.bodies import Fields, body_chunks, check_body_size
 from steppe_server.http.call import Call
-from steppe_server.http.errors import shown
 from steppe_server.http.replies import Pace, Reply, Stream, empty_reply, headers_for, json_reply
-from steppe_server.http.routes.agent import cluster_status
+from steppe_server.http.rights import cluster_status, management, operator_read
 from steppe_server.http.routing import Routes
 from steppe_server.http.shapes.cluster import member_name, peer_json, scheduler_json
 
@@ -25,7 +24,7 @@ routes = Routes()
 
 @routes.get("/v1/operator/raft/configuration")
 async def read_peers(call: Call) -> Reply:
-    status = await cluster_status(call)
+    status = await cluster_status(call, operator_read)
     body = {"Servers": [peer_json(server) for server in status.servers], "Index": status.index}
     return await json_reply(call, body, status.index)
 
@@ -44,18 +43,13 @@ async def remove_peer(call: Call) -> Reply:
 
 @routes.write("/v1/operator/raft/transfer-leadership", "id", "address")
 async def transfer_leadership(call: Call) -> Reply:
-    name = _named_peer(call)
-    servers = (await cluster_status(call)).servers
-    named = next((server.id for server in servers if name in (server.id, server.address)), "")
-    if name and not named:
-        raise NotFoundError(f"Server {shown(name)} was not found.")
-    written = await call.api.call(cluster.TRANSFER, cluster.TransferRequest(named))
+    written = await call.api.call(cluster.TRANSFER, cluster.TransferRequest(_named_peer(call)))
     return await json_reply(call, {"Index": written.index}, written.index)
 
 
 @routes.get("/v1/operator/autopilot/health")
 async def read_server_health(call: Call) -> Reply:
-    status = await cluster_status(call, probe=True)
+    status = await cluster_status(call, operator_read, probe=True)
     voters = [server for server in status.servers if server.voter]
     healthy = bool(status.leader) and all(server.alive for server in status.servers)
     body = {
@@ -137,6 +131,7 @@ async def save_snapshot(call: Call) -> Reply:
 @routes.write("/v1/operator/snapshot")
 async def restore_snapshot(call: Call) -> Reply:
     """Nothing is sent on until the upload is whole, so a broken one cannot pass for its end."""
+    await cluster_status(call, management)  # before a stranger fills the disk
     with tempfile.TemporaryFile() as file:
         async for data in body_chunks(call.request):
             check_body_size(file.tell() + len(data), limits.MAX_SNAPSHOT_BYTES)
@@ -161,4 +156,4 @@ async def collect(call: Call) -> Reply:
 @routes.write("/v1/system/reconcile/summaries")
 async def reconcile_summaries(call: Call) -> Reply:
     """Summaries are derived from the allocations, so they cannot drift."""
-    return empty_reply((await cluster_status(call)).index)
+    return empty_reply((await cluster_status(call, management)).index)

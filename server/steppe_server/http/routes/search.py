@@ -16,7 +16,7 @@ from steppe_model.api import (
 )
 from steppe_model.api.common import Page
 from steppe_model.api.method import Unary
-from steppe_model.errors import InvalidError, suggestion
+from steppe_model.errors import DeniedError, InvalidError, suggestion
 from steppe_model.job import StoredJob
 from steppe_server.http.call import Call
 from steppe_server.http.errors import shown
@@ -96,10 +96,24 @@ async def _question(call: Call, field: str) -> tuple[str, dict[str, _Context]]:
     return body.text(field), {context: _CONTEXTS[context]}
 
 
-async def _list(call: Call, context: _Context, page: Page) -> tuple[Sequence[Any], int]:
-    request = context.method.request(namespace=call.namespace, page=page, read=call.read_now)
-    found = await call.api.call(context.method, request)
-    return getattr(found, context.field), found.index
+async def _lists(
+    call: Call, contexts: dict[str, _Context], page: Callable[[_Context], Page]
+) -> tuple[dict[str, Sequence[Any]], int]:
+    """The rows of each context that the caller may read, and the latest index."""
+    rows, latest, refusal = {}, 0, None
+    for kind, context in contexts.items():
+        request = context.method.request(
+            namespace=call.namespace, page=page(context), read=call.read_now
+        )
+        try:
+            found = await call.api.call(context.method, request)
+        except DeniedError as error:
+            refusal = refusal or error
+        else:
+            rows[kind], latest = getattr(found, context.field), max(latest, found.index)
+    if refusal and not rows:
+        raise refusal
+    return rows, latest
 
 
 async def _reply(call: Call, matches: dict[str, list[Any]], most: int, index: int) -> Reply:
@@ -114,10 +128,8 @@ async def _reply(call: Call, matches: dict[str, list[Any]], most: int, index: in
 @routes.write("/v1/search")
 async def search_by_prefix(call: Call) -> Reply:
     prefix, contexts = await _question(call, "Prefix")
-    matches, latest = {}, 0
-    for kind, context in contexts.items():
-        items, index = await _list(call, context, Page(prefix, _PREFIX_MATCHES + 1))
-        matches[kind], latest = [context.id(item) for item in items], max(latest, index)
+    rows, latest = await _lists(call, contexts, lambda _: Page(prefix, _PREFIX_MATCHES + 1))
+    matches = {kind: [contexts[kind].id(row) for row in found] for kind, found in rows.items()}
     return await _reply(call, matches, _PREFIX_MATCHES, latest)
 
 
@@ -127,11 +139,10 @@ async def search_by_part(call: Call) -> Reply:
     if len(text) < _SHORTEST_TEXT:
         raise InvalidError(f'"Text" must have at least {_SHORTEST_TEXT} characters.')
     matches: dict[str, list[Any]] = {}
-    latest, pace, part = 0, Pace(), text.lower()
-    for kind, context in contexts.items():
-        page = Page() if context.names else Page(text, _FUZZY_MATCHES + 1)
-        items, index = await _list(call, context, page)
-        latest = max(latest, index)
+    pace, part, by_id = Pace(), text.lower(), Page(text, _FUZZY_MATCHES + 1)
+    rows, latest = await _lists(call, contexts, lambda context: Page() if context.names else by_id)
+    for kind, items in rows.items():
+        context = contexts[kind]
         for item in items:
             for name in context.names(item) if context.names else [_Name(kind, context.id(item))]:
                 if part in name.text.lower():

@@ -38,11 +38,24 @@ async def execute(call: Call) -> Reply:
         while True:
             yield await inputs.get()
 
-    async with aclosing(call.api.duplex(nodes.CALL, requests())) as replies:
-        first = await first_frame(replies)
+    async def accept() -> None:
         call.streaming = True
         await socket.prepare(call.request)
-        code, reason = await _converse(socket, inputs, first, replies)
+
+    code, reason = WSCloseCode.OK, ""
+    try:
+        if call.flag("ws_handshake"):
+            await accept()
+            call.token = await _token_in_handshake(socket) or call.token
+        async with aclosing(call.api.duplex(nodes.CALL, requests())) as replies:
+            first = await first_frame(replies)
+            if not call.streaming:
+                await accept()
+            await _converse(socket, inputs, first, replies)
+    except SteppeError as error:
+        if not call.streaming:
+            raise
+        code, reason = WSCloseCode.INTERNAL_ERROR, str(error)
     # The cut may fall inside a character, which would make the frame invalid.
     message = reason.encode()[:_CLOSE_REASON_BYTES].decode(errors="ignore").encode()
     await socket.close(code=code, message=message)
@@ -56,13 +69,22 @@ def _command(call: Call) -> tuple[str, ...]:
         raise InvalidError('"command" must be a JSON list of strings.') from None
 
 
+async def _token_in_handshake(socket: web.WebSocketResponse) -> str:
+    """A browser cannot put a header on a WebSocket, so its first frame holds the token."""
+    message = await socket.receive(limits.STALL_TIMEOUT_S)
+    if message.type not in (WSMsgType.TEXT, WSMsgType.BINARY):
+        raise InvalidError("The socket closed before its handshake.")
+    handshake = Fields(decode_json(message.data, "The handshake"), ("version", "auth_token"))
+    return handshake.text("auth_token")
+
+
 async def _converse(
     socket: web.WebSocketResponse,
     inputs: "asyncio.Queue[NodeCall]",
     first: NodeReply,
     replies: AsyncIterator[NodeReply],
-) -> tuple[int, str]:
-    """Carry frames until either side ends; return the close code and its reason."""
+) -> None:
+    """Carry frames until either side ends."""
     sides = (
         asyncio.create_task(_listen(socket, inputs)),
         asyncio.create_task(_speak(socket, first, replies)),
@@ -70,13 +92,10 @@ async def _converse(
     try:
         done, _ = await asyncio.wait(sides, return_when=asyncio.FIRST_COMPLETED)
         done.pop().result()
-    except SteppeError as error:
-        return WSCloseCode.INTERNAL_ERROR, str(error)
     finally:
         for side in sides:
             side.cancel()
         await asyncio.gather(*sides, return_exceptions=True)
-    return WSCloseCode.OK, ""
 
 
 async def _listen(socket: web.WebSocketResponse, inputs: "asyncio.Queue[NodeCall]") -> None:
@@ -89,8 +108,7 @@ async def _listen(socket: web.WebSocketResponse, inputs: "asyncio.Queue[NodeCall
 
 
 def _input(data: object) -> NodeCall:
-    # version and auth_token make up a browser's handshake.
-    frame = Fields(data, ("stdin", "tty_size", "version", "auth_token"))
+    frame = Fields(data, ("stdin", "tty_size"))
     stdin, size = frame.block("stdin", "data", "close"), frame.block("tty_size", "height", "width")
     rows, columns = size.number("height"), size.number("width")
     if not (0 <= rows <= _MAX_TERMINAL_SIDE and 0 <= columns <= _MAX_TERMINAL_SIDE):

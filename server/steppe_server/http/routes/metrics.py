@@ -1,0 +1,38 @@
+"""Figures for Prometheus."""
+
+import psutil
+from prometheus_client import CollectorRegistry, Gauge, ProcessCollector, generate_latest
+
+from steppe_model.api import cluster
+from steppe_model.api.common import Empty
+from steppe_server.http.call import Call
+from steppe_server.http.replies import Reply, text_reply
+from steppe_server.http.rights import agent_read, cluster_status
+from steppe_server.http.routing import Routes
+
+routes = Routes()
+
+_HEADERS = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+
+
+@routes.get("/v1/metrics", "format")
+async def read_metrics(call: Call) -> Reply:
+    call.choice("format", "prometheus")
+    if call.agent.is_server:
+        return text_reply(200, (await call.api.call(cluster.METRICS, Empty())).text, _HEADERS)
+    await cluster_status(call, agent_read)
+    return text_reply(200, _node_figures(), _HEADERS)
+
+
+def _node_figures() -> str:
+    """A node's agent speaks of itself and its machine; each server is scraped on its own."""
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    memory = psutil.virtual_memory()
+    for name, meaning, value in (
+        ("memory_total_bytes", "The machine's memory.", memory.total),
+        ("memory_available_bytes", "What of it can be had without swapping.", memory.available),
+        ("load1", "The load average over one minute.", psutil.getloadavg()[0]),
+    ):
+        Gauge(f"steppe_node_{name}", meaning, registry=registry).set(value)
+    return generate_latest(registry).decode()

@@ -1,0 +1,59 @@
+"""The stock CLI's `acl` commands, and work done with the tokens that they make."""
+
+import json
+
+from steppe_server.access.keyring import new_key
+from tests.compat.conftest import Operator
+from tests.compat.tables import expect
+from tests.support.cluster import Cluster
+
+RULES = """
+namespace "default" {
+  policy       = "write"
+  capabilities = ["alloc-node-exec"]
+}"""
+
+
+def test_tokens_and_policies(stock_cli, tmp_path):
+    with Cluster(tmp_path) as cluster:
+        key = tmp_path / "key"
+        key.write_text(new_key())
+        (server,) = cluster.start_servers(
+            1, f'encryption_key_file = "{key}"', "acl { enabled = true }"
+        )
+        node = cluster.start_node("worker", top="acl { enabled = true }", wait=False)
+        op = Operator(server.http, tmp_path)
+        op.until(lambda: "agent started" in server.log and "agent started" in node.log, "agents")
+        root = f"-token={op.cli_json('acl', 'bootstrap', '-json')['SecretID']}"
+        op.cli("acl", "policy", "apply", root, "-description", "ours", "dev", op.write(RULES))
+        create = ("acl", "token", "create", root, "-json", "-name=ann", "-policy=dev", "-ttl=1h")
+        made = json.loads(op.cli(*create).stdout)
+        table = """
+            acl bootstrap -> 1 already
+            job status -> 1 403
+            acl policy list {root} -> 0 dev +ours
+            acl policy info {root} dev -> 0 alloc-node-exec
+            acl policy apply {root} -job web -namespace default web {rules} -> 0
+            acl policy apply {root} -job web -namespace default -group g web {rules} -> 1 JobACL.Group
+            acl policy delete {root} web -> 0 deleted
+            acl policy self {ann} -> 0 dev
+            acl token self {ann} -> 0 Name += ann
+            acl token update {root} -name anna {id} -> 0 Name += anna
+            acl token info {root} {id} -> 0 Policies += .dev
+            acl token list {root} -> 0 anna
+            acl token list {ann} -> 1 403
+            acl token create {root} -role-name ops -> 1 Roles
+            acl role list {root} -> 1 501
+            job run {ann} {file} -> 0 successful
+            job status {ann} {job} -> 0 running
+            alloc status {ann} -json -> 0 {job}
+            alloc logs {ann} -job {job} -> 0 ^hello
+            alloc exec {ann} -i=false -job {job} /bin/echo in -> 0 ^in
+            node status {ann} -> 1 403
+            operator metrics {root} -format prometheus -> 0 steppe_raft_term
+            job stop {ann} {job} -> 0 complete
+            acl token delete {root} {id} -> 0 deleted
+            job status {ann} -> 1 403"""
+        file = op.jobfile("echo hello; exec sleep 600", group='update { min_healthy_time = "1s" }')
+        names = {"root": root, "ann": f"-token={made['SecretID']}", "id": made["AccessorID"]}
+        expect(op, table, file=file, rules=op.write(RULES), **names)
