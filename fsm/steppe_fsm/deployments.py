@@ -121,6 +121,7 @@ def steer(tx: Transaction, request: SteerDeploymentRequest) -> Written:
         return _fail(tx, deployment, MARKED_FAILED, list(deployment.groups))
     if request.action == "pause":
         tx.update_deployment(deployment, status="paused", status_description=PAUSED)
+        _evaluate(tx, deployment)  # what waits for room may now be placed on the old version
         return Written(index=tx.index)
     if request.action == "promote":
         names = _promotable(deployment, request.groups)
@@ -231,6 +232,8 @@ def _conclude(tx: Transaction, deployment: Deployment) -> None:
             _clear_canaries(tx, groups[name])
         tx.update_deployment(deployment, status="successful", status_description=SUCCESSFUL)
         versions.mark_stable(tx, deployment.job_key, deployment.job_revision)
+        if deployment.create_index < deployment.job_revision:
+            _evaluate(tx, deployment)  # it was scaled, so a member may not suit the new version
 
 
 def _fails_at_once(rollout: GroupRollout) -> bool:
