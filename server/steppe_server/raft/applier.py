@@ -78,7 +78,10 @@ class Applier:
 
     def load(self, reader: Reader) -> None:
         head = reader.head
-        self._machine.restore(head.index, reader.parts())
+        try:
+            self._machine.restore(head.index, reader.parts())
+        except SteppeError as error:
+            raise SteppeError(f"Cannot load {reader.path}: {error}") from error
         self.applied, self._index_shift = head.log_index, head.index_shift
         self._restores, self._upload = head.restores, None
 

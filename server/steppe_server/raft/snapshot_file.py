@@ -49,7 +49,7 @@ class Reader:
     """Raises frames.DamageError as soon as it meets a wrong or missing byte."""
 
     def __init__(self, file: BinaryIO, path: str) -> None:
-        self._file = file
+        self._file, self.path = file, path
         self.format = frames.read_header(file, MAGIC, path)
         self._frames = frames.read_frames(file)
         try:

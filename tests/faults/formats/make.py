@@ -1,0 +1,177 @@
+"""Has a real server write the fixtures of the current format: python -m tests.faults.formats.make
+
+Run it once for each new format. The fixtures of a released format never change.
+"""
+
+import base64
+import contextlib
+import json
+import lzma
+import queue
+import signal
+import tarfile
+import tempfile
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from steppe_fsm import snapshot
+from steppe_model.acl import AclPolicy, AclToken
+from steppe_model.allocation import AllocationReport, ServiceEndpoint, TaskState
+from steppe_model.api import (
+    acl,
+    allocations,
+    cluster,
+    jobs,
+    namespaces,
+    node_pools,
+    nodes,
+    variables,
+)
+from steppe_model.api.common import DeleteRequest, Empty, Read
+from steppe_model.base import HOUR
+from steppe_model.cluster import Namespace, NodePool, SchedulerConfig, Variable
+from steppe_model.job import JobSource, Parameterized, Periodic
+from steppe_model.node import Drain
+from steppe_model.node_link import FromNode, Registration
+from steppe_server.raft import frames, snapshot_file
+from steppe_wire.blocking import BlockingRemote
+from tests.support.cluster import Cluster
+from tests.support.needs import ROOT
+from tests.support.records import make_facts, make_job
+from tests.support.waiting import until
+
+HERE = Path(__file__).parent
+MANAGER = "00000000-0000-4000-8000-000000000001"  # the fixtures' management token
+KEY = base64.b64encode(b"the key of the stored variables.")
+
+
+def start_server(servers):
+    key_file = servers.folder / "key"
+    key_file.write_bytes(KEY)
+    settings = {"top": "acl { enabled = true }", "server": f'encryption_key_file = "{key_file}"'}
+    return servers.start_servers(1, ttl="1h", **settings)[0]
+
+
+def rows_of(state):
+    """Plain values, which a later release compares with whatever records it has by then."""
+    return {name: plain(list(table.values())) for name, table in state.tables.items()}
+
+
+def plain(value):
+    """With the defaults too, which are not stored, and so must never change."""
+    if isinstance(value, msgspec.Struct):
+        value = msgspec.structs.asdict(value)
+    if isinstance(value, dict):
+        return {key: plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(each) for each in value]
+    return value.hex() if isinstance(value, bytes) else value
+
+
+def put(api, path, value):
+    api.call(
+        variables.WRITE, variables.WriteVariableRequest(Variable(path=path, items={"k": value}))
+    )
+
+
+def run_allocations(api, registration):
+    def placed():
+        found = api.call(allocations.LIST, allocations.ListAllocationsRequest(job_id="web"))
+        return [each for each in found.allocations if each.client_status == "pending"]
+
+    service = ServiceEndpoint("web-1", "web", "127.0.0.1", 8080)
+    states = {"main": TaskState("running", started_at=1)}
+    for each in until(placed, "a placement"):
+        report = AllocationReport(
+            each.id, "running", "", states, True, each.deployment_id, (service,)
+        )
+        messages = queue.Queue()
+        messages.put(FromNode(1, replace(registration, node_id=each.node_id), (report,)))
+        with contextlib.closing(api.duplex(nodes.CONNECT, iter(messages.get, None))) as answers:
+            assert any(answer.acknowledged for answer in answers)
+        messages.put(None)
+
+
+def use(api, era):
+    """A little of everything, so that the snapshot and the log after it each hold many kinds."""
+    for name in (era, f"{era}-gone"):
+        api.call(namespaces.PUT, namespaces.PutNamespaceRequest(Namespace(name, "Für alle")))
+        api.call(node_pools.PUT, node_pools.PutNodePoolRequest(NodePool(name)))
+        rules = 'namespace "default" { policy = "read" }'
+        api.call(acl.PUT_POLICY, acl.PutPolicyRequest(AclPolicy(name, "", rules)))
+        token = api.call(acl.PUT_TOKEN, acl.PutTokenRequest(AclToken(policies=(name,)))).token
+    api.call(acl.PUT_TOKEN, acl.PutTokenRequest(replace(token, name="renamed")))
+    api.call(acl.DELETE_TOKEN, DeleteRequest(token.id))
+    for method in (namespaces.DELETE, node_pools.DELETE, acl.DELETE_POLICY):
+        api.call(method, DeleteRequest(f"{era}-gone"))
+    settings = SchedulerConfig(algorithm="spread")
+    api.call(cluster.SET_SCHEDULER, cluster.SetSchedulerConfigRequest(settings))
+    put(api, era, "kept")
+
+    spare = f"{era}-spare"
+    api.call(nodes.REGISTER, Registration(spare, "secret", make_facts(spare, datacenter="spare")))
+    api.call(nodes.ELIGIBILITY, nodes.EligibilityRequest(spare, False))
+    api.call(nodes.DRAIN, nodes.DrainRequest(spare, Drain(HOUR)))
+    api.call(nodes.PURGE, DeleteRequest(spare))
+    registration = Registration("node", "secret", make_facts("node"))
+    api.call(nodes.REGISTER, registration)
+
+    source = JobSource((ROOT / "examples" / "batch.nomad.hcl").read_text())
+    example = api.call(jobs.REGISTER, jobs.SubmitJobRequest(source=source)).job_id
+    api.call(jobs.STOP, jobs.StopJobRequest(example))
+    api.call(cluster.COLLECT, Empty())
+    for job in (
+        make_job("web", count=2 + (era == "log")),
+        make_job(f"{era}-daemon", "system"),
+        make_job(f"{era}-huge", datacenters=("nowhere",)),
+        make_job(f"{era}-cron", "batch", periodic=Periodic(("0 0 29 2 *",))),
+        make_job(f"{era}-task", "batch", parameterized=Parameterized()),
+    ):
+        api.call(jobs.REGISTER, jobs.SubmitJobRequest(job))
+    run_allocations(api, registration)
+    api.call(jobs.LAUNCH, jobs.LaunchJobRequest(f"{era}-cron"))
+    api.call(jobs.DISPATCH, jobs.DispatchJobRequest(f"{era}-task", payload=b"\x00\xff"))
+    api.call(jobs.SCALE, jobs.ScaleJobRequest(f"{era}-huge", group="app", count=3))
+    api.call(jobs.REVERT, jobs.RevertJobRequest(f"{era}-huge", version=0))
+    api.call(jobs.EVALUATE, jobs.EvaluateJobRequest("web"))
+
+
+def fill_until_snapshot(api, raft_dir):
+    while not list(raft_dir.glob("snapshot-*")):
+        filler = jobs.SubmitJobRequest(make_job("filler", count=0), JobSource("#" * 500_000))
+        api.call(jobs.REGISTER, filler)
+        api.call(jobs.STOP, jobs.StopJobRequest("filler", purge=True))
+
+
+def anonymous(entry):
+    return entry.replace(uid=0, gid=0, uname="", gname="", deep=False)
+
+
+def main():
+    target = HERE / str(frames.FORMAT)
+    target.mkdir()
+    saved = target / "saved.snap"
+    with tempfile.TemporaryDirectory() as folder, Cluster(folder) as servers:
+        server = start_server(servers)
+        with contextlib.closing(BlockingRemote([server.rpc], token=MANAGER)) as api:
+            api.call(acl.BOOTSTRAP, acl.BootstrapRequest(MANAGER))
+            use(api, "snapshot")
+            fill_until_snapshot(api, server.data_dir / "server" / "raft")
+            use(api, "log")
+
+            def save_at_rest():
+                saved.write_bytes(b"".join(chunk.data for chunk in api.feed(cluster.SAVE, Read())))
+                state = snapshot.load(snapshot_file.read_parts(saved))
+                return all(each.status != "pending" for each in state.evals.values()) and state
+
+            state = until(save_at_rest, "the scheduler to rest")
+        assert server.kill(signal.SIGTERM) == 0, server.log
+        with tarfile.open(target / "data.tar.xz", "w:xz") as archive:
+            archive.add(server.data_dir, "data", filter=anonymous)
+    (target / "rows.json.xz").write_bytes(lzma.compress(json.dumps(rows_of(state)).encode()))
+
+
+if __name__ == "__main__":
+    main()
