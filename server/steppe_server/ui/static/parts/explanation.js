@@ -1,0 +1,49 @@
+// Why a job waits: the scheduler's own explanation, or the counts of a plan or an evaluation.
+
+import { jobUrl } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { count } from "../core/format.js";
+import { nodeLink } from "./links.js";
+import { body, card, muted } from "./widgets.js";
+
+const EXPLAIN_EVERY_MS = 5000;
+
+/** The groups of one waiting job, kept current for as long as `view` draws them. */
+export function explanation(view, job) {
+  const { value, error } = view.want({ path: jobUrl(job, "/explain"), everyMs: EXPLAIN_EVERY_MS });
+  if (error) return h("p", {}, muted(`No explanation: ${error.message}`));
+  if (!value) return h("p", {}, muted("Asking the scheduler…"));
+  if (!value.Groups?.length) return h("p", {}, muted("Nothing stands in its way now."));
+  return value.Groups.map(waitingGroup);
+}
+
+function waitingGroup({ Group, Waiting, Refusals, NearMisses, Suggestion }) {
+  const refusal = ({ Rule, Nodes, Detail }) =>
+    h("li", {}, h("span", { class: "lead" }, count(Nodes, "node")),
+      h("span", {}, h("strong", {}, Rule), " ", muted(Detail)));
+  const miss = ({ NodeID, NodeName, Detail }) =>
+    h("li", {}, h("span", { class: "lead" }, nodeLink(NodeID, NodeName)), muted(Detail));
+  const list = (title, items, item) =>
+    items?.length > 0 && h("div", {}, h("h4", {}, title), h("ul", {}, items.map(item)));
+  return h("div", { class: "why" },
+    h("h3", {}, Group, " ", muted(`has ${count(Waiting, "allocation")} with no place`)),
+    h("div", { class: "reasons" },
+      list("Refused", Refusals, refusal), list("Nearest misses", NearMisses, miss)),
+    Suggestion && h("p", { class: "suggestion" }, h("strong", {}, "To place it"), Suggestion));
+}
+
+/** `FailedTGAllocs` of a plan or an evaluation. */
+export function failures(title, groups) {
+  const counted = (counts, Detail) =>
+    Object.entries(counts ?? {}).map(([Rule, Nodes]) => ({ Rule, Nodes, Detail }));
+  return groups && card(title, body(Object.entries(groups).map(([Group, metrics]) =>
+    waitingGroup({
+      Group,
+      Waiting: metrics.CoalescedFailures + 1,
+      Refusals: [
+        ...counted(metrics.ConstraintFiltered, "not met"),
+        ...counted(metrics.DimensionExhausted, "exhausted"),
+      ],
+      Suggestion: !metrics.NodesEvaluated && "Add a ready node to the job's datacenters and pool.",
+    }))), { tone: "warn" });
+}
