@@ -80,20 +80,21 @@ async def test_a_stop_takes_the_leader_first_and_sidecars_last(cluster):
 async def test_restarting_all_tasks_runs_the_lifecycle_again(cluster):
     main = make_task(script=f"echo main >> {TRAIL}; exec sleep 600")
     alloc = await cluster.run(job_of(main, hook("init", f"echo init >> {TRAIL}", "prestart")))
-    expected = ["init", "main"]
-    for request, more in ((Restart(), ["main"]), (Restart(all_tasks=True), ["init", "main"])):
-        await eventually(lambda: trail(cluster, alloc) == expected, f"{expected}")
-        restarts = cluster.now(alloc).task_states["main"].restarts
-        await cluster.call(alloc, restart=request)
-        expected += more
+
+    async def ran(*names):
+        await eventually(lambda: trail(cluster, alloc) == list(names), f"{names}")
+        restarts = names.count("main") - 1
         await cluster.until(
             alloc,
-            lambda a, n=restarts: (
-                (s := a.task_states["main"]).restarts > n and s.state == "running"
-            ),
-            "the restart",
+            lambda a: (s := a.task_states["main"]).restarts == restarts and s.state == "running",
+            "its report",
         )
-    await eventually(lambda: trail(cluster, alloc) == expected, f"{expected}")
+
+    await ran("init", "main")
+    await cluster.call(alloc, restart=Restart())
+    await ran("init", "main", "main")
+    await cluster.call(alloc, restart=Restart(all_tasks=True))
+    await ran("init", "main", "main", "init", "main")
 
 
 async def test_services_leave_the_catalogue_before_the_shutdown_delay(cluster):
@@ -208,7 +209,7 @@ while not os.path.exists("{tmp_path}/go"): time.sleep(0.02)"""
 
 
 KEEPS_DATA = (
-    "cat ../alloc/data/note local/link 2>/dev/null; echo hush > secrets/key; ln -sf note local/link;"
+    "cat ../alloc/data/note local/link 2>/dev/null; ln -sf note local/link;"
     " trap 'sleep 0.2; echo shared > ../alloc/data/note; echo own > local/note; exit' INT;"
     f" echo up; {IDLE}"
 )

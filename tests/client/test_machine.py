@@ -120,11 +120,14 @@ def test_version_2_limits_go_beside_the_agents_leaf(tmp_path, own):
     unit = tmp_path / "cgroup/unit"
     assert (unit / "cgroup.subtree_control").read_text() == "+cpu +memory"
     assert (unit / "steppe-agent/cgroup.procs").exists() == (own == "unit")
-    (planned,) = cgroups.plan("run", TaskGrant(cpu=2048, memory_mb=1, memory_max_mb=2))
+    (planned,) = cgroups.plan("node", "run", TaskGrant(cpu=2048, memory_mb=1, memory_max_mb=2))
     assert planned["path"] == str(unit / "steppe-run")
     expected = {"memory.max": "2097152", "memory.low": "1048576", "cpu.weight": "200"}
     assert planned["settings"] == expected
 
 
 def test_without_a_memory_controller_there_are_no_limits(tmp_path):
-    assert find_cgroups(unified_hierarchy(tmp_path, "unit", "io")).plan("run", TaskGrant()) == []
+    assert (
+        find_cgroups(unified_hierarchy(tmp_path, "unit", "io")).plan("node", "run", TaskGrant())
+        == []
+    )

@@ -22,7 +22,7 @@ async def test_a_task_sees_its_own_processes_and_files_and_a_read_only_system(cl
         echo pid $$; [ $(id -u) != 0 ] && echo unprivileged
         [ -e {tmp_path} ] || echo hidden
         grep -q ' /usr ro,' /proc/self/mountinfo && echo read-only
-        touch here /tmp/a $NOMAD_TASK_DIR/a $NOMAD_SECRETS_DIR/a $NOMAD_ALLOC_DIR/data/a && echo wrote
+        touch a /tmp/a $NOMAD_TASK_DIR/a $NOMAD_SECRETS_DIR/a $NOMAD_ALLOC_DIR/data/a && echo wrote
         echo "$ODD" > /dev/stdout; exit 5"""
     task = sandboxed(script, env={"ODD": "a 'b' $c\\"})
     alloc = await cluster.run(job_of(task, type="batch"), "failed")

@@ -1,5 +1,6 @@
 """One task, from its environment to its end."""
 
+import json
 import os
 import shutil
 import sys
@@ -146,6 +147,20 @@ async def test_running_out_of_memory_is_reported_as_such(cluster):
     alloc = await cluster.run(job_of(make_task(config=config, memory_mb=32)), "failed")
     assert event(alloc.task_states["main"], "Terminated").oom_killed
     assert "OOM Killed" in alloc.client_description
+
+
+@needs_cgroups
+async def test_a_task_has_its_cpu_share_in_cgroups_that_go_with_it(cluster):
+    alloc = await cluster.run(job_of(make_task(cpu=2048)))
+    (run_file,) = (cluster.folder / "node/state/supervisor/runs").iterdir()
+    folders = [Path(cgroup["path"]) for cgroup in json.loads(run_file.read_text())["cgroups"]]
+    files = [folder / name for folder in folders for name in ("cpu.shares", "cpu.weight")]
+    assert [file.read_text() for file in files if file.exists()] in (["2048\n"], ["200\n"])
+    await cluster.stop()
+    await cluster.reaches(alloc, "complete")
+    assert not any(folder.exists() for folder in folders)
+    assert not (find_cgroups().cpu / f"steppe-node-{alloc.node_id}").exists()
+    assert not run_file.exists()
 
 
 async def test_a_reserved_core_is_the_tasks_alone(cluster):

@@ -11,6 +11,7 @@ AGENT_LEAF = "steppe-agent"
 MEGABYTE = 1024 * 1024
 MIN_SHARES, MAX_SHARES = 2, 262_144
 MAX_WEIGHT = 10_000
+PROCESS_SHARES, PROCESS_WEIGHT = 1024, 100  # what the kernel gives by default, in each version
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Cgroups:
     memory: Path = Path()
     cpu: Path | None = None
 
-    def plan(self, run_id: str, grant: TaskGrant) -> list[Cgroup]:
+    def plan(self, node_id: str, run_id: str, grant: TaskGrant) -> list[Cgroup]:
         name = f"steppe-{run_id}"
         reserved = str(grant.memory_mb * MEGABYTE)
         limit = str(max(grant.memory_mb, grant.memory_max_mb) * MEGABYTE)
@@ -30,19 +31,33 @@ class Cgroups:
             return []
         if self.version == 2:
             settings = {"memory.max": limit, "memory.low": reserved}
-            if self.cpu:  # a weight of 100 stands where version 1 has 1,024 shares
-                settings["cpu.weight"] = str(min(max(1, shares * 100 // 1024), MAX_WEIGHT))
+            if self.cpu:
+                weight = shares * PROCESS_WEIGHT // PROCESS_SHARES
+                settings["cpu.weight"] = str(min(max(1, weight), MAX_WEIGHT))
             optional = {"memory.swap.max": "0", "memory.oom.group": "1"}
             return [_cgroup(self.memory / name, "cgroup.procs", settings, optional)]
         optional = {"memory.memsw.limit_in_bytes": limit, "memory.soft_limit_in_bytes": reserved}
         planned = [_cgroup(self.memory / name, "tasks", {"memory.limit_in_bytes": limit}, optional)]
         if self.cpu:
-            planned.append(_cgroup(self.cpu / name, "tasks", {"cpu.shares": str(shares)}, {}))
+            # Shares are weighed among siblings. Beside the host's own processes, of 1,024 each, a
+            # small task would starve; so tasks divide up a parent that weighs one process a core.
+            together = min(PROCESS_SHARES * len(os.sched_getaffinity(0)), MAX_SHARES)
+            settings = {"cpu.shares": str(shares), "../cpu.shares": str(together)}
+            path = self.cpu / f"steppe-node-{node_id}" / name
+            planned.append(_cgroup(path, "tasks", settings, {}, owns_parent=True))
         return planned
 
 
-def _cgroup(path: Path, join: str, settings: dict[str, str], optional: dict[str, str]) -> Cgroup:
-    return Cgroup(path=str(path), join=join, settings=settings, optional=optional)
+def _cgroup(
+    path: Path,
+    join: str,
+    settings: dict[str, str],
+    optional: dict[str, str],
+    owns_parent: bool = False,
+) -> Cgroup:
+    return Cgroup(
+        path=str(path), join=join, settings=settings, optional=optional, owns_parent=owns_parent
+    )
 
 
 def find_cgroups(process: Path = Path("/proc/self")) -> Cgroups:

@@ -121,7 +121,7 @@ class ProcessDriver(ABC):
         launch = Launch(
             command=self.command(context, settings.argv),
             logs=None if logs.disabled else rotation,
-            cgroups=self._cgroups.plan(run_id, context.grant),
+            cgroups=self._cgroups.plan(context.alloc.node_id, run_id, context.grant),
             cores=list(context.grant.cores),
             oom_score_adj=settings.oom_score_adj,
             wrappers=self.wrappers(settings),

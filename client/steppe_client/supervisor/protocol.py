@@ -17,6 +17,7 @@ class Cgroup(TypedDict):
     join: str  # the file to which a process writes 0 to enter
     settings: dict[str, str]  # by file, in the order to write them
     optional: dict[str, str]  # settings that not every kernel has
+    owns_parent: bool  # which is then made with its first child and removed with its last
 
 
 class User(TypedDict):

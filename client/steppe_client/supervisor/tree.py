@@ -98,4 +98,7 @@ def remove_cgroup(cgroup: Cgroup) -> bool:
     for path, _, _ in os.walk(cgroup["path"], topdown=False):
         with contextlib.suppress(OSError):
             os.rmdir(path)
+    if cgroup["owns_parent"]:
+        with contextlib.suppress(OSError):
+            os.rmdir(os.path.dirname(cgroup["path"]))
     return not os.path.exists(cgroup["path"])

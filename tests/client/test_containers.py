@@ -1,0 +1,34 @@
+"""A container through the whole agent, on a real engine."""
+
+from steppe_client.config import DockerConfig
+from steppe_model.node_calls import Exec
+from steppe_model.task import Template
+from tests.client.docker.engine import IMAGE, needs_engine, real_engine
+from tests.client.harness import IDLE, event, job_of
+from tests.support.records import make_task
+
+pytestmark = needs_engine
+
+
+async def test_a_container_outlives_its_agent_and_is_then_stopped(bare_cluster):
+    cluster = bare_cluster
+    script = f"trap 'echo bye; exit 4' TERM; cat $NOMAD_TASK_DIR/word; {IDLE}"
+    task = make_task(
+        driver="docker",
+        config={"image": IMAGE, "command": "sh", "args": ["-c", script]},
+        templates=(Template(data="hello\n", destination="local/word"),),
+    )
+    with real_engine() as engine:
+        docker = DockerConfig(endpoint=engine.endpoint)
+        agent = await cluster.add_agent(docker=docker)
+        alloc = await cluster.run(job_of(task))
+        await cluster.log_with(alloc, "hello")
+        replies = await cluster.call(alloc, exec=Exec(command=("sh", "-c", "echo $NOMAD_TASK_DIR")))
+        assert (b"".join(r.data for r in replies), replies[-1].exit_code) == (b"/local\n", 0)
+        await agent.stop(False)
+        await cluster.stop()
+        agent = await cluster.add_agent(docker=docker)
+        state = (await cluster.reaches(alloc, "complete")).task_states["main"]
+        assert (event(state, "Terminated").exit_code, state.restarts) == (4, 0)
+        assert await cluster.log(alloc) == "hello\nbye\n"
+        await agent.stop(True)
