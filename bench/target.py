@@ -16,6 +16,7 @@ from steppe_proto.v1 import (
     node_link_pb2,
     nodes_service_pb2_grpc,
 )
+from steppe_wire.tls import dial
 
 STEPPE = Path(sys.executable).with_name("steppe")
 REGISTRARS = 32
@@ -44,6 +45,7 @@ class SteppeCluster:
     """The one setting off its default is the heartbeat TTL, since these nodes send none."""
 
     heartbeat_ttl = "2h"
+    tls = None
 
     def __init__(self, servers: int, root: Path) -> None:
         ports = free_ports(2 * servers)
@@ -95,7 +97,7 @@ class SteppeCluster:
         """
 
     def channel(self, server: int) -> grpc.aio.Channel:
-        return grpc.aio.insecure_channel(self.addresses[server], _OPTIONS)
+        return dial(grpc.aio, self.tls, self.addresses[server], _OPTIONS)
 
     async def leader(self) -> int:
         while True:

@@ -205,7 +205,8 @@ async def test_a_node_reads_only_the_variables_of_what_it_runs(secured):
 
     assert await paths() == ["nomad/jobs/web", "nomad/jobs/web/app/main"]
     assert (await workload.call(variables.GET, GetRequest("nomad/jobs/web"))).variable.items
-    rules = 'namespace "default" {\n variables {\n path "shared/*" { capabilities = ["read", "write"] }\n }\n}'
+    path = 'path "shared/*" { capabilities = ["read", "write"] }'
+    rules = f'namespace "default" {{\n variables {{\n {path}\n }}\n}}'
     await secured.policy("attached", rules, job_namespace="default", job_id="web")
     assert "shared/db" in await paths()
     for caller, method, request in (
