@@ -36,6 +36,3 @@ class Notes(Generic[Value]):
         draft = self._path.with_suffix(".new")
         draft.write_bytes(msgspec.json.encode({"format": FORMAT, "value": value}))
         draft.replace(self._path)
-
-    def remove(self) -> None:
-        self._path.unlink(missing_ok=True)

@@ -30,7 +30,6 @@ class TemplateSet:
     def __init__(self, context: TaskContext) -> None:
         self._context = context
         self._notes = Notes(context.dirs.state / "templates.json", dict[str, Digests])
-        self._turn = asyncio.Lock()  # render() may be called while watch() runs
         self._applied: dict[str, Digests] = {}  # by destination: what the task has been given
         self._said: dict[str, str] = {}
 
@@ -50,13 +49,12 @@ class TemplateSet:
             failure = await self._await_results(files, sources)
         if failure:
             raise InvalidError(failure)
-        async with self._turn:
-            for file in files:
-                try:
-                    await asyncio.to_thread(file.write)
-                except InvalidError as error:
-                    raise InvalidError(file.failure(error)) from None
-            self._remember(files)
+        for file in files:
+            try:
+                await asyncio.to_thread(file.write)
+            except InvalidError as error:
+                raise InvalidError(file.failure(error)) from None
+        self._remember(files)
 
     async def watch(self) -> None:
         """Keep them current until cancelled. One that fails keeps its last good file."""
@@ -134,13 +132,12 @@ class TemplateSet:
 
     async def _apply(self, files: Sequence[TemplateFile]) -> None:
         written = []
-        async with self._turn:
-            for file in files:
-                try:
-                    await asyncio.to_thread(file.write)
-                    written.append(file)
-                except SteppeError as error:
-                    self._say(file.template.destination, file.failure(error))
+        for file in files:
+            try:
+                await asyncio.to_thread(file.write)
+                written.append(file)
+            except SteppeError as error:
+                self._say(file.template.destination, file.failure(error))
         await react(self._context, [file.template for file in written])
         self._remember(written)  # last, so that an agent killed before this reacts again
         if len(written) < len(files):
@@ -148,7 +145,8 @@ class TemplateSet:
 
     def _remember(self, files: Sequence[TemplateFile]) -> None:
         self._applied |= {file.template.destination: file.digests for file in files}
-        self._notes.write(self._applied)
+        with contextlib.suppress(OSError):  # at worst a later agent reacts once more
+            self._notes.write(self._applied)
 
     def _say(self, subject: str, message: str) -> None:
         if self._said.get(subject) != message:

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import http.client
+import json
 import os
 import shutil
 import socket
@@ -56,6 +57,13 @@ class RealEngine:
                     return None
 
         return self.inside(get)
+
+    def containers(self):
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(str(self.socket))
+            connection.sendall(b"GET /containers/json?all=true HTTP/1.0\r\nHost: engine\r\n\r\n")
+            with connection.makefile("rb") as answer:
+                return json.loads(answer.read().partition(b"\r\n\r\n")[2])
 
     def listen(self, port):
         return self.inside(lambda: socket.create_server(("127.0.0.1", port)))

@@ -204,9 +204,13 @@ async def test_a_run_outlasts_an_absence_of_the_engine(bench, engine):
     assert (health.healthy, attributes) == (False, before.attributes)
     with pytest.raises(UnavailableError):
         await driver.recover(context, "any")
+    with pytest.raises(UnavailableError):
+        await driver.release(bench.alloc_id)
     (context.dirs.local / "go").touch()
     async with await asyncio.start_unix_server(relay, path):
         assert await run.wait() == Exit(4)
+        assert await driver.fingerprint() == before
+        assert await bench.containers() == []
     assert bench.log(context) == "a\nb\n"
 
 

@@ -34,6 +34,7 @@ class DockerDriver:
         self._bridges = Bridges(self._engine, self._images, config.infra_image)
         self._supervisions: set[asyncio.Task[Exit]] = set()
         self._attributes: dict[str, str] = {}
+        self._unreleased: set[str] = set()  # their networks still hold ports
 
     async def fingerprint(self) -> Fingerprint:
         """An engine that has gone quiet keeps its attributes, or system jobs would leave."""
@@ -44,6 +45,9 @@ class DockerDriver:
         except SteppeError as error:
             health = DriverHealth(bool(self._attributes), False, str(error))
             return Fingerprint(health, self._attributes)
+        for alloc_id in tuple(self._unreleased):
+            with contextlib.suppress(SteppeError):
+                await self.release(alloc_id)
         self._attributes = {
             "driver.docker": "1",
             "driver.docker.version": version["Version"],
@@ -92,10 +96,12 @@ class DockerDriver:
     async def release(self, alloc_id: str) -> None:
         if not self._config.endpoint:
             return
+        self._unreleased.add(alloc_id)
         wanted = label_filter(self._labels(alloc_id))
         found = await self._engine.call("GET", "/containers/json", all="true", filters=wanted)
         for container in sorted(found, key=lambda each: _TASK_LABEL not in each["Labels"]):
             await self._engine.remove_container(container["Id"])  # the network's holder last
+        self._unreleased.discard(alloc_id)
 
     async def close(self) -> None:
         for supervision in self._supervisions:

@@ -14,6 +14,10 @@ from steppe_model.base import SECOND, Timestamp
 
 BATCH_BYTES = 256 * 1024
 BATCH_S = 0.02
+# Docker can lose track of a log that it rotates in a burst, and then says nothing more. Asking
+# again makes it read its whole log, so that is done only when silence follows a burst.
+BURST_BYTES = 256 * 1024
+QUIET_S = 5.0
 _REWIND_S = 2  # the engine stamps its two streams apart, so its log is only nearly in order
 _STREAMS = {STDOUT: "stdout", STDERR: "stderr"}
 
@@ -45,19 +49,28 @@ class LogCopier:
         self._complained = False
 
     async def copy(self, *, follow: bool) -> None:
-        """What is new; with `follow`, until the container stops. Raises if the engine is away."""
+        """What is new; with `follow`, what comes too. UnavailableError means: call again."""
         newest = max((mark.time for mark in self._marks.values()), default=0)
         query = dict.fromkeys(("stdout", "stderr", "timestamps"), "true")
         query |= {"follow": str(follow).lower(), "since": str(max(newest // SECOND - _REWIND_S, 0))}
         repeated = dict(self._marks)
         path = f"/containers/{self._container_id}/logs"
+        taken, loop = 0, asyncio.get_running_loop()
         try:
-            async with self._engine.stream("GET", path, params=query) as response:
+            async with (
+                self._engine.stream("GET", path, params=query) as response,
+                asyncio.timeout(None) as silence,
+            ):
                 async for channel, frame in frames(response.content):
                     stamp, _, message = frame.partition(b" ")
                     time = _parse_time(stamp)
-                    if not _is_repeat(repeated, channel, time):
-                        await self._take(channel, time, message)
+                    if _is_repeat(repeated, channel, time):
+                        continue
+                    taken += len(frame)
+                    nearing = (silence.when() or 0) < loop.time() + QUIET_S / 2
+                    if follow and taken >= BURST_BYTES and nearing and not silence.expired():
+                        silence.reschedule(loop.time() + QUIET_S)
+                    await self._take(channel, time, message)
         except EngineError as error:
             if error.status != 404:
                 self._complain(error)
