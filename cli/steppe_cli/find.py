@@ -6,18 +6,21 @@ from contextlib import suppress
 from typing import TypeVar
 
 from steppe_cli.session import Session
+from steppe_cli.views.outcome import brief_outcome, outcome
 from steppe_model.allocation import Allocation
 from steppe_model.api import allocations, deployments, evaluations, jobs, nodes
 from steppe_model.api.common import ALL_NAMESPACES, ListRequest, Page
+from steppe_model.base import JobKey
 from steppe_model.deployment import Deployment
-from steppe_model.errors import InvalidError, NotFoundError, suggestion
+from steppe_model.errors import DeniedError, InvalidError, NotFoundError, suggestion
 from steppe_model.evaluation import Evaluation
-from steppe_model.job import StoredJob
+from steppe_model.job import JobSummary, StoredJob
 from steppe_model.node import Node
 
 Found = TypeVar("Found")
 
 _LISTED = 10
+_ALLOCATIONS_AT_ONCE = 50_000  # well inside the size of one message
 _NAMES_COMPARED = 500
 
 
@@ -56,13 +59,35 @@ def job(session: Session, name: str) -> StoredJob:
     return _one(found, "job", name, lambda each: f"{each.job.id} ({each.job.namespace})")
 
 
+def job_key(session: Session, name: str) -> JobKey:
+    """A token may be allowed to act on a job that it may not read; it then gives the whole id."""
+    try:
+        return job(session, name).key
+    except DeniedError:
+        return session.namespace, name
+
+
 def allocations_of(session: Session, stored: StoredJob, purged: bool = False) -> list[Allocation]:
     """Newest first."""
-    request = allocations.ListAllocationsRequest(
-        namespace=stored.job.namespace, job_id=stored.job.id, purged=purged
-    )
-    found = session.call(allocations.LIST, request).allocations
+    found: list[Allocation] = []
+    token = None
+    while token != "":
+        page = Page(limit=_ALLOCATIONS_AT_ONCE, token=token or "")
+        request = allocations.ListAllocationsRequest(
+            namespace=stored.job.namespace, job_id=stored.job.id, purged=purged, page=page
+        )
+        listed = session.call(allocations.LIST, request)
+        found += listed.allocations
+        token = listed.next_token
     return sorted(found, key=lambda each: (-each.create_index, each.group, each.index))
+
+
+def allocations_on(session: Session, found: Node) -> list[Allocation]:
+    """Those that the token may read, which may be none."""
+    try:
+        return session.client.list_allocations(node_id=found.id)
+    except DeniedError:
+        return []
 
 
 def evaluations_of(session: Session, namespace: str, job_id: str) -> list[Evaluation]:
@@ -148,3 +173,17 @@ def _own_node(session: Session) -> Node:
 
 def _node_label(found: Node) -> str:
     return f"{found.id} ({found.facts.name})"
+
+
+def with_outcomes(session: Session, listed: jobs.JobList) -> list[tuple[StoredJob, str]]:
+    """Each job with one word on how it went. Only where retries blur that are allocations read."""
+
+    def word(stored: StoredJob, summary: JobSummary) -> str:
+        if (brief := brief_outcome(stored, summary)) is not None:
+            return brief
+        with suppress(DeniedError):
+            return outcome(stored, (), allocations_of(session, stored)).partition(":")[0]
+        return ""
+
+    pairs = zip(listed.jobs, listed.summaries, strict=True)
+    return [(stored, word(stored, summary)) for stored, summary in pairs]

@@ -1,9 +1,11 @@
 """Flags in Nomad's spelling, on top of click: -flag, --flag, -flag=value and -switch=false."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any, Protocol, TypeVar
 
 import click
+from click.shell_completion import CompletionItem
 
 from steppe_model.errors import InvalidError, SteppeError, suggestion
 
@@ -39,6 +41,18 @@ class Flag(click.Option):
         names = ", ".join(name[1:] for name in self.opts)
         value = "" if self.type is click.BOOL else f"={self.metavar or 'VALUE'}"
         return names + value, self.help or ""
+
+
+class _Argument(click.Argument):
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        from steppe_cli.completion import candidates
+
+        return candidates(self.name or "", incomplete, ctx.params)
+
+
+def argument(name: str, **settings: Any) -> Decorator:
+    """An argument that a shell can complete: as `completion` lists its name, or else as a file."""
+    return click.argument(name, cls=_Argument, **settings)
 
 
 class DurationType(click.ParamType):  # type: ignore[type-arg]
@@ -98,8 +112,19 @@ class Command(click.Command):
         self.error_status = error_status
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        if ctx.resilient_parsing:
+        if ctx.resilient_parsing:  # a shell asks for completions, and the line is unfinished
+            with suppress(click.UsageError):
+                args = self._rewritten(ctx, [word for word in args if word not in _HELP])
             return super().parse_args(ctx, args)
+        return super().parse_args(ctx, self._rewritten(ctx, args))
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        flags = [flag for flag in self.params if isinstance(flag, Flag) and incomplete[:1] == "-"]
+        dash = "-" * incomplete.startswith("--")
+        offered = (CompletionItem(dash + flag.spelling, help=flag.help) for flag in flags)
+        return [item for item in offered if item.value.startswith(incomplete)]
+
+    def _rewritten(self, ctx: click.Context, args: list[str]) -> list[str]:
         if any("\ud800" <= character <= "\udfff" for character in "".join(args)):
             ctx.fail("An argument is not valid UTF-8.")
         flags: list[str] = []
@@ -114,7 +139,8 @@ class Command(click.Command):
             arguments.append(word)
             if self.flags_first:
                 break
-        return super().parse_args(ctx, [*flags, "--", *arguments, *words])
+        rest = [*arguments, *words]
+        return [*flags, "--", *rest] if rest else flags
 
     def _for_click(self, ctx: click.Context, word: str, following: Iterator[str]) -> str:
         if word in _HELP:

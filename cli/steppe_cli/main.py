@@ -28,6 +28,7 @@ _COMMANDS = {
     "server": "List the servers.",
     "system": "Collect what has ended.",
     "operator": "Raft membership, snapshots and scheduler settings.",
+    "completion": "Print a shell's completion script.",
     "version": "Print the version.",
 }
 _SHORTCUTS = {

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 
 from steppe_cli import find
+from steppe_cli.live import Progress
 from steppe_cli.session import Session
 from steppe_cli.terminal import say, warn
 from steppe_cli.units import short
@@ -20,7 +21,7 @@ NOT_PLACED = 2
 
 _LISTED_ALLOCATIONS = 20
 _EXAMINED = 100  # of the newest allocations, for tasks in trouble
-_TROUBLE_EVERY = 2 * SECOND  # a task that cannot start does not change its deployment
+_TROUBLE_EVERY = SECOND  # a task that cannot start does not change its deployment
 
 
 def _step(text: str, color: str | None = None) -> None:
@@ -121,15 +122,12 @@ def follow_deployment(session: Session, deployment_id: str, verbose: bool) -> in
     name = short(deployment_id, verbose)
     _step(f'Monitoring deployment "{name}"')
     read = Read()
-    shown: set[str] = set()
+    progress = Progress()
     while True:
         response = session.call(deployments.GET, GetRequest(id=deployment_id, read=read))
         deployment = response.deployment
-        lines = dict.fromkeys(_progress(session, deployment, name))
-        for line in lines:
-            if line not in shown:
-                say(f"    {line}")
-        shown = set(lines)
+        lines = list(_progress(session, deployment, name, progress))
+        progress.show(lines, final=not deployment.active)
         if not deployment.active:
             succeeded = deployment.status == "successful"
             _step(
@@ -140,11 +138,15 @@ def follow_deployment(session: Session, deployment_id: str, verbose: bool) -> in
         read = Read(index=response.index, wait=_TROUBLE_EVERY)
 
 
-def _progress(session: Session, deployment: Deployment, name: str) -> Iterator[str]:
+def _progress(
+    session: Session, deployment: Deployment, name: str, progress: Progress
+) -> Iterator[str]:
     for group, state in deployment.groups.items():
         what = "canaries healthy" if state.awaits_promotion else "healthy"
         unhealthy = f", {state.unhealthy} unhealthy" if state.unhealthy else ""
-        yield f"{group}: {state.healthy} of {state.target} {what}{unhealthy}"
+        bar = progress.bar(state.healthy, state.target)
+        counts = f"{state.placed} placed, {state.healthy} of {state.target} {what}{unhealthy}"
+        yield f"{bar}{group}: {counts}"
     groups = deployment.groups.values()
     if deployment.status == "paused":
         yield f"Paused; go on with: steppe deployment resume {name}"

@@ -25,6 +25,7 @@ class Session:
     """`call`, `feed` and `duplex` reach the operations that the SDK does not make public."""
 
     def __init__(self, addresses: str | None, namespace: str | None, **access: str | None) -> None:
+        self._addresses, self._access = addresses, access
         self.given_namespace = namespace
         self.namespace = namespace_name(namespace)
         self.client = steppe.Client(addresses, namespace=self.namespace, **access)
@@ -33,6 +34,13 @@ class Session:
 
     def named(self, name: str, read: Read | None = None) -> GetRequest:
         return GetRequest(id=name, namespace=self.namespace, read=read or Read())
+
+    def within(self, namespace: str) -> "Session":
+        """The same cluster, for a job that names its own namespace."""
+        if namespace == self.namespace:
+            return self
+        other = Session(self._addresses, namespace, **self._access)
+        return click.get_current_context().with_resource(closing(other))
 
     def close(self) -> None:
         self.client.close()

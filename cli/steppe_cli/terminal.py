@@ -38,6 +38,11 @@ def heading(title: str) -> None:
     say(title, bold=True)
 
 
+def note(text: str) -> None:
+    """A line beside the output, on standard error."""
+    print(safe(text), file=sys.stderr)
+
+
 def complain(message: str, label: str = "Error") -> None:
     first, *others = map(safe, message.split("\n"))
     print(f"{label}: {first}", *others, sep="\n" + " " * (len(label) + 2), file=sys.stderr)

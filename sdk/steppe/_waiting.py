@@ -22,19 +22,27 @@ async def wait_for_job(
     api: Api, namespace: str, job_id: str, timeout: float | None
 ) -> list[Allocation]:
     deadline = None if timeout is None else time.monotonic() + timeout
+
+    async def listed(read: Read) -> allocations.AllocationList:
+        request = allocations.ListAllocationsRequest(namespace=namespace, job_id=job_id, read=read)
+        return await api.call(allocations.LIST, request)
+
     read = Read()
     while True:
-        # Allocations are read last, so that they are at least as new as the verdict.
+        before = await listed(read)
         stored = (await api.call(jobs.GET, GetRequest(id=job_id, namespace=namespace))).job
-        settled = await _is_settled(api, stored)
-        request = allocations.ListAllocationsRequest(namespace=namespace, job_id=job_id, read=read)
-        listed = await api.call(allocations.LIST, request)
-        current = _current(stored, listed.allocations)
-        if settled and _has_arrived(stored, current):
+        current = _current(stored, before.allocations)
+        # The verdict holds only if no allocation changed while it was read: a failure in that
+        # gap may have a replacement on its way.
+        if (
+            await _is_settled(api, stored)
+            and current == _current(stored, (await listed(Read())).allocations)
+            and _has_arrived(stored, current)
+        ):
             return current
         if deadline is not None and time.monotonic() >= deadline:
             raise TimeoutError(f'Job "{job_id}" was not ready after {timeout:g} seconds.')
-        read = Read(index=listed.index, wait=int(_POLL_S * SECOND))
+        read = Read(index=before.index, wait=int(_POLL_S * SECOND))
 
 
 async def _is_settled(api: Api, stored: StoredJob) -> bool:

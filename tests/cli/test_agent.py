@@ -95,7 +95,9 @@ def test_later_files_and_then_flags_win(tmp_path):
         ('\ndatacentre = "x"', '0.hcl:2: unknown setting "datacentre"; did you mean "datacenter"?'),
         ("ports {\n serf = 4648\n}", "0.hcl:2: Steppe has no gossip"),
         ("ports {\n rpc = 1\n http = 70000\n}", "0.hcl:3: http must be from 1 to 65,535"),
-        ("tls {\n http = true\n}", "0.hcl:1: tls is not supported"),
+        ("tls {\n http = true\n}", "0.hcl:1: a tls block needs ca_file"),
+        ("tls {\n verify_server_hostname = false\n}", "0.hcl:2: verify_server_hostname must be"),
+        ("consul {\n}", "0.hcl:1: Consul is not supported"),
         ('\nregion = "eu"', '0.hcl:2: region must be "global"'),
         ('\nlog_level = "debgu"', 'did you mean "debug"?'),
         ('bind_addr = "{{ GetPrivateIP }}"', "cannot be an address template"),
@@ -135,7 +137,7 @@ def test_flags_that_make_no_agent(words, message, tmp_path, monkeypatch, capsys)
 
 def test_only_loopback_is_allowed_without_insecure(tmp_path):
     for text in ('bind_addr = "0.0.0.0"', 'addresses { http = "192.0.2.1" }'):
-        with pytest.raises(InvalidError, match=r"without TLS.*-insecure"):
+        with pytest.raises(InvalidError, match=r"without TLS.*steppe cluster init.*-insecure"):
             settings_of(tmp_path, text, dev=True)
     with pytest.raises(InvalidError, match="advertise"):
         settings_of(tmp_path, dev=True, bind="0.0.0.0", insecure=True)
@@ -143,6 +145,18 @@ def test_only_loopback_is_allowed_without_insecure(tmp_path):
     settings = settings_of(tmp_path, advertise, dev=True, bind="0.0.0.0", insecure=True)
     assert str(settings.advertised_http) == "192.0.2.1:4646"
     assert str(settings_of(tmp_path, dev=True, bind="::1").rpc) == "[::1]:4647"
+
+
+def test_beyond_loopback_needs_tls_on_both_ports_and_acls(tmp_path):
+    files = 'tls {\n ca_file = "a"\n cert_file = "b"\n key_file = "c"\n}'
+    parts = ["tls { http = true }", "tls { rpc = true }", "acl { enabled = true }"]
+    assert not settings_of(tmp_path, files, *parts, dev=True, bind="192.0.2.1").is_open
+    for missing in parts:
+        with pytest.raises(InvalidError, match="Refusing to listen"):
+            kept = (part for part in parts if part != missing)
+            settings_of(tmp_path, files, *kept, dev=True, bind="192.0.2.1")
+    with pytest.raises(InvalidError, match="encryption_key_file"):
+        settings_of(tmp_path, SERVER, parts[2], data_dir="d")
 
 
 def test_the_example_cluster_fits_together():

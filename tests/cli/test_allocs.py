@@ -10,7 +10,7 @@ import termios
 
 import pytest
 
-from tests.cli.helpers import environment, one_sentence, read_json, run_job
+from tests.cli.helpers import environment, job_text, one_sentence, read_json, run_job
 from tests.support.cluster import STEPPE
 from tests.support.waiting import until
 
@@ -112,6 +112,31 @@ def test_exec_on_a_terminal_follows_its_size_and_restores_it(dev, alloc):
 def test_colour_needs_a_terminal_and_obeys_no_color(dev, alloc, no_color, coloured):
     with on_terminal(dev, "job", "status", "talker", NO_COLOR=no_color) as (_, tty):
         assert (b"\x1b[" in read_until(tty, alloc.encode())) == coloured
+
+
+def test_progress_is_redrawn_on_a_terminal_and_plain_elsewhere(dev):
+    (dev.folder / "drawn.hcl").write_text(job_text("drawn"))
+    with on_terminal(dev, "job", "run", dev.folder / "drawn.hcl", TERM="xterm") as (process, tty):
+        screen = read_until(tty, b"successful")
+        assert process.wait(60) == 0
+    assert b"[####################] g: 1 placed, 1 of 1 healthy" in screen
+    plain = run_job(dev, "drawn", script="sleep 601").stdout
+    assert "    g: 1 placed, 1 of 1 healthy\n" in plain
+    assert "\x1b" not in plain
+
+
+def test_bash_completes_commands_flags_jobs_and_ids(dev, alloc):
+    script = """
+        eval "$(steppe completion bash)"
+        offer() { COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); COMPREPLY=(); _steppe_completion steppe
+                  echo "${COMPREPLY[*]}"; }
+        offer steppe job disp; offer steppe job run -deta; offer steppe job status -short talk
+        offer steppe alloc logs -job talk; offer steppe alloc status $1
+    """
+    path = f"{os.path.dirname(STEPPE)}:{os.environ['PATH']}"
+    words = ["bash", "-c", script, "bash", alloc]
+    lines = subprocess.check_output(words, env=environment(dev) | {"PATH": path}, text=True).split()
+    assert lines == ["dispatch", "-detach", "talker", "talker", dev.allocs("talker")[0].id]
 
 
 def test_restart_and_stop(dev):

@@ -1,8 +1,9 @@
 import json
 import re
+import subprocess
 
-from tests.cli.helpers import EXAMPLES, job_text, one_sentence, read_json, run_job
-from tests.support.cluster import fetch
+from tests.cli.helpers import EXAMPLES, environment, job_text, one_sentence, read_json, run_job
+from tests.support.cluster import STEPPE, fetch
 from tests.support.waiting import until
 
 NO_RETRIES = "restart { attempts = 0 }"
@@ -28,11 +29,13 @@ def test_the_web_example_answers_and_its_inspected_json_plans_as_unchanged(dev):
 
 
 def test_the_batch_example_runs_once(dev):
-    dev.cli("job", "run", "-var", "limit=10", EXAMPLES / "batch.nomad.hcl")
-    dev.wait("batch", "complete")
-    assert dev.cli("alloc", "logs", "-job", "batch").stdout == "sum = 55\n"
+    first = dev.cli("job", "run", "-wait", "-var", "limit=10", EXAMPLES / "batch.nomad.hcl")
+    assert first.stdout == "sum = 55\n"
+    assert "nothing will run" not in first.stderr
+    assert re.search(r"Status += dead \(succeeded\)", dev.cli("job", "status", "batch").stdout)
     again = dev.cli("job", "run", "-var", "limit=10", EXAMPLES / "batch.nomad.hcl")
-    assert "nothing will run" in again.stdout
+    assert "nothing will run" in again.stderr
+    assert "steppe job stop -purge batch" in again.stderr
 
 
 def test_the_system_example(dev):
@@ -79,7 +82,7 @@ def test_an_unplaced_job_exits_2_and_its_status_says_why(dev):
     rule = 'constraint {\n attribute = "${attr.kernel.name}"\n value = "plan9"\n}'
     reason = 'Constraint "${attr.kernel.name} = plan9": 1 node excluded by filter'
     assert reason in run_job(dev, "picky", job=rule, rc=2).stdout
-    assert reason in dev.cli("job", "status", "picky").stdout
+    assert f"(waiting: g: {reason})" in dev.cli("job", "status", "picky").stdout
     (blocked,) = read_json(dev, "eval", "list", "-job", "picky", "-status", "blocked")
     assert reason in dev.cli("eval", "status", blocked["PreviousEval"][:8]).stdout
     dev.cli("job", "eval", "picky", rc=2)
@@ -118,6 +121,27 @@ def test_canaries_are_paused_promoted_and_failed(dev):
     assert re.search(rf"{third} +canary +2 +failed", dev.cli("deployment", "list").stdout)
 
 
+def test_wait_exits_as_the_failed_task_did_and_status_gives_the_cause(dev):
+    group = f"count = 2\n{NO_RETRIES}\nreschedule {{ attempts = 0 }}"
+    script = "printf out; echo err >&2; exit $((NOMAD_ALLOC_INDEX * 7))"
+    done = run_job(dev, "half", "-wait", kind="batch", group=group, script=script, rc=7)
+    assert sorted(done.stdout.splitlines()) == ["g[0]/t: out", "g[1]/t: out"]
+    assert "g[1]/t: err" in done.stderr
+    cause = "dead (failed: g/t: Terminated: Exit Code: 7"
+    assert cause in dev.cli("job", "status", "half").stdout
+    assert re.search(r"half +batch +50 +dead \(failed\)", dev.cli("job", "status").stdout)
+    assert "never ends" in one_sentence(run_job(dev, "endless", "-wait", rc=1))
+    assert not dev.allocs("endless")
+
+
+def test_wait_outlasts_a_failure_that_is_rescheduled(dev, tmp_path):
+    group = f'{NO_RETRIES}\nreschedule {{ delay = "1s" }}'
+    script = f"echo try; test -e {tmp_path}/tried || {{ touch {tmp_path}/tried; exit 3; }}"
+    done = run_job(dev, "second", "-wait", kind="batch", group=group, script=script)
+    assert done.stdout == "try\ntry\n"
+    assert re.search(r"second +batch +50 +dead \(succeeded\)", dev.cli("job", "status").stdout)
+
+
 def test_dispatch(dev):
     parts = {
         "kind": "batch",
@@ -128,9 +152,10 @@ def test_dispatch(dev):
     run_job(dev, "greet", **parts)
     assert "who" in one_sentence(dev.cli("job", "dispatch", "greet", rc=1))
     words = ("job", "dispatch", "-meta", "who=me", "-idempotency-token", "once", "greet", "-")
-    children = {dev.cli(*words, stdin="hi").stdout.split("\n")[0].split()[-1] for _ in range(2)}
-    (child,) = children
-    dev.wait(child, "complete")
+    child = dev.cli(*words, stdin="hi").stdout.split("\n")[0].split()[-1]
+    again = dev.cli(*words, "-wait", stdin="other")
+    assert child in again.stderr
+    assert again.stdout == "me: hi\n"
     assert dev.cli("alloc", "logs", "-job", child).stdout == "me: hi\n"
 
 
@@ -162,6 +187,11 @@ def test_names_prefixes_and_namespaces(dev):
         == "team"
     )
     run_job(dev, "x", "-namespace", "team", job='namespace = "other"', rc=1)
+    explicit = job_text("home", kind="batch", job='namespace = "default"', group="count = 0")
+    run = [STEPPE, "job", "run", "-detach", "-"]
+    variables = environment(dev) | {"STEPPE_NAMESPACE": "team"}
+    subprocess.run(run, input=explicit.encode(), env=variables, check=True)
+    dev.cli("job", "status", "home")
     dev.cli("job", "stop", "-namespace", "team", "-purge", "twin-a", "twin-b")
     dev.cli("namespace", "delete", "team")
     assert [each["Name"] for each in read_json(dev, "namespace", "list")] == ["default"]

@@ -38,6 +38,10 @@ def test_scheduler_settings_snapshots_and_collection(tmp_path):
 def test_transfer_removal_and_recovery_from_lost_quorum(tmp_path):
     with Cluster(tmp_path) as cluster:
         servers = cluster.start_servers(3)
+        first = cluster.leader()
+        assert first.kill(signal.SIGTERM) == 0
+        assert any(f"leader={each.name} " in first.log for each in servers if each is not first)
+        first.start()
         old = cluster.leader()
         survivor, leaving = (each for each in servers if each is not old)
         cluster.cli("operator", "raft", "transfer-leadership", survivor.name)

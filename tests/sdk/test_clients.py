@@ -1,4 +1,5 @@
 import inspect
+import json
 import re
 import subprocess
 import sys
@@ -7,7 +8,7 @@ import pytest
 
 import steppe
 from tests.support.cluster import Cluster, clean_environment
-from tests.support.needs import ROOT
+from tests.support.needs import ROOT, needs_program
 from tests.support.ports import free_port
 
 NO_RETRIES = {
@@ -139,7 +140,7 @@ async def test_the_async_client_follows_events_and_the_blocking_one_works_in_a_l
 
 
 def test_the_documented_examples_run(address):
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/sdk.md").read_text(), re.DOTALL)
     outputs = [
         subprocess.check_output(
             [sys.executable, "-c", example],
@@ -151,3 +152,10 @@ def test_the_documented_examples_run(address):
         for example in examples
     ]
     assert outputs == ["1 to place\nsum = 55\n", "greeting.main[0] complete\n"]
+
+
+@needs_program("grpcurl")
+def test_the_grpcurl_example_runs_a_job_from_the_proto_files_alone(address):
+    environment = clean_environment(STEPPE_ADDR=address)
+    printed = subprocess.check_output([ROOT / "examples/grpcurl.sh"], env=environment, timeout=90)
+    assert json.loads(printed)["summary"]["groups"] == {"main": {"complete": "1"}}

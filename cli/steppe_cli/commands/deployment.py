@@ -1,9 +1,7 @@
 """`steppe deployment`."""
 
-import click
-
 from steppe_cli import find
-from steppe_cli.flags import Group, exclusive, option, switch
+from steppe_cli.flags import Group, argument, exclusive, option, switch
 from steppe_cli.monitor import follow, follow_deployment
 from steppe_cli.session import Session, connected, detach_flag, json_flag, verbose_flag
 from steppe_cli.terminal import say, show_json
@@ -39,7 +37,7 @@ def list_deployments(session: Session, as_json: bool, verbose: bool) -> None:
 
 
 @command.command()
-@click.argument("deployment")
+@argument("deployment")
 @switch("monitor", "Follow it to its end; exit 1 unless it succeeds.")
 @json_flag
 @verbose_flag
@@ -58,7 +56,7 @@ def status(session: Session, deployment: str, monitor: bool, as_json: bool, verb
 
 
 @command.command()
-@click.argument("deployment")
+@argument("deployment")
 @option("group", "NAME", "Promote only this group.", multiple=True)
 @detach_flag
 @verbose_flag
@@ -72,7 +70,7 @@ def promote(
 
 
 @command.command()
-@click.argument("deployment")
+@argument("deployment")
 @connected
 def pause(session: Session, deployment: str) -> None:
     """Place nothing more until it is resumed."""
@@ -80,7 +78,7 @@ def pause(session: Session, deployment: str) -> None:
 
 
 @command.command()
-@click.argument("deployment")
+@argument("deployment")
 @detach_flag
 @verbose_flag
 @connected
@@ -91,7 +89,7 @@ def resume(session: Session, deployment: str, detach: bool, verbose: bool) -> in
 
 
 @command.command()
-@click.argument("deployment")
+@argument("deployment")
 @detach_flag
 @verbose_flag
 @connected

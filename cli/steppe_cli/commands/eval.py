@@ -3,7 +3,7 @@
 import click
 
 from steppe_cli import find
-from steppe_cli.flags import INDEX, Group, exclusive, option, switch
+from steppe_cli.flags import INDEX, Group, argument, exclusive, option, switch
 from steppe_cli.monitor import follow_evaluation
 from steppe_cli.session import Session, connected, json_flag, verbose_flag
 from steppe_cli.terminal import fields, heading, say, show_json
@@ -20,7 +20,7 @@ _STATUSES = click.Choice(("pending", "blocked", "complete", "failed", "canceled"
 
 
 @command.command()
-@click.argument("evaluation", metavar="EVAL")
+@argument("evaluation", metavar="EVAL")
 @switch("monitor", "Wait for it, and exit as `job run` does.")
 @json_flag
 @verbose_flag

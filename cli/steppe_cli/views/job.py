@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from steppe_cli.terminal import fields, heading, say, table
 from steppe_cli.units import age, counted, moment, short
+from steppe_cli.views.outcome import standing, unplaced
 from steppe_cli.views.placement import show_failures
 from steppe_cli.views.trouble import task_trouble
 from steppe_model.allocation import Allocation
@@ -17,11 +18,8 @@ def is_pattern(stored: StoredJob) -> bool:
     return stored.job.launches_children and not stored.parent_id
 
 
-def status_text(stored: StoredJob, summary: JobSummary | None = None) -> str:
-    if stored.stop:
-        return f"{stored.status} (stopped)"
-    waiting = sum(group.queued for group in summary.groups.values()) if summary else 0
-    return f"{stored.status} ({waiting} waiting)" if waiting else stored.status
+def _status_text(stored: StoredJob, outcome: str) -> str:
+    return f"{stored.status} ({outcome})" if outcome else stored.status
 
 
 def _type_text(stored: StoredJob) -> str:
@@ -30,7 +28,8 @@ def _type_text(stored: StoredJob) -> str:
     return "/".join([job.type, *(kinds if is_pattern(stored) else ())])
 
 
-def show_jobs(found: Sequence[StoredJob], with_namespace: bool) -> None:
+def show_jobs(found: Sequence[tuple[StoredJob, str]], with_namespace: bool) -> None:
+    """Each job comes with its outcome."""
     table(
         f"ID|{'Namespace|' * with_namespace}Type|Priority|Status|Submit Date",
         (
@@ -39,10 +38,10 @@ def show_jobs(found: Sequence[StoredJob], with_namespace: bool) -> None:
                 *[each.job.namespace] * with_namespace,
                 _type_text(each),
                 each.job.priority,
-                status_text(each),
+                _status_text(each, outcome),
                 moment(each.submit_time),
             )
-            for each in found
+            for each, outcome in found
         ),
         empty="No running jobs",
     )
@@ -60,7 +59,7 @@ def next_launch_text(stored: StoredJob) -> str | None:
     return f"{moment(when)} ({age(when)})" if when else "none"
 
 
-def show_header(stored: StoredJob, summary: JobSummary) -> None:
+def show_header(stored: StoredJob, outcome: str) -> None:
     job = stored.job
     fields(
         [
@@ -73,7 +72,7 @@ def show_header(stored: StoredJob, summary: JobSummary) -> None:
             ("Namespace", job.namespace),
             ("Node Pool", job.node_pool),
             ("Version", stored.version),
-            ("Status", status_text(stored, summary)),
+            ("Status", _status_text(stored, outcome)),
             ("Periodic", is_pattern(stored) and bool(job.periodic)),
             ("Parameterized", is_pattern(stored) and bool(job.parameterized)),
             ("Next Periodic Launch", next_launch_text(stored)),
@@ -82,7 +81,9 @@ def show_header(stored: StoredJob, summary: JobSummary) -> None:
     )
 
 
-def show_children(stored: StoredJob, summary: JobSummary, children: Sequence[StoredJob]) -> None:
+def show_children(
+    stored: StoredJob, summary: JobSummary, children: Sequence[tuple[StoredJob, str]]
+) -> None:
     if parameters := stored.job.parameterized:
         heading("Parameterized Job")
         fields(
@@ -96,7 +97,8 @@ def show_children(stored: StoredJob, summary: JobSummary, children: Sequence[Sto
     counts = summary.children
     table("Pending|Running|Dead", [(counts.pending, counts.running, counts.dead)])
     heading("Launched Jobs")
-    table("ID|Status", ((each.job.id, status_text(each)) for each in children), "None launched yet")
+    rows = ((each.job.id, _status_text(each, outcome)) for each, outcome in children)
+    table("ID|Status", rows, "None launched yet")
 
 
 def show_summary(summary: JobSummary) -> None:
@@ -111,20 +113,21 @@ def show_summary(summary: JobSummary) -> None:
 
 
 def show_obstacles(
-    evaluations: Sequence[Evaluation], allocations: Sequence[Allocation], verbose: bool
+    stored: StoredJob,
+    evaluations: Sequence[Evaluation],
+    allocations: Sequence[Allocation],
+    verbose: bool,
 ) -> None:
     """What keeps the job from running in full. Both lists are newest first."""
     ran = [each for each in evaluations if each.status in ("complete", "failed")]
     latest = max(ran, key=lambda each: each.modify_index, default=None)
-    blocked = next((e for e in evaluations if e.status == "blocked" and e.failures), None)
-    if waiting := blocked or (latest if latest and latest.failures else None):
+    if waiting := unplaced(evaluations):
         heading("Placement Failure")
         show_failures(waiting.failures)
     if latest and latest.status == "failed":
         heading("Scheduling Failure")
         say(f"Evaluation {short(latest.id, verbose)}: {latest.status_description}", "red")
-    current = [each for each in allocations if each.desired_status == "run" and not each.next_id]
-    if trouble := task_trouble(current):
+    if trouble := task_trouble(standing(stored, allocations)):
         heading("Task Problems")
         for (group, task, reason), hit in trouble.items():
             where = short(hit[0].id, verbose)

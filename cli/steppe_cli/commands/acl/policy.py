@@ -3,7 +3,7 @@
 import click
 
 from steppe_cli.files import read_text
-from steppe_cli.flags import Group, option
+from steppe_cli.flags import Group, argument, option
 from steppe_cli.session import Session, connected, json_flag
 from steppe_cli.terminal import fields, heading, say, show_json, show_text, table
 from steppe_model.acl import AclPolicy
@@ -19,7 +19,7 @@ _MAX_READ = 1 << 20  # the server has the real limit, which is lower
 
 @policy.command()
 @click.argument("name")
-@click.argument("file")
+@argument("file")
 @option("description", "TEXT", "What it is for.", default="")
 @option("job", "JOB", "Let this job's templates read what the rules allow.", default="")
 @connected

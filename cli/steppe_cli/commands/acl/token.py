@@ -9,7 +9,7 @@ import click
 from msgspec.structs import replace
 
 from steppe_cli.files import read_text
-from steppe_cli.flags import DURATION, Command, Group, option
+from steppe_cli.flags import DURATION, Command, Group, argument, option
 from steppe_cli.session import Session, connected, json_flag
 from steppe_cli.terminal import fields, say, show_json, table
 from steppe_cli.units import moment
@@ -52,7 +52,7 @@ def _show(response: acl.TokenResponse, as_json: bool) -> None:
 
 
 @click.command(cls=Command)
-@click.argument("file", required=False)
+@argument("file", required=False)
 @json_flag
 @connected
 def bootstrap(session: Session, file: str | None, as_json: bool) -> None:

@@ -4,7 +4,7 @@ import click
 
 from steppe_cli import find
 from steppe_cli.commands.alloc.target import one_task, task_flag
-from steppe_cli.flags import Command, exclusive, option, switch
+from steppe_cli.flags import Command, argument, exclusive, option, switch
 from steppe_cli.monitor import follow
 from steppe_cli.relay import ask
 from steppe_cli.session import Session, connected, detach_flag, verbose_flag
@@ -13,7 +13,7 @@ from steppe_model.node_calls import NodeCall, Restart, Signal
 
 
 @click.command(cls=Command)
-@click.argument("alloc")
+@argument("alloc")
 @switch("no-shutdown-delay", "Skip the group's and tasks' shutdown_delay.")
 @detach_flag
 @verbose_flag
@@ -28,7 +28,7 @@ def stop(session: Session, alloc: str, no_shutdown_delay: bool, detach: bool, ve
 
 
 @click.command(cls=Command)
-@click.argument("alloc")
+@argument("alloc")
 @click.argument("named", metavar="[TASK]", default="")
 @task_flag
 @switch("all-tasks", "Run ended lifecycle tasks again too.")
@@ -42,7 +42,7 @@ def restart(session: Session, alloc: str, named: str, task: str, all_tasks: bool
 
 
 @click.command(cls=Command)
-@click.argument("alloc")
+@argument("alloc")
 @click.argument("named", metavar="[TASK]", default="")
 @option("s", "SIGNAL", "The signal (default SIGKILL).", to="name", default="SIGKILL")
 @task_flag

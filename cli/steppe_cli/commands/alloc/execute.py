@@ -12,7 +12,7 @@ from contextlib import ExitStack, closing
 import click
 
 from steppe_cli.commands.alloc.target import chosen, group_flag, job_flag, task_flag
-from steppe_cli.flags import Command, option, switch
+from steppe_cli.flags import Command, argument, option, switch
 from steppe_cli.session import Session, connected
 from steppe_cli.terminal import write_bytes
 from steppe_model.api import nodes
@@ -77,7 +77,7 @@ def _input(
 
 
 @click.command("exec", cls=Command, flags_first=True)
-@click.argument("alloc")
+@argument("alloc")
 @click.argument("command", nargs=-1, required=True)
 @job_flag
 @group_flag

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import click
 
 from steppe_cli.commands.alloc.target import chosen, group_flag, job_flag, one_task, task_flag
-from steppe_cli.flags import INDEX, Command, exclusive, option, switch
+from steppe_cli.flags import INDEX, Command, argument, exclusive, option, switch
 from steppe_cli.relay import copy_out, replies
 from steppe_cli.session import Session, connected
 from steppe_cli.terminal import table
@@ -64,7 +64,7 @@ def _extent_flags(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @click.command(cls=Command)
-@click.argument("alloc")
+@argument("alloc")
 @click.argument("named", metavar="[TASK]", default="")
 @job_flag
 @group_flag
@@ -128,7 +128,7 @@ def _copy_both(session: Session, stdout: NodeCall, stderr: NodeCall) -> None:
 
 
 @click.command(cls=Command)
-@click.argument("alloc")
+@argument("alloc")
 @click.argument("path", default="/")
 @job_flag
 @group_flag

@@ -4,7 +4,7 @@ import click
 
 from steppe_cli import find
 from steppe_cli.commands.alloc.target import chosen, group_flag, job_flag
-from steppe_cli.flags import Command, switch
+from steppe_cli.flags import Command, argument, switch
 from steppe_cli.relay import ask, ask_usage
 from steppe_cli.session import Session, connected, json_flag, verbose_flag
 from steppe_cli.terminal import fields, say, show_json
@@ -16,7 +16,7 @@ from steppe_model.node_calls import NodeCall, NodeReply
 
 
 @click.command(cls=Command)
-@click.argument("alloc", required=False)
+@argument("alloc", required=False)
 @job_flag
 @group_flag
 @switch("short", "One line for each task.", to="brief")
@@ -60,7 +60,7 @@ def status(
 
 
 @click.command(cls=Command)
-@click.argument("alloc")
+@argument("alloc")
 @json_flag
 @verbose_flag
 @connected

@@ -3,11 +3,12 @@
 import click
 
 from steppe_cli import find
+from steppe_cli.batch_result import wait_flag, wait_for_result
 from steppe_cli.files import read_bytes
-from steppe_cli.flags import INDEX, Command, Group, option, pairs, switch
+from steppe_cli.flags import INDEX, Command, Group, argument, exclusive, option, pairs, switch
 from steppe_cli.monitor import follow
 from steppe_cli.session import Session, connected, detach_flag, verbose_flag, yes_flag
-from steppe_cli.terminal import confirm, fields, say
+from steppe_cli.terminal import confirm, fields, note, say
 from steppe_model.api import jobs
 from steppe_model.errors import InvalidError, NotFoundError
 
@@ -16,7 +17,7 @@ _PRIORITY = click.IntRange(1, 100)
 
 
 @click.command(cls=Command)
-@click.argument("names", metavar="JOB...", nargs=-1, required=True)
+@argument("job_names", metavar="JOB...", nargs=-1, required=True)
 @switch("purge", "Forget the job too, at once.")
 @switch("no-shutdown-delay", "Skip the groups' and tasks' shutdown_delay.")
 @option("eval-priority", "N", "The evaluation's priority.", type=_PRIORITY)
@@ -26,7 +27,7 @@ _PRIORITY = click.IntRange(1, 100)
 @connected
 def stop(
     session: Session,
-    names: tuple[str, ...],
+    job_names: tuple[str, ...],
     purge: bool,
     no_shutdown_delay: bool,
     eval_priority: int | None,
@@ -35,7 +36,7 @@ def stop(
     verbose: bool,
 ) -> int:
     """Stop jobs. Given only the start of an id, it asks first."""
-    found = {name: find.job(session, name).job for name in names}
+    found = {name: find.job(session, name).job for name in job_names}
     for name, job in found.items():
         if name != job.id and not yes:
             confirm(f'"{name}" is the start of job "{job.id}". Stop it?')
@@ -57,14 +58,14 @@ def stop(
 
 
 @click.command(cls=Command)
-@click.argument("job")
+@argument("job")
 @click.argument("version", type=INDEX)
 @detach_flag
 @verbose_flag
 @connected
 def revert(session: Session, job: str, version: int, detach: bool, verbose: bool) -> int:
     """Submit an earlier version of a job again."""
-    namespace, job_id = find.job(session, job).key
+    namespace, job_id = find.job_key(session, job)
     written = session.call(
         jobs.REVERT, jobs.RevertJobRequest(id=job_id, namespace=namespace, version=version)
     )
@@ -72,7 +73,7 @@ def revert(session: Session, job: str, version: int, detach: bool, verbose: bool
 
 
 @click.command(cls=Command)
-@click.argument("job")
+@argument("job")
 @click.argument("group", metavar="[GROUP]", nargs=-1)
 @click.argument("count", type=INDEX)
 @option("check-index", "INDEX", "Only if the job has this modify index.", type=INDEX)
@@ -100,7 +101,7 @@ def scale(
 
 
 @click.command("eval", cls=Command)
-@click.argument("job")
+@argument("job")
 @switch("force-reschedule", "Replace failed allocations, whatever their policy says.")
 @detach_flag
 @verbose_flag
@@ -109,7 +110,7 @@ def evaluate(
     session: Session, job: str, force_reschedule: bool, detach: bool, verbose: bool
 ) -> int:
     """Schedule a job again."""
-    namespace, job_id = find.job(session, job).key
+    namespace, job_id = find.job_key(session, job)
     request = jobs.EvaluateJobRequest(
         id=job_id, namespace=namespace, force_reschedule=force_reschedule
     )
@@ -117,13 +118,14 @@ def evaluate(
 
 
 @click.command(cls=Command)
-@click.argument("job")
-@click.argument("payload", required=False)
+@argument("job")
+@argument("payload", required=False)
 @option("meta", "KEY=VALUE", "Metadata for this launch.", multiple=True)
 @option("idempotency-token", "TOKEN", "Launch at most once with this token.", default="")
 @option("id-prefix-template", "TEXT", "Goes into the launch's id.", default="")
 @option("priority", "N", "The launch's priority, in place of the job's.", type=_PRIORITY)
 @detach_flag
+@wait_flag
 @verbose_flag
 @connected
 def dispatch(
@@ -135,6 +137,7 @@ def dispatch(
     id_prefix_template: str,
     priority: int | None,
     detach: bool,
+    wait: bool,
     verbose: bool,
 ) -> int:
     """Launch a parameterized job. PAYLOAD is a file, or - for standard input.
@@ -142,7 +145,8 @@ def dispatch(
     \b
       steppe job dispatch -meta customer=42 report input.csv
     """
-    namespace, job_id = find.job(session, job).key
+    exclusive(wait=wait, detach=detach)
+    namespace, job_id = find.job_key(session, job)
     request = jobs.DispatchJobRequest(
         id=job_id,
         namespace=namespace,
@@ -153,6 +157,9 @@ def dispatch(
         priority=priority or 0,
     )
     written = session.call(jobs.DISPATCH, request)
+    if wait:
+        note(f"Dispatched Job ID = {written.job_id}")
+        return wait_for_result(session, namespace, written, verbose)
     fields([("Dispatched Job ID", written.job_id)])
     return follow(session, written, detach=detach, verbose=verbose)
 
@@ -161,20 +168,25 @@ periodic = Group(name="periodic", help="Act on periodic jobs.")
 
 
 @periodic.command()
-@click.argument("job")
+@argument("job")
 @detach_flag
+@wait_flag
 @verbose_flag
 @connected
-def force(session: Session, job: str, detach: bool, verbose: bool) -> int:
+def force(session: Session, job: str, detach: bool, wait: bool, verbose: bool) -> int:
     """Launch a periodic job now."""
-    namespace, job_id = find.job(session, job).key
+    exclusive(wait=wait, detach=detach)
+    namespace, job_id = find.job_key(session, job)
     written = session.call(jobs.LAUNCH, jobs.LaunchJobRequest(id=job_id, namespace=namespace))
+    if wait:
+        note(f"Launched Job ID = {written.job_id}")
+        return wait_for_result(session, namespace, written, verbose)
     fields([("Launched Job ID", written.job_id)])
     return follow(session, written, detach=detach, verbose=verbose)
 
 
 @click.command(cls=Command)
-@click.argument("job")
+@argument("job")
 @option("group", "NAME", "Promote only this group.", multiple=True)
 @detach_flag
 @verbose_flag

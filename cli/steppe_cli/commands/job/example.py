@@ -3,7 +3,7 @@
 import click
 
 from steppe_cli.files import explained
-from steppe_cli.flags import Command, switch
+from steppe_cli.flags import Command, argument, switch
 from steppe_cli.terminal import say
 
 _EXAMPLE = """\
@@ -68,7 +68,7 @@ job "example" {
 
 
 @click.command(cls=Command)
-@click.argument("file", default="example.nomad.hcl")
+@argument("file", default="example.nomad.hcl")
 @switch("short", "Leave out the comments.")
 def init(file: str, short: bool) -> None:
     """Write an example job file to start from. It never overwrites one."""

@@ -3,13 +3,14 @@
 import click
 
 from steppe_cli import find
-from steppe_cli.flags import INDEX, Command, exclusive, option, switch
+from steppe_cli.flags import INDEX, Command, argument, exclusive, option, switch
 from steppe_cli.session import Session, connected, json_flag, verbose_flag
 from steppe_cli.terminal import fields, heading, say, show_json, show_text
 from steppe_cli.units import moment
 from steppe_cli.views import api_json, tables
 from steppe_cli.views import job as view
 from steppe_cli.views.diff import show_diff
+from steppe_cli.views.outcome import outcome
 from steppe_model.api import allocations, jobs
 from steppe_model.api.common import ALL_NAMESPACES, GetRequest, ListRequest, Page
 from steppe_model.errors import InvalidError, NotFoundError
@@ -20,7 +21,7 @@ _version_flag = option("version", "N", "One version, in place of the latest.", t
 
 
 @click.command(cls=Command)
-@click.argument("job", required=False)
+@argument("job", required=False)
 @switch("short", "Show only the job's own fields.")
 @switch("evals", "Show its evaluations too.")
 @switch("all-allocs", "Include the allocations of a purged job of the same id.")
@@ -38,10 +39,12 @@ def status(
 ) -> None:
     """List jobs, or show one with the reasons that any of it is not running."""
     if job is None:
+        everything = session.call(jobs.LIST, ListRequest(session.namespace))
         if as_json:
-            show_json(api_json.jobs(session.call(jobs.LIST, ListRequest(session.namespace))))
+            show_json(api_json.jobs(everything))
         else:
-            view.show_jobs(session.client.list_jobs(), session.namespace == ALL_NAMESPACES)
+            with_namespace = session.namespace == ALL_NAMESPACES
+            view.show_jobs(find.with_outcomes(session, everything), with_namespace)
         return
     stored = find.job(session, job)
     namespace, job_id = stored.key
@@ -52,19 +55,18 @@ def status(
         listed = _allocation_list(session, stored, all_allocs)
         show_json(api_json.job_status(summary, listed, rollouts, evaluations))
         return
-    view.show_header(stored, summary)
+    placed = find.allocations_of(session, stored)
+    view.show_header(stored, outcome(stored, evaluations, placed))
     if short:
         return
     if view.is_pattern(stored):
-        launched = session.call(
-            jobs.LIST, ListRequest(namespace=namespace, page=Page(f"{job_id}/"))
-        ).jobs
-        view.show_children(stored, summary, [each for each in launched if each.parent_id == job_id])
+        request = ListRequest(namespace=namespace, page=Page(f"{job_id}/"))
+        launched = find.with_outcomes(session, session.call(jobs.LIST, request))
+        view.show_children(stored, summary, [row for row in launched if row[0].parent_id == job_id])
         return
-    placed = find.allocations_of(session, stored, all_allocs)
     view.show_summary(summary)
     if not stored.stop:
-        view.show_obstacles(evaluations, placed, verbose)
+        view.show_obstacles(stored, evaluations, placed, verbose)
     if evals or verbose:
         heading("Evaluations")
         tables.show_evaluations(evaluations, verbose)
@@ -72,7 +74,8 @@ def status(
         heading("Latest Deployment")
         tables.show_deployment(rollouts[0], verbose)
     heading("Allocations")
-    tables.show_allocations(placed, verbose)
+    shown = find.allocations_of(session, stored, purged=True) if all_allocs else placed
+    tables.show_allocations(shown, verbose)
 
 
 def _allocation_list(
@@ -98,7 +101,7 @@ def _version(history: jobs.JobVersions, number: int) -> StoredJob:
 
 
 @click.command(cls=Command)
-@click.argument("job")
+@argument("job")
 @_version_flag
 @switch("json", 'Print the job without the enclosing {"Job": ...}.', to="as_json")
 @switch("hcl", "Print the file that was submitted.")
@@ -118,7 +121,7 @@ def inspect(session: Session, job: str, version: int | None, as_json: bool, hcl:
 
 
 @click.command(cls=Command)
-@click.argument("job")
+@argument("job")
 @switch("p", "Show what each version changed.", to="diffs")
 @switch("full", "Show each version whole, as JSON.")
 @_version_flag
@@ -150,7 +153,7 @@ _all_flag = switch("all", "Include those of a purged job of the same id.", to="p
 
 
 @click.command(cls=Command)
-@click.argument("job")
+@argument("job")
 @_all_flag
 @json_flag
 @verbose_flag
@@ -165,7 +168,7 @@ def allocs(session: Session, job: str, purged: bool, as_json: bool, verbose: boo
 
 
 @click.command(cls=Command)
-@click.argument("job")
+@argument("job")
 @switch("latest", "Show only the latest, in full.")
 @_all_flag
 @json_flag

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import click
 
 from steppe_cli import find
-from steppe_cli.flags import DURATION, Command, exclusive, option, switch
+from steppe_cli.flags import DURATION, Command, argument, exclusive, option, switch
 from steppe_cli.relay import ask
 from steppe_cli.session import Session, connected, verbose_flag, yes_flag
 from steppe_cli.terminal import complain, confirm, say
@@ -127,7 +127,7 @@ def _check_names(job: Job, groups: Sequence[str], tasks: Sequence[str]) -> None:
 
 
 @click.command(cls=Command)
-@click.argument("job")
+@argument("job")
 @option("group", "NAME", "Only this group's allocations.", multiple=True)
 @option("task", "NAME", "Only this task.", multiple=True)
 @switch("all-tasks", "Run ended lifecycle tasks again too.")

@@ -2,22 +2,26 @@
 
 import shlex
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
 from msgspec.structs import replace
 
-from steppe_cli.flags import INDEX, Command, option, pairs, switch
+from steppe_cli import find
+from steppe_cli.batch_result import check_can_wait, wait_flag, wait_for_result
+from steppe_cli.flags import INDEX, Command, argument, exclusive, option, pairs, switch
 from steppe_cli.monitor import follow
 from steppe_cli.session import Session, connected, detach_flag, verbose_flag
-from steppe_cli.terminal import say, show_json, warn
+from steppe_cli.terminal import note, say, show_json, warn
 from steppe_cli.views.diff import changes_allocations, show_diff, show_plan
 from steppe_cli.views.job import next_launch_text
+from steppe_cli.views.outcome import standing
 from steppe_model.api import jobs
-from steppe_model.api.common import GetRequest
+from steppe_model.api.common import GetRequest, Written
 from steppe_model.base import DEFAULT_NAMESPACE
-from steppe_model.errors import InvalidError
+from steppe_model.errors import DeniedError, InvalidError
 from steppe_model.job import Job, JobSource
 
 _PLAN_FAILED = 255
@@ -40,17 +44,19 @@ class _JobFile(NamedTuple):
         return load_document(self.file, **self._inputs()).data
 
     def load(self, session: Session) -> tuple[Job, JobSource, tuple[str, ...]]:
-        from steppe_jobspec import load_job
+        from steppe_jobspec import to_job
+        from steppe_jobspec.sources import _load
 
-        (job, warnings), source = load_job(self.file, **self._inputs())
+        document, source = _load(self.file, **self._inputs())
+        job, warnings = to_job(document)
         if self.must_be_json and source.format != "json":
             raise InvalidError(f"{source.filename} is not JSON; leave out -json for HCL.")
-        return _in_namespace(job, session), source, warnings
+        return _in_namespace(job, bool(document.data["Namespace"]), session), source, warnings
 
 
-def _in_namespace(job: Job, session: Session) -> Job:
+def _in_namespace(job: Job, names_its_own: bool, session: Session) -> Job:
     """The environment only fills in a namespace; the flag may not contradict the file."""
-    if job.namespace == DEFAULT_NAMESPACE:
+    if not names_its_own:
         return replace(job, namespace=session.namespace)
     if session.given_namespace not in (None, job.namespace):
         raise InvalidError(
@@ -66,7 +72,7 @@ def _job_file_flags(function: Callable[..., Any]) -> Callable[..., Any]:
         ),
         option("var-file", "FILE", "A file of values for the job's variables.", multiple=True),
         option("var", "NAME=VALUE", "A value for one of the job's variables.", multiple=True),
-        click.argument("file"),
+        argument("file"),
     ):
         function = add(function)
     return function
@@ -78,6 +84,7 @@ _preserve_counts_flag = switch("preserve-counts", "Keep the counts that the grou
 @click.command(cls=Command)
 @_job_file_flags
 @detach_flag
+@wait_flag
 @switch("output", "Print the job as JSON for the HTTP API, and contact no server.")
 @option("check-index", "INDEX", "Only if the job is as `job plan` saw it; 0: new.", type=INDEX)
 @option("eval-priority", "N", "The evaluation's priority.", type=click.IntRange(1, 100))
@@ -87,6 +94,7 @@ _preserve_counts_flag = switch("preserve-counts", "Keep the counts that the grou
 def run(
     session: Session,
     detach: bool,
+    wait: bool,
     output: bool,
     check_index: int | None,
     eval_priority: int | None,
@@ -102,11 +110,16 @@ def run(
     \b
       steppe job run web.nomad.hcl
       steppe job run -detach -var version=1.2 web.nomad.hcl
+      steppe job run -wait report.nomad.hcl > report.txt
     """
+    exclusive(wait=wait, detach=detach)
+    exclusive(wait=wait, output=output)
     if output:
         show_json({"Job": _JobFile(**job_file).document()})
         return 0
     job, source, warnings = _JobFile(**job_file).load(session)
+    if wait:
+        check_can_wait(job)
     request = jobs.SubmitJobRequest(
         job=job,
         source=source,
@@ -116,19 +129,32 @@ def run(
     )
     written = session.call(jobs.REGISTER, request)
     warn((*warnings, *written.warnings))
+    written = replace(written, warnings=())
     if detach or not written.eval_ids:
         say("Job registration successful")
-    status = follow(session, replace(written, warnings=()), detach=detach, verbose=verbose)
-    if job.periodic or (job.runs_to_completion and not detach):
-        stored = session.call(jobs.GET, GetRequest(id=job.id, namespace=job.namespace)).job
-        if launch := next_launch_text(stored):
-            say(f"Next launch: {launch}")
-        elif stored.status == "dead" and stored.revision < written.index and not job.parameterized:
-            say(
-                "The job is unchanged and has already ended, so nothing will run. To run it "
-                f"again, first: steppe job stop -purge {shlex.quote(job.id)}"
-            )
-    return status
+    with suppress(DeniedError):  # a token may submit jobs that it may not read
+        _say_when_it_runs(session, job, written)
+    if wait:
+        return wait_for_result(session, job.namespace, written, verbose)
+    return follow(session, written, detach=detach, verbose=verbose)
+
+
+def _say_when_it_runs(session: Session, job: Job, written: Written) -> None:
+    unchanged = written.job_revision < written.index
+    if not (job.periodic or (unchanged and job.runs_to_completion and not job.parameterized)):
+        return
+    stored = session.call(jobs.GET, GetRequest(id=job.id, namespace=job.namespace)).job
+    if launch := next_launch_text(stored):
+        say(f"Next launch: {launch}")
+        return
+    placed = find.allocations_of(session, stored)
+    current = standing(stored, placed)
+    if current and all(each.ended and each.create_index < written.index for each in current):
+        scope = [] if job.namespace == DEFAULT_NAMESPACE else [f"-namespace={job.namespace}"]
+        purge = shlex.join(["steppe", "job", "stop", "-purge", *scope, job.id])
+        if not any(each.followup_eval_id for each in current):
+            note("This job is unchanged and has already ended, so nothing will run.")
+            note(f"To run it again, change it, or first: {purge}")
 
 
 @click.command(cls=Command, error_status=_PLAN_FAILED)

@@ -4,7 +4,7 @@ import click
 
 from steppe_cli import find
 from steppe_cli.commands.node.status import self_flag
-from steppe_cli.flags import DURATION, Command, exclusive, option, pairs, switch
+from steppe_cli.flags import DURATION, Command, argument, exclusive, option, pairs, switch
 from steppe_cli.session import Session, connected, yes_flag
 from steppe_cli.terminal import confirm, say
 from steppe_cli.units import short
@@ -16,7 +16,7 @@ from steppe_model.node import Drain, Node
 
 
 @click.command(cls=Command)
-@click.argument("node", required=False)
+@argument("node", required=False)
 @switch("enable", "Start or change a drain.")
 @switch("disable", "Cancel the drain, and make the node eligible.")
 @switch("monitor", "Only follow the drain in progress.")
@@ -90,7 +90,7 @@ def _follow(session: Session, node: Node) -> int:
     seen: dict[str, str] = {}
     while True:
         response = session.call(nodes.GET, session.named(node.id, read))
-        for each in session.client.list_allocations(node_id=node.id):
+        for each in find.allocations_on(session, node):
             state = "stopped" if each.ended else "stopping" if not each.live else "running"
             if seen.setdefault(each.id, state) != state:
                 seen[each.id] = state
@@ -108,7 +108,7 @@ def _follow(session: Session, node: Node) -> int:
 
 
 @click.command(cls=Command)
-@click.argument("node", required=False)
+@argument("node", required=False)
 @switch("enable", "Allow new allocations.")
 @switch("disable", "Forbid new allocations; those that run stay.")
 @self_flag

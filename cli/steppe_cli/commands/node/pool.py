@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 from msgspec import Struct
 
-from steppe_cli.flags import Group
+from steppe_cli import find
+from steppe_cli.flags import Group, argument
 from steppe_cli.session import Session, connected, json_flag, verbose_flag
 from steppe_cli.terminal import fields, heading, say, show_json, table
 from steppe_cli.views import api_json
@@ -67,7 +68,7 @@ def info(session: Session, name: str, as_json: bool) -> None:
 
 
 @pool.command()
-@click.argument("file")
+@argument("file")
 @connected
 def apply(session: Session, file: str) -> None:
     """Create or replace the pools in a file: node_pool "NAME" { description, meta }."""
@@ -123,4 +124,4 @@ def list_jobs(session: Session, name: str, as_json: bool) -> None:
     if as_json:
         show_json(api_json.jobs(found))
     else:
-        show_jobs(found.jobs, session.namespace == ALL_NAMESPACES)
+        show_jobs(find.with_outcomes(session, found), session.namespace == ALL_NAMESPACES)

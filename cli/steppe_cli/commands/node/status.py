@@ -5,7 +5,7 @@ from collections import Counter
 import click
 
 from steppe_cli import find
-from steppe_cli.flags import Command, exclusive, switch
+from steppe_cli.flags import Command, argument, exclusive, switch
 from steppe_cli.relay import ask, ask_usage
 from steppe_cli.session import Session, connected, json_flag, verbose_flag
 from steppe_cli.terminal import heading, say, show_json
@@ -20,7 +20,7 @@ self_flag = switch("self", "The node that runs on this host.", to="own")
 
 
 @click.command(cls=Command)
-@click.argument("node", required=False)
+@argument("node", required=False)
 @self_flag
 @switch("short", "Show only the node's own fields.")
 @switch("allocs", "In the list, count each node's running allocations.")
@@ -52,7 +52,7 @@ def status(
     view.show_header(found)
     if short:
         return
-    placed = session.client.list_allocations(node_id=found.id)
+    placed = find.allocations_on(session, found)
     usage = NodeReply()
     if stats or found.status == "ready":
         usage = (ask if stats else ask_usage)(session, NodeCall(node_id=found.id, stats=True))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import click
 
 from steppe_cli.files import explained, replacing
-from steppe_cli.flags import Group, switch
+from steppe_cli.flags import Group, argument, switch
 from steppe_cli.session import Session, connected
 from steppe_cli.terminal import fields, say, show_json
 from steppe_cli.units import size
@@ -30,7 +30,7 @@ def _verified(path: Path) -> "SnapshotInfo":
 
 
 @snapshot.command()
-@click.argument("file", type=click.Path(path_type=Path, readable=False))
+@argument("file", type=click.Path(path_type=Path, readable=False))
 @switch("stale", "Take the answering server's state, even with no leader.")
 @connected
 def save(session: Session, file: Path, stale: bool) -> None:
@@ -47,7 +47,7 @@ def _chunks(file: BinaryIO) -> Iterator[cluster.SnapshotChunk]:
 
 
 @snapshot.command()
-@click.argument("file", type=click.Path(path_type=Path, readable=False))
+@argument("file", type=click.Path(path_type=Path, readable=False))
 @connected
 def restore(session: Session, file: Path) -> None:
     """Replace the cluster's whole state with a snapshot. The servers stay as they are."""
@@ -59,7 +59,7 @@ def restore(session: Session, file: Path) -> None:
 
 
 @snapshot.command()
-@click.argument("file", type=click.Path(path_type=Path, readable=False))
+@argument("file", type=click.Path(path_type=Path, readable=False))
 @switch("json", "Print JSON.", to="as_json")
 def inspect(file: Path, as_json: bool) -> None:
     """Verify a snapshot's checksums and describe it. Contacts no server."""

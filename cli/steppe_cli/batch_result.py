@@ -1,0 +1,161 @@
+"""`-wait`: print a batch job's output as it runs, and exit with its result."""
+
+import queue
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
+
+import steppe
+from steppe_cli import find
+from steppe_cli.flags import switch
+from steppe_cli.monitor import NOT_PLACED, follow
+from steppe_cli.relay import replies
+from steppe_cli.session import Session
+from steppe_cli.terminal import complain, note, safe, warn, write_bytes
+from steppe_cli.views.trouble import task_trouble
+from steppe_model.allocation import Allocation
+from steppe_model.api.common import Written
+from steppe_model.errors import InvalidError, SteppeError, UnavailableError
+from steppe_model.job import Job
+from steppe_model.node_calls import NodeCall, ReadLogs
+
+wait_flag = switch("wait", "Print a batch job's output until it ends, and exit as it does.")
+
+_STREAMS_AT_ONCE = 64  # the others are printed as these end
+_RECONNECTS = 5
+_LONGEST_LINE = 64 << 10
+_POLL_S = 0.2
+
+
+def check_can_wait(job: Job) -> None:
+    if not job.runs_to_completion:
+        raise InvalidError(f"-wait is for batch and sysbatch jobs; a {job.type} job never ends.")
+    if job.launches_children:
+        raise InvalidError("This job only launches copies; give -wait when you launch one.")
+
+
+class _Output:
+    """Copies tasks' logs, each in a thread. Several tasks' lines are labelled, and never mixed."""
+
+    def __init__(self, session: Session, labelled: bool) -> None:
+        self._session, self._labelled = session, labelled
+        self._known: set[tuple[str, str]] = set()
+        self._waiting: queue.Queue[tuple[Allocation, str, bool]] = queue.Queue()
+        self._writing = threading.Lock()
+        self._threads = 0
+
+    def add(self, allocation: Allocation) -> None:
+        for task, state in (allocation.task_states or {}).items():
+            if state.started_at and (allocation.id, task) not in self._known:
+                self._known.add((allocation.id, task))
+                for stderr in (False, True):
+                    self._waiting.put((allocation, task, stderr))
+                    if self._threads < _STREAMS_AT_ONCE:
+                        self._threads += 1
+                        threading.Thread(target=self._work, daemon=True).start()
+
+    def finish(self) -> None:
+        self._waiting.join()
+
+    def _work(self) -> None:
+        while True:
+            allocation, task, stderr = self._waiting.get()
+            name = f"{allocation.group}[{allocation.index}]/{task}"
+            try:
+                chunks = self._read(allocation.id, task, stderr)
+                for data in _with_label(chunks, name) if self._labelled else chunks:
+                    with self._writing:
+                        write_bytes(data, to_stderr=stderr)
+            except SteppeError as error:
+                warn([f"some output of {name} is missing: {error}"])
+            except BrokenPipeError:
+                pass  # its reader has seen enough; the result is still wanted
+            finally:
+                self._waiting.task_done()
+
+    def _read(self, alloc_id: str, task: str, stderr: bool) -> Iterator[bytes]:
+        offset = failures = 0
+        while True:
+            request = ReadLogs(task=task, stderr=stderr, follow=True, offset=offset)
+            try:
+                for frame in replies(self._session, NodeCall(alloc_id=alloc_id, read_logs=request)):
+                    offset, failures = offset + len(frame.data), 0
+                    yield frame.data
+                return
+            except UnavailableError:
+                if (failures := failures + 1) > _RECONNECTS:
+                    raise
+                time.sleep(1)
+
+
+def _with_label(chunks: Iterator[bytes], name: str) -> Iterator[bytes]:
+    label, rest = f"{safe(name)}: ".encode(), b""
+    for chunk in chunks:
+        *lines, rest = (rest + chunk).split(b"\n")
+        if len(rest) > _LONGEST_LINE:
+            lines, rest = [*lines, rest], b""
+        yield b"".join(label + line + b"\n" for line in lines)
+    if rest:
+        yield label + rest + b"\n"
+
+
+def _exit_status(allocations: Sequence[Allocation]) -> int:
+    """That of the task that failed last, as a shell would give it; 1 if none ran to an exit."""
+    endings = [
+        event
+        for allocation in allocations
+        if not allocation.next_id
+        for state in (allocation.task_states or {}).values()
+        for event in state.events
+        if state.failed and event.type == "Terminated"
+    ]
+    if not endings:
+        return 1
+    last = max(endings, key=lambda event: event.time)
+    return (128 + last.signal if last.signal else last.exit_code) % 256 or 1
+
+
+def wait_for_result(session: Session, namespace: str, written: Written, verbose: bool) -> int:
+    """Standard output carries only the job's own. Work that finds no node yet is waited for."""
+    with redirect_stdout(sys.stderr):
+        if follow(session, written, detach=False, verbose=verbose) not in (0, NOT_PLACED):
+            return 1
+    session, job_id = session.within(namespace), written.job_id
+    job = session.client.get_job(job_id).job
+    tasks = sum(group.count * len(group.tasks) for group in job.groups)
+    output = _Output(session, labelled=tasks > 1 or job.runs_on_every_node)
+    reported: set[tuple[object, str]] = set()
+    ended, failure = False, ""
+    while not ended:
+        began = time.monotonic()
+        ended, failure = _verdict(session, job_id)
+        stored = session.client.get_job(job_id)
+        placed = find.allocations_of(session, stored)[::-1]
+        placed = [each for each in placed if each.live or each.job_revision == stored.revision]
+        for each in placed:
+            output.add(each)
+        if ended:
+            output.finish()
+        for trouble, hit in task_trouble(placed).items():
+            if (trouble, hit[-1].id) not in reported:
+                reported.add((trouble, hit[-1].id))
+                note(f"==> {trouble.group}/{trouble.task}: {trouble.reason}")
+        time.sleep(0 if ended else max(_POLL_S, time.monotonic() - began))
+    if failure:
+        complain(failure)
+        return _exit_status(placed)
+    note(f'==> Job "{job_id}" succeeded')
+    return 0
+
+
+def _verdict(session: Session, job_id: str) -> tuple[bool, str]:
+    """Whether the job has ended, and if it failed, how."""
+    try:
+        session.client.wait(job_id, timeout=0)
+    except TimeoutError:
+        return False, ""
+    except steppe.JobFailedError as error:
+        return True, str(error)
+    return True, ""
