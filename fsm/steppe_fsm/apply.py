@@ -119,7 +119,7 @@ def _settle(tx: Transaction) -> None:
                     summarised[key[0], row.parent_id] = None
             elif table == "deployments":
                 by_job.setdefault(row.job_key, {})
-            elif table == "evals":
+            elif table == "evals" and not (old and new and old.status == new.status == "pending"):
                 summarised[row.job_key] = None
             elif table == "nodes":
                 node_ids[key] = None

@@ -5,12 +5,13 @@ import heapq
 from collections.abc import Iterable
 
 from steppe_fsm.evaluations import REQUESTED
-from steppe_model.base import SECOND, JobKey, Timestamp
+from steppe_model.base import MILLISECOND, SECOND, JobKey, Timestamp
 from steppe_model.evaluation import Evaluation
 from steppe_server.leader.alarms import Alarms
 from steppe_server.store import Store
 
 REDELIVERY_DELAYS = (SECOND, 20 * SECOND)  # after these, the evaluation fails
+GATHERING = 100 * MILLISECOND  # nodes tend to come and go together
 
 
 class Broker:
@@ -23,7 +24,7 @@ class Broker:
         self._queued: dict[JobKey, tuple[int, int, JobKey]] = {}
         self._busy: set[JobKey] = set()
         self._woken: set[str] = set()  # blocked evaluations that are worth another try
-        self._nacks: dict[str, tuple[int, Timestamp]] = {}  # how many, and when to redeliver
+        self._holds: dict[str, tuple[int, Timestamp]] = {}  # nacks so far, and until when
         self._offered = asyncio.Semaphore(0)
         self._unpaused = asyncio.Event()
 
@@ -51,9 +52,13 @@ class Broker:
                 self._woken.add(eval_id)
                 self.offer(evaluation.job_key)
 
+    def gather(self, evaluation: Evaluation) -> None:
+        """Let a node's evaluation wait a moment, so that other nodes' events can join it."""
+        self._holds[evaluation.id] = 0, self._store.now() + GATHERING
+
     def forget(self, eval_id: str) -> None:
         self._woken.discard(eval_id)
-        self._nacks.pop(eval_id, None)
+        self._holds.pop(eval_id, None)
 
     def pause(self, paused: bool) -> None:
         (self._unpaused.clear if paused else self._unpaused.set)()
@@ -62,7 +67,7 @@ class Broker:
         now, due, later = self._store.now(), [], []
         for evaluation in self._store.state.open_evals(key):
             if evaluation.status == "pending" or evaluation.id in self._woken:
-                at = max(evaluation.wait_until, self._nacks.get(evaluation.id, (0, 0))[1])
+                at = max(evaluation.wait_until, self._holds.get(evaluation.id, (0, 0))[1])
                 due.append(evaluation) if at <= now else later.append(at)
         return due, min(later, default=0)
 
@@ -87,19 +92,19 @@ class Broker:
             self.offer(key)
 
     def ack(self, evaluation: Evaluation) -> None:
-        self._nacks.pop(evaluation.id, None)
+        self._holds.pop(evaluation.id, None)
         self._busy.discard(evaluation.job_key)
         self.offer(evaluation.job_key)
 
     def has_deliveries_left(self, evaluation: Evaluation) -> bool:
-        return self._nacks.get(evaluation.id, (0, 0))[0] < len(REDELIVERY_DELAYS)
+        return self._holds.get(evaluation.id, (0, 0))[0] < len(REDELIVERY_DELAYS)
 
     def nack(self, evaluation: Evaluation) -> None:
         current = self._store.state.evals.get(evaluation.id)
         if current and not current.ended:
-            nacks = self._nacks.get(evaluation.id, (0, 0))[0]
+            nacks = self._holds.get(evaluation.id, (0, 0))[0]
             delay = REDELIVERY_DELAYS[min(nacks, len(REDELIVERY_DELAYS) - 1)]
-            self._nacks[evaluation.id] = nacks + 1, self._store.now() + delay
+            self._holds[evaluation.id] = nacks + 1, self._store.now() + delay
             self._woken.add(evaluation.id)
         self._busy.discard(evaluation.job_key)
         self.offer(evaluation.job_key)

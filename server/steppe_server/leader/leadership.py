@@ -72,7 +72,10 @@ class Leadership:
                 if table == "nodes":
                     self.liveness.observe(key, new)
             elif table == "evals":
-                jobs[(new or old).job_key] = None
+                if old is None or new is None or old.status != new.status:
+                    jobs[(new or old).job_key] = None
+                if old is None and new.triggered_by == "node-update":
+                    self.broker.gather(new)
                 if new is None or new.ended:
                     self.broker.forget(key)
                 if new and old and (old.status, new.status) == ("pending", "complete"):
