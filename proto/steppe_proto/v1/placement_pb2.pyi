@@ -23,7 +23,7 @@ class Score(_message.Message):
     def __init__(self, final: _Optional[float] = ..., fit: _Optional[float] = ..., same_group: _Optional[float] = ..., reschedule: _Optional[float] = ..., affinity: _Optional[float] = ..., spread: _Optional[float] = ...) -> None: ...
 
 class PlacementMetrics(_message.Message):
-    __slots__ = ("nodes_in_pool", "nodes_evaluated", "nodes_filtered", "nodes_exhausted", "nodes_available", "class_filtered", "constraint_filtered", "class_exhausted", "dimension_exhausted", "unplaced")
+    __slots__ = ("nodes_in_pool", "nodes_evaluated", "nodes_filtered", "nodes_exhausted", "nodes_available", "class_filtered", "constraint_filtered", "class_exhausted", "dimension_exhausted", "unplaced", "chosen_by")
     class NodesAvailableEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -69,6 +69,7 @@ class PlacementMetrics(_message.Message):
     CLASS_EXHAUSTED_FIELD_NUMBER: _ClassVar[int]
     DIMENSION_EXHAUSTED_FIELD_NUMBER: _ClassVar[int]
     UNPLACED_FIELD_NUMBER: _ClassVar[int]
+    CHOSEN_BY_FIELD_NUMBER: _ClassVar[int]
     nodes_in_pool: int
     nodes_evaluated: int
     nodes_filtered: int
@@ -79,7 +80,8 @@ class PlacementMetrics(_message.Message):
     class_exhausted: _containers.ScalarMap[str, int]
     dimension_exhausted: _containers.ScalarMap[str, int]
     unplaced: int
-    def __init__(self, nodes_in_pool: _Optional[int] = ..., nodes_evaluated: _Optional[int] = ..., nodes_filtered: _Optional[int] = ..., nodes_exhausted: _Optional[int] = ..., nodes_available: _Optional[_Mapping[str, int]] = ..., class_filtered: _Optional[_Mapping[str, int]] = ..., constraint_filtered: _Optional[_Mapping[str, int]] = ..., class_exhausted: _Optional[_Mapping[str, int]] = ..., dimension_exhausted: _Optional[_Mapping[str, int]] = ..., unplaced: _Optional[int] = ...) -> None: ...
+    chosen_by: str
+    def __init__(self, nodes_in_pool: _Optional[int] = ..., nodes_evaluated: _Optional[int] = ..., nodes_filtered: _Optional[int] = ..., nodes_exhausted: _Optional[int] = ..., nodes_available: _Optional[_Mapping[str, int]] = ..., class_filtered: _Optional[_Mapping[str, int]] = ..., constraint_filtered: _Optional[_Mapping[str, int]] = ..., class_exhausted: _Optional[_Mapping[str, int]] = ..., dimension_exhausted: _Optional[_Mapping[str, int]] = ..., unplaced: _Optional[int] = ..., chosen_by: _Optional[str] = ...) -> None: ...
 
 class WaitingGroup(_message.Message):
     __slots__ = ("name", "job_revision", "canary", "replacing", "datacenters")
