@@ -150,9 +150,8 @@ class NodeAgent:
         self._cgroup_version = cgroups.version
         if not cgroups.version:
             log.warning("this agent may not write cgroups, so process tasks have no limits")
-        enabled = self._config.raw_exec_enabled
-        self._drivers["raw_exec"] = RawExecDriver(self._supervision, cgroups, enabled)
-        self._drivers["exec"] = SandboxDriver(self._supervision, cgroups)
+        self._drivers["raw_exec"] = RawExecDriver(self._supervision, cgroups, self._config)
+        self._drivers["exec"] = SandboxDriver(self._supervision, cgroups, self._config)
         self._drivers["docker"] = DockerDriver(self._config.docker, self.node_id)
 
     def _registration(self) -> Registration:

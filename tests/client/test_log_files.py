@@ -29,6 +29,17 @@ def test_files_keep_their_size_and_together_hold_every_byte(chunks, max_bytes, r
     assert max(map(len, files)) <= max_bytes
 
 
+@given(st.lists(st.integers(0, 7), max_size=30), st.integers(1, 20))
+def test_a_short_line_is_never_split_however_the_output_is_cut(lengths, cut):
+    text = b"".join(b"x" * length + b"\n" for length in lengths)
+    with tempfile.TemporaryDirectory() as folder:
+        log = RotatingLog(folder, "a.stdout", 1000, 16)
+        for start in range(0, len(text), cut):
+            log.write(text[start : start + cut])
+        log.close()
+        assert all(file.read_bytes()[-1:] in b"\n" for file in Path(folder).iterdir())
+
+
 def test_a_link_in_a_logs_place_is_not_followed(tmp_path):
     (tmp_path / "a.stdout.0").symlink_to(tmp_path / "victim")
     with pytest.raises(OSError):

@@ -6,10 +6,12 @@ import signal
 import msgspec
 import pytest
 
+from steppe_client import storage
 from steppe_client.agent import NodeAgent
-from steppe_model.base import MILLISECOND
+from steppe_client.runner.records import AllocationRecord
+from steppe_model.base import MILLISECOND, SECOND
 from steppe_model.errors import SteppeError
-from steppe_model.job import DisconnectPolicy
+from steppe_model.job import DisconnectPolicy, EphemeralDisk
 from steppe_model.task import RestartPolicy, Template
 from tests.client.harness import alive, event, job_of, node_config, supervisor_pid, until_file
 from tests.support.ports import free_port
@@ -113,3 +115,35 @@ async def test_a_file_of_a_newer_format_is_refused_untouched(cluster, pattern):
     with pytest.raises(SteppeError, match="format 2, from a newer Steppe"):
         await NodeAgent(node_config(state.parent), cluster.server.remote, print).start()
     assert contents() == before
+
+
+async def test_work_that_ended_in_time_while_no_agent_ran_has_not_overrun(cluster, tmp_path):
+    task = make_task(script=f"echo $$; {until_file(tmp_path / 'gap')}")
+    alloc = await cluster.run(job_of(task, type="batch", max_run_duration=600 * SECOND))
+    pid = await pid_of(cluster, alloc)
+    await cluster.agent.stop(False)
+    (tmp_path / "gap").touch()
+    await eventually(lambda: not alive(pid), "its end")
+    (path,) = (cluster.folder / "node/state").glob("allocations/*/record")
+    record = storage.read(path, AllocationRecord)
+    record.running_since -= 3600 * SECOND  # the agent was away for an hour
+    storage.write(path, storage.encode(record))
+    await cluster.add_agent()
+    await cluster.reaches(alloc, "complete")
+
+
+async def test_each_task_of_a_burst_runs_once_whenever_the_agent_is_killed(bare_cluster, tmp_path):
+    cluster, ran, count = bare_cluster, tmp_path / "ran", 30
+    ran.touch()
+    task = make_task(script=f"echo $NOMAD_ALLOC_INDEX >> {ran}", memory_mb=16)
+    disk = EphemeralDisk(size_mb=110)
+    await cluster.server.submit(job_of(task, type="batch", count=count, ephemeral_disk=disk))
+    for goal in (1, count // 2):
+        process = await cluster.spawn_agent()
+        await eventually(lambda n=goal: len(ran.read_text().split()) >= n, f"{goal} runs")
+        await cluster.kill(process)
+    await cluster.add_agent()
+    assert len(cluster.allocs()) == count
+    for alloc in cluster.allocs():
+        await cluster.reaches(alloc, "complete")
+    assert sorted(map(int, ran.read_text().split())) == list(range(count))

@@ -9,12 +9,24 @@ from pathlib import Path
 
 import pytest
 
+from steppe_client import storage
 from steppe_client.drivers.cgroups import Cgroups, find_cgroups
-from steppe_model.api import jobs
+from steppe_client.identity import Identity
+from steppe_model.api import acl, jobs, variables
 from steppe_model.base import MILLISECOND, MINUTE, SECOND
+from steppe_model.cluster import Variable
 from steppe_model.job import Network, Parameterized, Port
+from steppe_model.node import Reserved
 from steppe_model.task import LogConfig, Resources, RestartPolicy, Template
-from tests.client.harness import IDLE, alive, event, event_types, job_of, until_file
+from tests.client.harness import (
+    IDLE,
+    alive,
+    event,
+    event_types,
+    job_of,
+    running_cluster,
+    until_file,
+)
 from tests.support.needs import needs_root
 from tests.support.records import make_job, make_task
 from tests.support.waiting import eventually
@@ -177,6 +189,13 @@ async def test_a_reserved_core_is_the_tasks_alone(cluster):
     assert os.sched_getaffinity(other) == everything
 
 
+async def test_tasks_keep_off_the_cores_that_the_node_keeps(bare_cluster):
+    everything = os.sched_getaffinity(0)
+    await bare_cluster.add_agent(reserved=Reserved(cores=tuple(sorted(everything)[1:])))
+    alloc = await bare_cluster.run(job_of(make_task(script="echo $$; exec sleep 600")))
+    assert os.sched_getaffinity(int(await bare_cluster.log_with(alloc, "\n"))) == {min(everything)}
+
+
 @needs_root
 async def test_a_task_runs_as_its_user_and_can_write_its_directories(bare_cluster):
     bare_cluster.folder = Path(tempfile.mkdtemp())  # that user cannot reach pytest's folders
@@ -215,3 +234,21 @@ async def test_work_that_overruns_its_time_is_no_success(cluster):
     job = job_of(task, type="batch", max_run_duration=200 * MILLISECOND)
     alloc = await cluster.run(job, "failed")
     assert "max_run_duration of 0.2s" in alloc.client_description
+
+
+async def test_with_access_control_a_template_reads_as_its_allocation(tmp_path):
+    async with running_cluster(tmp_path, acl_enabled=True) as cluster:
+        remote = cluster.server.remote
+        admin = remote.acting_as((await remote.call(acl.BOOTSTRAP, acl.BootstrapRequest())).secret)
+        variable = Variable(path="nomad/jobs/web", items={"colour": "blue"})
+        await admin.call(variables.WRITE, variables.WriteVariableRequest(variable))
+        await cluster.add_agent()
+        data = '{{ with nomadVar "nomad/jobs/web" }}COLOUR={{ .colour }}{{ end }}'
+        templates = (Template(data=data, destination="local/env", env=True),)
+        job = job_of(make_task(script="env > ../seen", templates=templates), type="batch")
+        await admin.call(jobs.REGISTER, jobs.SubmitJobRequest(job))
+        (alloc,) = await eventually(cluster.allocs, "an allocation")
+        await cluster.reaches(alloc, "complete")
+    seen = (tmp_path / "node/alloc" / alloc.id / "seen").read_text()
+    assert "COLOUR=blue" in seen
+    assert storage.read(tmp_path / "node/state/node", Identity).secret not in seen

@@ -13,6 +13,7 @@ from typing import Annotated, Literal
 import msgspec
 import psutil
 
+from steppe_client.config import NodeConfig
 from steppe_client.context import TaskContext
 from steppe_client.drivers.cgroups import MEGABYTE, Cgroups
 from steppe_client.drivers.interface import Exit, Session, Usage
@@ -95,7 +96,8 @@ def _make_executable(path: Path, allocation: Path) -> None:
 
 
 class ProcessDriver(ABC):
-    def __init__(self, supervision: Supervision, cgroups: Cgroups) -> None:
+    def __init__(self, supervision: Supervision, cgroups: Cgroups, config: NodeConfig) -> None:
+        self.config = config
         self.supervision = supervision
         self._cgroups = cgroups
 
@@ -123,6 +125,7 @@ class ProcessDriver(ABC):
             logs=None if logs.disabled else rotation,
             cgroups=self._cgroups.plan(context.alloc.node_id, run_id, context.grant),
             cores=list(context.grant.cores),
+            kept_cores=list(self.config.reserved.cores),
             oom_score_adj=settings.oom_score_adj,
             wrappers=self.wrappers(settings),
             markers=[f"NOMAD_ALLOC_ID={context.alloc.id}", f"NOMAD_TASK_NAME={context.task.name}"],

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from steppe_client.context import TaskContext
-from steppe_client.drivers.cgroups import Cgroups
 from steppe_client.drivers.interface import Fingerprint
 from steppe_client.drivers.process import (
     ProcessDriver,
@@ -13,7 +12,6 @@ from steppe_client.drivers.process import (
     find_program,
     settings_of,
 )
-from steppe_client.drivers.supervision import Supervision
 from steppe_client.drivers.users import account_for
 from steppe_client.supervisor.protocol import Command
 from steppe_model.errors import InvalidError
@@ -25,12 +23,8 @@ DISABLED = 'disabled; enable it with plugin "raw_exec" { config { enabled = true
 class RawExecDriver(ProcessDriver):
     isolated = False
 
-    def __init__(self, supervision: Supervision, cgroups: Cgroups, enabled: bool) -> None:
-        super().__init__(supervision, cgroups)
-        self._enabled = enabled
-
     async def fingerprint(self) -> Fingerprint:
-        if not self._enabled:
+        if not self.config.raw_exec_enabled:
             return Fingerprint(DriverHealth(False, False, DISABLED), {})
         return Fingerprint(DriverHealth(description="Healthy"), {"driver.raw_exec": "1"})
 
@@ -38,7 +32,7 @@ class RawExecDriver(ProcessDriver):
         return 0
 
     def command(self, context: TaskContext, argv: Sequence[str], beside: int = 0) -> Command:
-        if not self._enabled and not beside:
+        if not self.config.raw_exec_enabled and not beside:
             raise InvalidError(f"the raw_exec driver is {DISABLED}")
         if context.mounts:
             raise InvalidError("the raw_exec driver cannot mount volumes")

@@ -102,6 +102,8 @@ class AllocationRunner:
                 handle.note("Restart Signaled", reason)
                 restarts = record.state.restarts + 1
                 handle.change(state="pending", started_at=0, finished_at=0, restarts=restarts)
+            else:
+                handle.change(started_at=0)
         self.shared.changed()
 
     def report(self) -> AllocationReport:
@@ -135,6 +137,8 @@ class AllocationRunner:
             self._judge()
             await cancel(arriving, ending)
             await self._finish()
+        except Exception:
+            log.exception("an allocation's runner broke", alloc=self.record.alloc.id)
         finally:
             await cancel(arriving, ending, *self._runners.values())
             await self.services.close()
@@ -194,8 +198,8 @@ class AllocationRunner:
         """Apply the rules that depend on time; return the seconds until they are next due."""
         record, group, now = self.record, self.shared.group, time.time_ns()
         states = self.shared.states
-        attached = all(h.run or h.record.state.state != "running" for h in self.tasks.values())
-        if not attached or (record.stop and not record.failure):
+        unconfirmed = any(handle.unconfirmed for handle in self.tasks.values())
+        if unconfirmed or (record.stop and not record.failure):
             return None
         self.services.offer(self._providers())
         checks_pass = self.services.required_checks_pass

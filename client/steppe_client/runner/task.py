@@ -23,6 +23,7 @@ from steppe_model.defaults import default_restart
 from steppe_model.errors import InvalidError, SteppeError, UnavailableError
 
 DRIVER_RETRY_S = 1.0
+CONFIRMATION_S = 1.0  # by when a recovered run that ended in the gap has told of its exit
 HURRIED_KILL_TIMEOUT = 5 * SECOND
 
 Result = TypeVar("Result")
@@ -70,6 +71,9 @@ class TaskRunner:
         shared = self._shared
         if not shared.record.prepared or any(t.rewind for t in shared.record.tasks.values()):
             return False
+        ending = shared.record.stop or shared.record.withdrawn
+        if ending and lifecycle.phase(self._handle.task) != "poststop":
+            return False
         has_run = self._record.state.started_at != 0
         return has_run or lifecycle.may_start(shared.group, shared.states, self._handle.task)
 
@@ -92,7 +96,7 @@ class TaskRunner:
             failure = "Driver Failure"
             context = handle.context()
             handle.check_mounts(context)
-            record.run_id = str(uuid.uuid4())
+            record.run_id, record.restart = str(uuid.uuid4()), ""
             self._shared.changed()
             await self._shared.must_be_saved()
             handle.run = await handle.driver.start(context, record.run_id)
@@ -126,10 +130,8 @@ class TaskRunner:
         if task.templates and (again or not self._record.rendered):
             await cancel(self._template_watch)
             self._handle.template_env = {}
-            self._templates, self._template_watch = (
-                templates.TemplateSet(self._handle.context()),
-                None,
-            )
+            self._template_watch = None
+            self._templates = templates.TemplateSet(self._handle.context())
             await self._templates.render()
             self._record.rendered = True
         self._attach_templates()
@@ -168,7 +170,7 @@ class TaskRunner:
             handle.run = await self._persist(
                 lambda: handle.driver.recover(handle.context(), record.run_id)
             )
-            self._shared.changed()
+            asyncio.get_running_loop().call_later(CONFIRMATION_S, handle.confirm)
         if handle.run is None and record.state.state != "running":
             record.run_id = ""  # it never started
             return
@@ -182,6 +184,7 @@ class TaskRunner:
             ending = await self._wait(handle.run)
         run, handle.run = handle.run, None
         self._after_exit(ending)
+        handle.confirm()
         await self._shared.saved()
         await self._discard_spent_run(run)
 

@@ -42,6 +42,7 @@ class TaskHandle:
         self.dirs = TaskDirs(shared.root, name, shared.state_dir / "tasks" / name)
         self.run: Run | None = None
         self.template_env: dict[str, str] = {}
+        self.unconfirmed = bool(self.record.run_id)  # it may have ended while no agent ran
 
     @property
     def task(self) -> Task:
@@ -102,6 +103,10 @@ class TaskHandle:
             if not mount.source:
                 raise InvalidError(f'this node has no host volume for "{wanted.volume}"')
 
+    def confirm(self) -> None:
+        self.unconfirmed = False
+        self.shared.changes.notify()
+
     def change(self, **fields: Any) -> None:
         self.record.state = replace(self.record.state, **fields)
         self.shared.changed()
@@ -131,7 +136,9 @@ class TaskHandle:
             self.stop(_printable(reason))
 
     def restart(self, reason: str, *, failure: bool = False) -> None:
-        if self.record.state.state == "running" and not self.must_end:
+        # A run that is still starting, as during a pull, already has the old environment.
+        begun = self.record.state.state == "running" or (self.record.run_id and not failure)
+        if begun and not self.must_end:
             self.record.restart = _printable(reason)
             self.record.restart_is_failure = failure
             self.note("Restart Signaled", reason)

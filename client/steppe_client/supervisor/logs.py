@@ -4,7 +4,7 @@ import contextlib
 import os
 import stat
 
-LINE_SEARCH_BYTES = 32 * 1024  # a longer line may be split between two files
+LONGEST_WHOLE_LINE = 32 * 1024  # a longer line may be split between two files
 _OPEN_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
@@ -21,6 +21,8 @@ class RotatingLog:
         self._name = name
         self._max_files = max_files
         self._max_bytes = max_bytes
+        self._enough = max_bytes - min(LONGEST_WHOLE_LINE, max_bytes // 2)
+        self._at_line_end = False
         self._directory = os.open(directory, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         self._number = max(log_numbers(self._directory, name), default=0)
         try:
@@ -31,23 +33,18 @@ class RotatingLog:
 
     def write(self, data: bytes) -> None:
         while data:
-            room = max(0, self._max_bytes - self._size)
-            fits = len(data) if len(data) <= room else self._whole_lines(data, room)
-            written = os.write(self._file, data[:fits])
-            self._size += written
-            data = data[written:]
-            if data and written == fits:
+            if self._size >= self._max_bytes or (self._at_line_end and self._size >= self._enough):
                 self._rotate()
+            # Output arrives cut anywhere, so take the first line end once a file is nearly full.
+            line_end = data.find(b"\n", max(0, self._enough - self._size - 1)) + 1 or len(data)
+            written = os.write(self._file, data[: min(line_end, self._max_bytes - self._size)])
+            self._size += written
+            self._at_line_end = data[written - 1 : written] == b"\n"
+            data = data[written:]
 
     def close(self) -> None:
         os.close(self._file)
         os.close(self._directory)
-
-    def _whole_lines(self, data: bytes, room: int) -> int:
-        """How much of `data` goes into a file that cannot take it all."""
-        if line_end := data.rfind(b"\n", 0, room) + 1:
-            return line_end
-        return 0 if self._size and room < LINE_SEARCH_BYTES else room
 
     def _open(self, number: int) -> tuple[int, int]:
         name = f"{self._name}.{number}"

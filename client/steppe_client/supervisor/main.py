@@ -30,6 +30,7 @@ class Supervisor:
         self._selector = selectors.DefaultSelector()
         self._listener = listener
         self._all_cores = os.sched_getaffinity(0)
+        self._kept_cores: list[int] = []
         self._runs: dict[str, SupervisedRun] = {}
         self._unrecorded: dict[str, Ending] = {}  # endings that the disk would not take
         self._connections: set[Connection] = set()
@@ -120,7 +121,8 @@ class Supervisor:
 
     def _shared_cores(self) -> set[int]:
         reserved = {core for run in self._runs.values() for core in run.cores}
-        return (self._all_cores - reserved) or self._all_cores
+        offered = self._all_cores.difference(self._kept_cores) or self._all_cores
+        return (offered - reserved) or offered
 
     def _keep_off_reserved_cores(self) -> None:
         shared = self._shared_cores()
@@ -188,6 +190,7 @@ class Supervisor:
     def _start(self, run_id: str, launch: Launch) -> None:
         if self._quitting:
             raise ValueError("the supervisor is shutting down")
+        self._kept_cores = launch["kept_cores"]
         run = SupervisedRun(run_id, launch["cgroups"])
         run.start(launch, self._shared_cores())
         self._runs[run_id] = run

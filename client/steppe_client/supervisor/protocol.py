@@ -45,6 +45,7 @@ class Launch(TypedDict):
     logs: Logs | None
     cgroups: list[Cgroup]
     cores: list[int]
+    kept_cores: list[int]  # the node's own, which no task should use
     oom_score_adj: int
     wrappers: int  # generations of sandbox processes above the one that takes signals
     markers: list[str]  # entries of the environment by which its daemons are known without cgroups

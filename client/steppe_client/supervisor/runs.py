@@ -31,7 +31,7 @@ def read_run_file(run_id: str) -> RunFile | None:
     try:
         with open(f"{RUNS}/{run_id}") as file:
             stored: RunFile = json.load(file)
-    except FileNotFoundError:
+    except (FileNotFoundError, json.JSONDecodeError):  # a power cut can empty an unsynced record
         return None
     if stored["format"] > VERSION:
         raise ValueError(f"the record of run {run_id} was written by a newer Steppe")
@@ -166,8 +166,9 @@ class SupervisedRun:
         draft = f"{RUNS}/.{self.id}"
         with open(draft, "w") as file:
             json.dump(stored, file)
-            file.flush()
-            os.fsync(file.fileno())
+            if self.ending:  # a start need not outlast the machine, as its processes do not
+                file.flush()
+                os.fsync(file.fileno())
         os.replace(draft, f"{RUNS}/{self.id}")
 
     def _capture(self, launch: Launch, stream: str) -> int:
