@@ -16,11 +16,14 @@ from steppe_model.errors import SteppeError
 _INTERRUPTED = 130
 _COMMANDS = {
     "agent": "Run a server, a node, or both.",
+    "cluster": "Write the certificates and agent files of a secured cluster.",
+    "playground": "Run a whole cluster on this machine, to try failures by hand.",
     "job": "Plan, run, inspect and stop jobs.",
     "alloc": "Look into allocations: status, logs, files, exec.",
     "node": "Inspect, drain and label nodes.",
     "deployment": "Follow and steer rollouts.",
     "eval": "Inspect the scheduler's evaluations.",
+    "simulate": "Try a drain, an outage, more nodes or jobs on a copy of the cluster.",
     "service": "Read the service catalogue.",
     "var": "Keep configuration and secrets, and take locks.",
     "namespace": "Manage namespaces.",

@@ -1,0 +1,116 @@
+"""A cluster's certificate authority."""
+
+import secrets
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
+from typing import NamedTuple, Self
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from steppe_model.errors import InvalidError
+from steppe_wire.tls import ROLE_NAMES
+
+AUTHORITY_DAYS = 10 * 365
+_CLOCK_SKEW = timedelta(hours=1)
+_PEM = serialization.Encoding.PEM
+
+
+class Identity(NamedTuple):
+    certificate: x509.Certificate
+    key: ec.EllipticCurvePrivateKey
+
+    @classmethod
+    def from_pem(cls, pem: bytes) -> Self:
+        key = serialization.load_pem_private_key(pem, password=None)
+        if not isinstance(key, ec.EllipticCurvePrivateKey):
+            raise ValueError("not an ECDSA key")
+        return cls(x509.load_pem_x509_certificate(pem), key)
+
+    @property
+    def certificate_pem(self) -> bytes:
+        return self.certificate.public_bytes(_PEM)
+
+    @property
+    def key_pem(self) -> bytes:
+        plain = serialization.NoEncryption()
+        return self.key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, plain)
+
+
+def new_authority() -> Identity:
+    """Each has a name of its own, so that two can be trusted side by side."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = _name(f"Steppe authority {secrets.token_hex(8)}")
+    end = datetime.now(UTC) + timedelta(days=AUTHORITY_DAYS)
+    builder = _builder(name, key, end, is_authority=True).issuer_name(name)
+    return Identity(builder.sign(key, hashes.SHA256()), key)
+
+
+def issue(authority: Identity, role: str, host: str, days: int) -> Identity:
+    """An agent's certificate also serves HTTPS, at its host's address and on loopback."""
+    now, last = datetime.now(UTC), authority.certificate.not_valid_after_utc
+    if last <= now:
+        raise InvalidError("The authority has expired; replace it with `cluster rotate-authority`.")
+    names, uses = [ROLE_NAMES[role]], [ExtendedKeyUsageOID.CLIENT_AUTH]
+    if role != "operator":
+        names += [host, "localhost", "127.0.0.1", "::1"]
+        uses.append(ExtendedKeyUsageOID.SERVER_AUTH)
+    key = ec.generate_private_key(ec.SECP256R1())
+    issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(authority.key.public_key())
+    builder = (
+        _builder(_name(names[0]), key, min(now + timedelta(days=days), last), is_authority=False)
+        .issuer_name(authority.certificate.subject)
+        .add_extension(x509.SubjectAlternativeName(map(_alternative, dict.fromkeys(names))), False)
+        .add_extension(x509.ExtendedKeyUsage(uses), critical=False)
+        .add_extension(issuer, critical=False)
+    )
+    return Identity(builder.sign(authority.key, hashes.SHA256()), key)
+
+
+def role_of(pem: bytes) -> str:
+    """Of a certificate that `issue` made."""
+    roles = {_name(name): role for role, name in ROLE_NAMES.items()}
+    subject = x509.load_pem_x509_certificate(pem).subject
+    if subject not in roles:
+        raise ValueError("no role")
+    return roles[subject]
+
+
+def _builder(
+    subject: x509.Name, key: ec.EllipticCurvePrivateKey, end: datetime, is_authority: bool
+) -> x509.CertificateBuilder:
+    usage = x509.KeyUsage(
+        digital_signature=True,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        key_cert_sign=is_authority,
+        crl_sign=is_authority,
+        encipher_only=False,
+        decipher_only=False,
+    )
+    return (
+        x509.CertificateBuilder()
+        .subject_name(subject)
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(datetime.now(UTC) - _CLOCK_SKEW)
+        .not_valid_after(end)
+        .add_extension(x509.BasicConstraints(is_authority, 0 if is_authority else None), True)
+        .add_extension(usage, critical=True)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False)
+    )
+
+
+def _name(text: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, text)])
+
+
+def _alternative(name: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ip_address(name))
+    except ValueError:
+        return x509.DNSName(name)

@@ -1,0 +1,177 @@
+"""The folder that holds a cluster's authority, and the files for each of its hosts.
+
+authority/   signing.pem, variables.key and settings.json; next.pem or previous.pem in a rotation
+hosts/HOST/  agent.hcl, ca.pem, cert.pem, key.pem, and for a server variables.key
+operator/    ca.pem, cert.pem, key.pem and env
+"""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+
+from steppe_cli.commands.cluster.authority import Identity, issue, new_authority, role_of
+from steppe_cli.commands.cluster.texts import Places, agent_file, shell_settings
+from steppe_cli.files import explained, replacing
+from steppe_model.errors import InvalidError
+from steppe_server.access.keyring import new_key
+
+FORMAT = 1
+
+
+class _Settings(msgspec.Struct):
+    format: int
+    config_dir: str = ""
+    data_dir: str = ""
+
+
+class ClusterFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.operator = path / "operator"
+        self._authority = path / "authority"
+        self._signing, self._next, self._previous = (
+            self._authority / f"{name}.pem" for name in ("signing", "next", "previous")
+        )
+
+    def create(
+        self, servers: Sequence[str], nodes: Sequence[str], dc: str, places: Places, days: int
+    ) -> None:
+        with _new_directory(self.path) as path:
+            draft = ClusterFolder(path)
+            for directory in (draft._authority, draft.operator, path / "hosts"):
+                directory.mkdir(0o700)
+            settings = _Settings(FORMAT, *places)
+            _write(draft._authority / "settings.json", msgspec.json.encode(settings))
+            _write(draft._authority / "variables.key", f"{new_key()}\n".encode())
+            _write_authority(draft._signing)
+            for role, hosts in (("server", servers), ("node", nodes)):
+                for host in hosts:
+                    text = agent_file(role, host, servers, len(servers), dc, places)
+                    draft._write_host(role, host, text, days)
+            draft._certify(draft.operator, "operator", days)
+            draft._write_shell_settings(servers, self.operator)
+
+    def add(self, role: str, host: str, dc: str, days: int) -> None:
+        places, servers = self.places(), self._servers()
+        if not servers:
+            raise InvalidError(f"{self.path / 'hosts'} has no server for {host} to join.")
+        self._write_host(role, host, agent_file(role, host, servers, 0, dc, places), days)
+        if role == "server":
+            self._write_shell_settings([*servers, host], self.operator)
+
+    def renew(self, hosts: Sequence[str], days: int) -> datetime:
+        """Of those hosts, or else of all and the operator. Returns when they expire."""
+        self.places()
+        folders = [self.host(host) for host in hosts] or [*self._hosts(), self.operator]
+        roles = {folder: self._role(folder) for folder in folders}
+        return min([self._certify(folder, role, days) for folder, role in roles.items()])
+
+    def rotate(self, step: str, days: int) -> None:
+        """A step may be repeated until the next is taken, so an interrupted one can be finished."""
+        self.places()
+        begun, signed = self._next.exists(), self._previous.exists()
+        if step == "trust" and signed:
+            raise InvalidError('The last rotation is unfinished; its next step is "retire".')
+        if step == "sign" and not (begun or signed):
+            raise InvalidError('The first step is "trust".')
+        if step == "retire" and begun:
+            raise InvalidError('The next step is "sign".')
+        if step == "trust" and not begun:
+            _write_authority(self._next)
+        if step == "sign":
+            if begun:
+                _write(self._previous, _read(self._signing))
+                self._next.replace(self._signing)
+            self.renew((), days)
+        if step == "retire":
+            self._previous.unlink(missing_ok=True)
+        for folder in (*self._hosts(), self.operator):
+            _write(folder / "ca.pem", self._trusted())
+
+    def host(self, host: str) -> Path:
+        return self.path / "hosts" / host
+
+    def places(self) -> Places:
+        path = self._authority / "settings.json"
+        if not path.exists():
+            raise InvalidError(f"{self.path} was not made by `steppe cluster init`; give -dir.")
+        with _understood(path):
+            settings = msgspec.json.decode(_read(path), type=_Settings)
+        if settings.format > FORMAT:
+            raise InvalidError(f"{self.path} was written by a newer version of Steppe.")
+        return Places(settings.config_dir, settings.data_dir)
+
+    def _hosts(self) -> list[Path]:
+        return sorted(path for path in self.path.glob("hosts/[!.]*") if path.is_dir())
+
+    def _servers(self) -> list[str]:
+        return [folder.name for folder in self._hosts() if self._role(folder) == "server"]
+
+    def _role(self, folder: Path) -> str:
+        with _understood(folder / "cert.pem"):
+            return role_of(_read(folder / "cert.pem"))
+
+    def _trusted(self) -> bytes:
+        paths = (self._signing, self._next, self._previous)
+        return b"".join(_identity(path).certificate_pem for path in paths if path.exists())
+
+    def _write_host(self, role: str, host: str, text: str, days: int) -> None:
+        with _new_directory(self.host(host)) as folder:
+            _write(folder / "agent.hcl", text.encode())
+            if role == "server":
+                _write(folder / "variables.key", _read(self._authority / "variables.key"))
+            self._certify(folder, role, days, host)
+
+    def _certify(self, folder: Path, role: str, days: int, host: str = "") -> datetime:
+        identity = issue(_identity(self._signing), role, host or folder.name, days)
+        _write(folder / "ca.pem", self._trusted())
+        _write(folder / "key.pem", identity.key_pem)
+        _write(folder / "cert.pem", identity.certificate_pem)
+        return identity.certificate.not_valid_after_utc
+
+    def _write_shell_settings(self, servers: Sequence[str], operator: Path) -> None:
+        _write(self.operator / "env", shell_settings(servers, operator.absolute()).encode())
+
+
+@contextlib.contextmanager
+def _new_directory(path: Path) -> Iterator[Path]:
+    """It appears whole or not at all, and never in the place of another."""
+    with explained(f"create {path}"):
+        if path.exists() or path.is_symlink():
+            raise InvalidError(f"{path} already exists; nothing was changed.")
+        with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as scratch:
+            (draft := Path(scratch, "draft")).mkdir(0o700)
+            yield draft
+            draft.rename(path)
+
+
+@contextlib.contextmanager
+def _understood(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError):
+        raise InvalidError(f"{path} is not as `steppe cluster` wrote it.") from None
+
+
+def _identity(path: Path) -> Identity:
+    with _understood(path):
+        return Identity.from_pem(_read(path))
+
+
+def _write_authority(path: Path) -> None:
+    authority = new_authority()
+    _write(path, authority.certificate_pem + authority.key_pem)
+
+
+def _read(path: Path) -> bytes:
+    with explained(f"read {path}"):
+        return path.read_bytes()
+
+
+def _write(path: Path, content: bytes) -> None:
+    with replacing(path, [content]):
+        pass

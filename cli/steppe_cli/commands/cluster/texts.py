@@ -1,0 +1,105 @@
+"""The agent files and the shell settings of a secured cluster."""
+
+import json
+import re
+import shlex
+from collections.abc import Sequence
+from ipaddress import ip_address
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from steppe_model.errors import InvalidError
+from steppe_wire.tls import ROLE_NAMES
+
+_LABEL = "[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
+_MAX_HOST = 200
+
+
+class Places(NamedTuple):
+    """Where each host keeps its files."""
+
+    config_dir: str
+    data_dir: str
+
+
+def read_host(text: str) -> str:
+    host = text.strip().lower()
+    try:
+        address = ip_address(host)
+    except ValueError:
+        is_name = re.fullmatch(rf"({_LABEL}\.)*(?![0-9]+$){_LABEL}", host)
+        if is_name and len(host) <= _MAX_HOST and host not in ROLE_NAMES.values():
+            return host
+    else:
+        if not address.is_unspecified and "%" not in host:
+            return str(address)
+    raise InvalidError(f'"{text}" is not a host; give an IP address or a DNS name, with no port.')
+
+
+def agent_file(
+    role: str, host: str, servers: Sequence[str], founders: int, datacenter: str, places: Places
+) -> str:
+    def file(name: str) -> str:
+        return _quoted(str(PurePosixPath(places.config_dir, name)))
+
+    addresses = json.dumps([_with_port(server, 4647) for server in servers])
+    if role == "server":
+        founding = f"\n  bootstrap_expect    = {founders}" if founders else ""
+        own = f"""server {{
+  enabled             = true{founding}
+  encryption_key_file = {file("variables.key")}
+
+  server_join {{
+    retry_join = {addresses}
+  }}
+}}"""
+    else:
+        own = f"""client {{
+  enabled = true
+  servers = {addresses}
+}}
+
+# To run containers:
+# plugin "docker" {{}}"""
+    rpc = f'\n  rpc  = "{_with_port(host, 4647)}"' if role == "server" else ""
+    return f"""name       = "{host}"
+datacenter = {_quoted(datacenter)}
+data_dir   = {_quoted(places.data_dir)}
+bind_addr  = "{"::" if ":" in host else "0.0.0.0"}"
+
+advertise {{
+  http = "{_with_port(host, 4646)}"{rpc}
+}}
+
+tls {{
+  http      = true
+  rpc       = true
+  ca_file   = {file("ca.pem")}
+  cert_file = {file("cert.pem")}
+  key_file  = {file("key.pem")}
+}}
+
+acl {{
+  enabled = true
+}}
+
+{own}
+"""
+
+
+def shell_settings(servers: Sequence[str], folder: Path) -> str:
+    settings = {
+        "STEPPE_ADDR": ",".join(_with_port(server, 4647) for server in servers),
+        "STEPPE_CACERT": folder / "ca.pem",
+        "STEPPE_CLIENT_CERT": folder / "cert.pem",
+        "STEPPE_CLIENT_KEY": folder / "key.pem",
+    }
+    return "".join(f"export {name}={shlex.quote(str(value))}\n" for name, value in settings.items())
+
+
+def _with_port(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False).replace("${", "$${").replace("%{", "%%{")
