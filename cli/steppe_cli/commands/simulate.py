@@ -1,0 +1,147 @@
+"""`steppe simulate`. It computes here, on a snapshot, so that no server is held up."""
+
+import io
+from pathlib import Path
+
+import click
+
+from steppe_cli.commands.job.submit import _JobFile as JobFile
+from steppe_cli.flags import Command, argument, option, switch
+from steppe_cli.session import Session, connected
+from steppe_cli.terminal import heading, say, show_json, table, warn
+from steppe_cli.units import counted
+from steppe_cli.views.placement import reasons
+from steppe_fsm import snapshot
+from steppe_fsm.state import State
+from steppe_model.api import cluster
+from steppe_model.api.common import Read
+from steppe_model.base import DEFAULT_NAMESPACE
+from steppe_model.errors import InvalidError
+from steppe_scheduler.simulation import MAX_ADDED_NODES, Forecast, Scenario, simulate
+from steppe_scheduler.simulation.forecast import FATES, GroupForecast
+from steppe_server.raft import snapshot_file
+
+_SOMETHING_WAITS = 2
+_LISTED = 40
+
+
+@click.command("simulate", cls=Command)
+@argument("files", nargs=-1)
+@option("drain", "NODE", "Drain this node; may be repeated.", multiple=True)
+@option("lose-datacenter", "DC", "All its nodes fall silent; may be repeated.", multiple=True)
+@option("add-nodes", "N", "Add this many nodes.", type=click.IntRange(1, MAX_ADDED_NODES))
+@option("like", "NODE", "The node that the added ones copy.")
+@option("snapshot", "FILE", "Start from a saved snapshot, and contact no server.", to="saved")
+@option("var", "NAME=VALUE", "A value for a variable of the job files.", multiple=True)
+@option("var-file", "FILE", "A file of values for the job files' variables.", multiple=True)
+@switch("verbose", f"List every allocation, not only the first {_LISTED}.")
+@switch("json", "Print JSON.", to="as_json")
+@connected
+def command(
+    session: Session,
+    files: tuple[str, ...],
+    drain: tuple[str, ...],
+    lose_datacenter: tuple[str, ...],
+    add_nodes: int | None,
+    like: str | None,
+    saved: str | None,
+    var: tuple[str, ...],
+    var_file: tuple[str, ...],
+    verbose: bool,
+    as_json: bool,
+) -> int:
+    """Say what would move, be preempted or be left waiting. The cluster is not changed.
+
+    Nodes are added first, then lost and drained, and then the job FILES are run in turn.
+    Exits 0 if nothing would wait, 2 if something would, and 1 on an error.
+
+    \b
+      steppe simulate -drain node-7
+      steppe simulate -lose-datacenter dc2 -add-nodes 3 -like node-1
+      steppe simulate -snapshot backup.snap web.nomad.hcl
+    """
+    if (add_nodes is None) != (like is None):
+        raise InvalidError("-add-nodes and -like go together.")
+    if not (files or drain or lose_datacenter or add_nodes):
+        raise InvalidError("Give job files, -drain, -lose-datacenter or -add-nodes.")
+    if (var or var_file) and not files:
+        raise InvalidError("-var and -var-file need a job file.")
+    loaded = [JobFile(file, var, var_file, must_be_json=False).load(session) for file in files]
+    warn(warning for _, _, warnings in loaded for warning in warnings)
+    jobs = tuple(job for job, _, _ in loaded)
+    scenario = Scenario(add_nodes or 0, like or "", lose_datacenter, drain, jobs)
+    forecast = simulate(_download(session) if saved is None else _read(Path(saved)), scenario)
+    if as_json:
+        show_json({"Waiting": forecast.waiting, "Groups": list(map(_as_json, forecast.groups))})
+    else:
+        _show(forecast, verbose)
+    return _SOMETHING_WAITS if forecast.waiting else 0
+
+
+def _read(path: Path) -> State:
+    return snapshot.load(snapshot_file.read_parts(path))
+
+
+def _download(session: Session) -> State:
+    """It holds the cluster's secrets, so it stays in memory."""
+    content, what = io.BytesIO(), "The server's snapshot"
+    content.writelines(chunk.data for chunk in session.feed(cluster.SAVE, Read()))
+    content.seek(0)
+    with snapshot_file.refusing_damage(what):
+        return snapshot.load(snapshot_file.Reader(content, what).parts())
+
+
+def _as_json(each: GroupForecast) -> dict[str, object]:
+    return {
+        "Namespace": each.namespace,
+        "JobID": each.job_id,
+        "TaskGroup": each.group,
+        **{fate.title(): number for fate, number in each.counts.items()},
+        "Waiting": each.waiting,
+        "WaitingBefore": each.waited_before,
+        "Reasons": list(reasons(each.failure)) if each.failure else [],
+        "Allocations": [
+            {"Name": it.name, "Fate": it.fate, "From": it.from_node, "To": it.to_node}
+            for it in each.shifts
+        ],
+    }
+
+
+def _job_name(each: GroupForecast) -> str:
+    is_plain = each.namespace == DEFAULT_NAMESPACE
+    return each.job_id if is_plain else f"{each.job_id} ({each.namespace})"
+
+
+def _show(forecast: Forecast, verbose: bool) -> None:
+    if not forecast.groups:
+        say("Nothing would change, and nothing would wait.", "green")
+        return
+    table(
+        "|".join(["Job", "Task Group", *map(str.title, FATES), "Waiting"]),
+        ([_job_name(g), g.group, *g.counts.values(), g.waiting] for g in forecast.groups),
+    )
+    _show_shifts(forecast, verbose)
+    if forecast.waiting:
+        heading("Waiting")
+    for each in forecast.groups:
+        if each.failure:
+            already = f", {each.waited_before} already today" if each.waited_before else ""
+            waits = counted(each.waiting, "allocation")
+            say(f'Job {_job_name(each)}, group "{each.group}": {waits}{already}', "yellow")
+            for reason in reasons(each.failure):
+                say(f"  * {reason}")
+    say()
+    if forecast.waiting:
+        say(f"{counted(forecast.waiting, 'allocation')} would wait.", "red")
+    else:
+        say("Nothing would wait.", "green")
+
+
+def _show_shifts(forecast: Forecast, verbose: bool) -> None:
+    shifts = [shift for each in forecast.groups for shift in each.shifts]
+    shown = shifts if verbose else shifts[:_LISTED]
+    if shown:
+        heading("Allocations")
+        table("Name|Fate|From|To", ([s.name, s.fate, s.from_node, s.to_node] for s in shown))
+    if len(shown) < len(shifts):
+        say(f"... and {len(shifts) - len(shown)} more; -verbose lists all.")
