@@ -11,12 +11,12 @@ from steppe_model.job import Job
 from steppe_scheduler.filtering.readings import DATACENTER
 from steppe_scheduler.filtering.rules import InDatacenters, InPool
 from steppe_scheduler.filtering.screening import screen
+from steppe_scheduler.fitting.amounts import UNLIMITED, times_fitting
 from steppe_scheduler.fitting.context import Context
 from steppe_scheduler.flow import Network
-from steppe_scheduler.needs import DISTINCT_HOSTS, Needs
+from steppe_scheduler.needs import Needs
 
 Cell = tuple[str, str]  # group, datacenter
-UNLIMITED = 1 << 40
 
 
 def datacenters_of(state: State, job: Job) -> tuple[str, ...]:
@@ -74,9 +74,8 @@ def room_by_datacenter(context: Context, needs: Needs, on_nodes: dict[str, int])
     columns = context.columns
     rows = screen(columns, needs.requirements).rows
     amounts = needs.demand.amounts(context.occupancy.sizes[rows, 2])
-    room = np.maximum(context.room()[rows], 0)
-    fitting = np.where(amounts > 0, room // np.maximum(amounts, 1), UNLIMITED).min(axis=1)
-    if needs.limited_by(DISTINCT_HOSTS) or any(port.static for port in needs.demand.ports):
+    fitting = times_fitting(context.room()[rows], amounts)
+    if needs.one_to_a_node:
         fitting = np.minimum(fitting, columns.per_row(on_nodes)[rows] == 0)
     column = columns.column(DATACENTER)
     totals = np.bincount(column.codes[rows], fitting, len(column.values))

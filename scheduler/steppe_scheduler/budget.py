@@ -3,9 +3,9 @@
 MAX_CHANGES = 1000
 # In units of about a microsecond.
 MAX_WORK = 25_000
-PLACE = 15
-ASSIGN = 25  # a look at one node's ports, cores and devices
-PREEMPT = 50
+PLACE = 20
+ASSIGN = 40  # a look at one node's ports, cores and devices
+PREEMPT = 90
 DIAGNOSE = 150
 PREPARE = 300  # a group, before the share that grows with the nodes
 COUNT_ALLOCATION = 2

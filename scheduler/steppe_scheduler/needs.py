@@ -30,6 +30,10 @@ class Limit(NamedTuple):
     most: int = 1
 
     @property
+    def name(self) -> str:
+        return self.operator + f" {self.target.text}" * (self.operator == DISTINCT_PROPERTY)
+
+    @property
     def reason(self) -> str:
         if self.operator == DISTINCT_PROPERTY:
             return f"{self.operator}: {self.target.text} used by {self.most} allocs"
@@ -112,6 +116,11 @@ class Needs:
                 liked = replace(request, constraints=(*request.constraints, extra))
                 found.append((rules.HasDevices(liked), each.weight))
         return found
+
+    @property
+    def one_to_a_node(self) -> bool:
+        static = any(port.static for port in self.demand.ports)
+        return static or self.job.runs_on_every_node or bool(self.limited_by(DISTINCT_HOSTS))
 
     def limited_by(self, operator: str) -> list[Limit]:
         return [limit for limit in self.limits if limit.operator == operator]

@@ -2,10 +2,11 @@
 
 from collections import deque
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import cached_property
 from random import Random
 
 import numpy as np
+from msgspec.structs import replace
 
 from steppe_model.allocation import Allocation
 from steppe_model.ids import new_id
@@ -15,8 +16,8 @@ from steppe_scheduler import budget as costs
 from steppe_scheduler.budget import Budget
 from steppe_scheduler.census import Census, Role
 from steppe_scheduler.diagnosis import diagnose
-from steppe_scheduler.filtering.columns import Columns, Ints
-from steppe_scheduler.filtering.rules import HasVolume
+from steppe_scheduler.filtering.columns import Ints
+from steppe_scheduler.filtering.volumes import with_own_volumes
 from steppe_scheduler.fitting.context import Host
 from steppe_scheduler.intent import Want
 from steppe_scheduler.needs import Needs
@@ -51,7 +52,11 @@ class Placer:
         self._search = Search(judge, batch.findings, budget, rng)
         group = batch.needs.group
         self._sticky = group.ephemeral_disk.sticky or group.ephemeral_disk.migrate
-        self._own_volumes = [HasVolume(volume) for volume in group.volumes if volume.per_alloc]
+        self._metrics = judge.screen.metrics
+        if (job := batch.needs.job).runs_on_every_node or job.spreads or group.spreads:
+            basis = "system" if job.runs_on_every_node else "spread"
+            self._metrics = replace(self._metrics, chosen_by=basis)
+        self._own_volumes = any(volume.per_alloc for volume in group.volumes)
         self._full = False
 
     def place(self, want: Want) -> Placement | None:
@@ -80,6 +85,10 @@ class Placer:
             self._search.reconsider(host)
         else:
             self._search.rescore(host)
+
+    @cached_property
+    def _sticky_metrics(self) -> PlacementMetrics:
+        return replace(self._metrics, chosen_by="sticky")
 
     @cached_property
     def _feasible(self) -> set[int]:
@@ -114,7 +123,8 @@ class Placer:
         row = self._context.columns.row_of.get(previous.node_id, -1)
         if not self._is_open(row, only):
             return None
-        return self._search.on_node(self._context.host(row), evict=False)
+        choice = self._search.on_node(self._context.host(row), evict=False)
+        return replace(choice, sticky=True) if choice else None
 
     def _failed_on(self, want: Want) -> set[int]:
         nodes = [event.previous_node_id for event in want.reschedules]
@@ -124,15 +134,9 @@ class Placer:
         return {row_of[node_id] for node_id in nodes if node_id in row_of}
 
     def _with_own_volumes(self, want: Want) -> Ints | None:
-        """The nodes that have this very allocation's volumes, if it has any."""
         if not self._own_volumes:
             return None
-        columns, none = self._context.columns, np.zeros(0, np.int64)
-        found = [
-            _rows_by_volume(columns, rule).get(f"{rule.volume.source}[{want.index}]", none)
-            for rule in self._own_volumes
-        ]
-        return reduce(np.intersect1d, found)
+        return with_own_volumes(self._context.columns, self._needs.group, want.index)
 
     def _fail(self, want: Want, rows: Ints | None, only: Ints | None) -> None:
         batch = self._batch
@@ -156,8 +160,8 @@ class Placer:
             node_id=host.node.id,
             eval_id=self._eval_id,
             grant=choice.grant,
-            score=judge.full_score(host, host.row in self._search.penalised),
-            metrics=judge.screen.metrics,
+            score=judge.full_score(host, host.free, host.row in self._search.penalised),
+            metrics=self._sticky_metrics if choice.sticky else self._metrics,
             previous_id=want.previous.id if want.previous else "",
             reschedules=want.reschedules,
             preempted=preempted,
@@ -169,16 +173,3 @@ class Placer:
         self._search.rescore(host)
         self._budget.changes -= 1 + len(preempted) + (want.replaces is not None)
         return allocation
-
-
-def _rows_by_volume(columns: Columns, rule: HasVolume) -> dict[str, Ints]:
-    def index() -> dict[str, Ints]:
-        column = columns.column(rule.reading)
-        usable = [rule.usable(offered) for offered in column.values]
-        rows: dict[str, list[int]] = {}
-        for row, code in enumerate(column.codes.tolist()):
-            for name in usable[code]:
-                rows.setdefault(name, []).append(row)
-        return {name: np.array(found) for name, found in rows.items()}
-
-    return columns.derived(("rows by volume", rule), index)

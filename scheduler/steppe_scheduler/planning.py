@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from contextlib import suppress
+from functools import cached_property
 from random import Random
 from typing import TypeVar
 
@@ -50,14 +51,18 @@ class Planning:
         self._intent = intent
         self._deployment = intent.deployment
         self._stops, self._updates = deque(intent.stops), deque(intent.updates)
-        self._census: Census | None = None
-        self._batches: list[Batch] = []
+        self.fleet = fleet
+        self.batches: list[Batch] = []
         if version and intent.wants:
-            self._census = Census(state, version, intent)
-            self._batches = batches_of(intent.wants, version, fleet, context, self._census)
-        self._pending = list(self._batches)
+            self.batches = batches_of(intent.wants, version, fleet, context, self.census)
+        self._pending = list(self.batches)
         self._preemptions: Counter[str] = Counter()
         self._homeless = homeless(version, fleet, context.columns) if version else {}
+
+    @cached_property
+    def census(self) -> Census:
+        assert self._version is not None
+        return Census(self._context.state, self._version, self._intent)
 
     def next_slice(self) -> Plan:
         budget, context = Budget(), self._context
@@ -69,8 +74,8 @@ class Planning:
         updates = _take(self._updates, budget)
         placements: list[Placement] = []
         with suppress(SliceFull):
-            while self._census and self._pending and not budget.spent:
-                self._place_some(self._census, budget, placements)
+            while self._pending and not budget.spent:
+                self._place_some(budget, placements)
         last = not (self._stops or self._updates or self._pending)
         return Plan(
             eval_id=self._evaluation.id,
@@ -84,8 +89,8 @@ class Planning:
             outcome=self._outcome() if last else None,
         )
 
-    def _place_some(self, census: Census, budget: Budget, placements: list[Placement]) -> None:
-        batch, context = self._pending[0], self._context
+    def _place_some(self, budget: Budget, placements: list[Placement]) -> None:
+        batch, context, census = self._pending[0], self._context, self.census
         planned = planned_shares(self._pending, census, context)
         judge = Judge(context, census, batch.needs, batch.role, batch.datacenters, planned)
         placer = Placer(batch, judge, census, budget, self._evaluation.id, self._rng)
@@ -102,5 +107,5 @@ class Planning:
             del self._pending[0]
 
     def _outcome(self) -> Outcome:
-        outcome = outcome_of(self._intent, self._batches, self._preemptions, self._context.columns)
+        outcome = outcome_of(self._intent, self.batches, self._preemptions, self._context.columns)
         return replace(outcome, failures=self._homeless | outcome.failures)

@@ -8,9 +8,11 @@ from steppe_model.base import Timestamp
 from steppe_model.evaluation import Evaluation
 from steppe_model.job import StoredJob
 from steppe_model.plan import Plan
+from steppe_scheduler.explaining.explainer import Explainer
 from steppe_scheduler.fitting.context import Context
 from steppe_scheduler.fitting.occupancy import Occupancy
 from steppe_scheduler.planning import Planning
+from steppe_scheduler.rehearsal import Rehearsal
 
 
 class Scheduler:
@@ -28,7 +30,8 @@ class Scheduler:
 
         Other plans leave room for a slice's placements until they are observed or released.
         """
-        context = self._begin()
+        context = Context(self._built())
+        context.begin_slice()
         version = self._state.jobs.get(evaluation.job_key)
         planning = Planning(context, version, evaluation, now, seed)
         while True:
@@ -47,25 +50,12 @@ class Scheduler:
 
     def dry_run(self, version: StoredJob, now: Timestamp, seed: int) -> Iterator[Plan]:
         """What `plan` would do if this version were submitted. It reserves nothing."""
-        job = version.job
-        evaluation = Evaluation(
-            namespace=job.namespace,
-            job_id=job.id,
-            job_type=job.type,
-            job_revision=version.revision,
-            priority=job.priority,
-            triggered_by="job-register",
-        )
-        context = self._begin()
-        planning = Planning(context, version, evaluation, now, seed)
-        while (plan := planning.next_slice()).outcome is None:
-            context.carry()
-            yield plan
-            context.begin_slice()
-        yield plan
+        return Rehearsal(self._built(), version, now).slices(seed)
 
-    def _begin(self) -> Context:
+    def explainer(self, version: StoredJob, now: Timestamp, node_id: str = "") -> Explainer:
+        """Why the job's groups wait, and how each judges the node if one is named."""
+        return Explainer(self._built(), version, now, node_id)
+
+    def _built(self) -> Occupancy:
         self._occupancy = self._occupancy or Occupancy(self._state)
-        context = Context(self._occupancy)
-        context.begin_slice()
-        return context
+        return self._occupancy

@@ -4,8 +4,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from random import Random
 
-import numpy as np
-
 from steppe_model.allocation import Grant
 from steppe_model.base import Record
 from steppe_scheduler import budget as costs
@@ -13,7 +11,7 @@ from steppe_scheduler.budget import Budget, SliceFull
 from steppe_scheduler.filtering.columns import Ints
 from steppe_scheduler.fitting.amounts import covers
 from steppe_scheduler.fitting.context import Host
-from steppe_scheduler.fitting.preemption import Preemptor, freed
+from steppe_scheduler.fitting.preemption import Preemptor, evictable_room, freed
 from steppe_scheduler.ranking.judge import Judge
 from steppe_scheduler.ranking.ranking import Ranking
 from steppe_scheduler.ranking.tallies import CLOSED
@@ -31,6 +29,7 @@ class Choice(Record, frozen=True):
     host: Host
     grant: Grant
     preempted: tuple[str, ...] = ()
+    sticky: bool = False
 
 
 class Search:
@@ -116,12 +115,7 @@ class Search:
         return sorted(each for each in occupancy.by_priority if each <= self._preemptor.ceiling)
 
     def _rank_evicting(self, ceiling: int) -> Ranking:
-        context = self._context
-        tables = context.occupancy.by_priority
-        room = np.sum([context.room(), *(tables[p] for p in tables if p <= ceiling)], axis=0)
-        row_of = context.columns.row_of
-        if gone := [each for each in context.evicted if each[1] <= ceiling and each[0] in row_of]:
-            np.subtract.at(room, [row_of[each[0]] for each in gone], [each[2] for each in gone])
+        room = self._context.room() + evictable_room(self._context, ceiling)
         closed = [node_id for node_id, most in self._findings.hopeless.items() if most >= ceiling]
         ranking = self._evicting[ceiling] = self._rank(room, closed)
         self._apply_penalties()

@@ -7,6 +7,7 @@ from steppe_cli.units import age, moment, short, size
 from steppe_cli.views.trouble import event_text
 from steppe_model.allocation import Allocation, TaskEvent, TaskGrant, TaskState
 from steppe_model.api.allocations import AllocationResponse
+from steppe_model.explanation import why_it_won
 from steppe_model.node_calls import TaskUsage
 
 _HEALTH = {True: "healthy", False: "unhealthy", None: "unset"}
@@ -43,6 +44,7 @@ def show_allocation(response: AllocationResponse, verbose: bool) -> None:
             ("Replacement Alloc ID", related(allocation.next_id)),
             ("Preempted By", related(allocation.preempted_by)),
             ("Reschedule Attempts", len(allocation.reschedules) or None),
+            ("Why This Node", why_it_won(allocation) or None),
             ("Placement Score", _score_text(allocation)),
         ]
     )

@@ -1,6 +1,7 @@
 """The nodes as NumPy columns: a row for each node, a code for each distinct value."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
@@ -86,9 +87,21 @@ class Columns:
         self.row_of: dict[str, int] = {}
         self.by_id: Ints = np.zeros(0, np.int64)  # the rows in the order that breaks ties
         self.changed: dict[str, None] = dict.fromkeys(state.nodes)
+        self._supposed: dict[str, Node] = {}
         self._ids: list[str] = []
         self._columns: dict[Reading, Column] = {}
         self._results: dict[Hashable, Any] = {}
+
+    @contextmanager
+    def supposing(self, nodes: Iterable[Node]) -> Iterator[None]:
+        """Within the block, `refresh` takes these nodes for real."""
+        self._supposed = {node.id: node for node in nodes}
+        self.changed.update(dict.fromkeys(self._supposed))
+        try:
+            yield
+        finally:
+            self.changed.update(dict.fromkeys(self._supposed))
+            self._supposed = {}
 
     def refresh(self) -> set[int]:
         """Catch up with the changed nodes. Returns the rows that differ."""
@@ -98,7 +111,8 @@ class Columns:
         order = self.by_id.tolist()
         dropped = False
         for node_id in self.changed:
-            node, row = self._state.nodes.get(node_id), self.row_of.get(node_id)
+            node = self._supposed.get(node_id) or self._state.nodes.get(node_id)
+            row = self.row_of.get(node_id)
             if node and row is None:
                 row = self.row_of[node_id] = len(self.nodes)
                 self.nodes.append(node)

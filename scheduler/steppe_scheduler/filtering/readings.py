@@ -72,9 +72,12 @@ class ComputedClass(_Shared, frozen=True):
         return node.computed_class
 
 
-class Schedulable(_Shared, frozen=True):
-    def of(self, node: Node) -> bool:
-        return node.schedulable
+class Standing(_Shared, frozen=True):
+    def of(self, node: Node) -> str:
+        """Ready, or the first thing that keeps it from taking allocations."""
+        if node.schedulable or node.status != "ready":
+            return node.status
+        return "draining" if node.drain else "ineligible"
 
 
 class HealthyDrivers(_Shared, frozen=True):

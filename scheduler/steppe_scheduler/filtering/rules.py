@@ -1,6 +1,6 @@
 """Rules on a node's facts. Each says what it reads and why it refuses."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any, Protocol
 
 from steppe_model.base import ALL_POOLS, Record
@@ -8,7 +8,7 @@ from steppe_model.job import Volume
 from steppe_model.node import Node
 from steppe_model.task import DeviceRequest
 from steppe_scheduler.filtering import readings
-from steppe_scheduler.filtering.operators import holds
+from steppe_scheduler.filtering.operators import EQUAL, holds
 from steppe_scheduler.filtering.readings import Pair, Reading, Target
 
 MISSING_VOLUMES = "missing compatible host volumes"
@@ -19,13 +19,28 @@ class Rule(Hashable, Protocol):
     def reading(self) -> Reading: ...
 
     @property
-    def reason(self) -> str: ...
+    def name(self) -> str: ...
+
+    @property
+    def reason(self) -> str:
+        """The key under which a failure counts the nodes that it refuses."""
 
     def accepts(self, value: Any) -> bool: ...
+
+    def describe(self, value: Any) -> str:
+        """The value, and what was wanted."""
 
 
 def passes(rule: Rule, node: Node) -> bool:
     return rule.accepts(rule.reading.of(node))
+
+
+def _shown(value: str | None) -> str:
+    return "not set" if value is None else value or "empty"
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(sorted(names)) or "none"
 
 
 def wildcard_matches(pattern: str, text: str) -> bool:
@@ -43,29 +58,41 @@ def wildcard_matches(pattern: str, text: str) -> bool:
 
 
 class IsSchedulable(Record, frozen=True):
-    reading = readings.Schedulable()
+    reading = readings.Standing()
+    name = "node status"
     reason = "down, draining or ineligible"
 
-    def accepts(self, value: bool) -> bool:
-        return value
+    def accepts(self, value: str) -> bool:
+        return value == "ready"
+
+    def describe(self, value: str) -> str:
+        return f"the node is {value}"
 
 
 class InPool(Record, frozen=True):
     pool: str
     reading = readings.POOL
+    name = "node pool"
     reason = "in another node pool"
 
     def accepts(self, value: str) -> bool:
         return self.pool in (value, ALL_POOLS)
 
+    def describe(self, value: str) -> str:
+        return f"${{node.pool}} is {value}, wanted {self.pool}"
+
 
 class InDatacenters(Record, frozen=True):
     patterns: tuple[str, ...]
     reading = readings.DATACENTER
+    name = "datacenters"
     reason = "in another datacenter"
 
     def accepts(self, value: str) -> bool:
         return any(wildcard_matches(pattern, value) for pattern in self.patterns)
+
+    def describe(self, value: str) -> str:
+        return f"${{node.datacenter}} is {value}, wanted {' or '.join(self.patterns)}"
 
 
 class Compares(Record, frozen=True):
@@ -81,12 +108,21 @@ class Compares(Record, frozen=True):
         return Pair(left, Target(self.value)) if self.value.startswith("${") else left
 
     @property
+    def name(self) -> str:
+        return f"constraint {self.reason}"
+
+    @property
     def reason(self) -> str:
         return f"{self.attribute} {self.operator} {self.value}".rstrip()
 
     def accepts(self, value: str | tuple[str | None, str | None] | None) -> bool:
         left, right = value if isinstance(value, tuple) else (value, self.value)
         return holds(left, self.operator, right)
+
+    def describe(self, value: str | tuple[str | None, str | None] | None) -> str:
+        left, right = value if isinstance(value, tuple) else (value, self.value)
+        wanted = _shown(right) if self.operator in EQUAL else f"{self.operator} {right or ''}"
+        return f"{self.attribute} is {_shown(left)}, wanted {wanted}".rstrip()
 
 
 class HasProperty(Record, frozen=True):
@@ -99,20 +135,31 @@ class HasProperty(Record, frozen=True):
         return Target(self.attribute)
 
     @property
+    def name(self) -> str:
+        return f"property {self.attribute}"
+
+    @property
     def reason(self) -> str:
         return f'missing property "{self.attribute}"'
 
     def accepts(self, value: str | None) -> bool:
         return value is not None
 
+    def describe(self, value: str | None) -> str:
+        return f"{self.attribute} is {_shown(value)}, wanted any value"
+
 
 class HasDrivers(Record, frozen=True):
     drivers: frozenset[str]
     reading = readings.HealthyDrivers()
+    name = "drivers"
     reason = "missing drivers"
 
     def accepts(self, value: frozenset[str]) -> bool:
         return self.drivers <= value
+
+    def describe(self, value: frozenset[str]) -> str:
+        return f"healthy drivers are {_listed(value)}, wanted {_listed(self.drivers)}"
 
 
 class HasVolume(Record, frozen=True):
@@ -122,8 +169,17 @@ class HasVolume(Record, frozen=True):
     reading = readings.HostVolumes()
     reason = MISSING_VOLUMES
 
+    @property
+    def name(self) -> str:
+        return f'volume "{self.volume.name}"'
+
     def accepts(self, value: tuple[tuple[str, bool], ...]) -> bool:
         return bool(self.usable(value))
+
+    def describe(self, value: tuple[tuple[str, bool], ...]) -> str:
+        offered = _listed(name + " (read-only)" * read_only for name, read_only in value)
+        wanted = self.volume.source + "[*]" * self.volume.per_alloc
+        return f"host volumes are {offered}, wanted {wanted}"
 
     def usable(self, offered: tuple[tuple[str, bool], ...]) -> list[str]:
         volume = self.volume
@@ -134,19 +190,26 @@ class HasVolume(Record, frozen=True):
 
 
 class HasNetwork(Record, frozen=True):
-    name: str  # may be a reference
+    network: str  # may be a reference
     port: str
 
     @property
     def reading(self) -> Reading:
-        return Pair(Target(self.name), readings.HostNetworks())
+        return Pair(Target(self.network), readings.HostNetworks())
+
+    @property
+    def name(self) -> str:
+        return f'port "{self.port}"'
 
     @property
     def reason(self) -> str:
-        return f'missing host network "{self.name}" for port "{self.port}"'
+        return f'missing host network "{self.network}" for port "{self.port}"'
 
     def accepts(self, value: tuple[str | None, frozenset[str]]) -> bool:
         return value[0] in value[1]
+
+    def describe(self, value: tuple[str | None, frozenset[str]]) -> str:
+        return f"host networks are {_listed(value[1])}, wanted {value[0] or self.network}"
 
 
 class HasDevices(Record, frozen=True):
@@ -159,3 +222,10 @@ class HasDevices(Record, frozen=True):
 
     def accepts(self, value: int) -> bool:
         return value >= self.request.count
+
+    @property
+    def name(self) -> str:
+        return f'device "{self.request.name}"'
+
+    def describe(self, value: int) -> str:
+        return f"{value} suitable, wanted {self.request.count}"

@@ -2,12 +2,16 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from steppe_fsm.usage import Usage
 from steppe_model.allocation import Grant
 from steppe_model.node import NodeFacts
+from steppe_scheduler.filtering.columns import Ints
 
 DIMENSIONS = ("cpu", "memory", "disk", "cores", "devices")
 CPU, MEMORY, DISK, CORES, DEVICES = range(len(DIMENSIONS))
+UNLIMITED = 1 << 40
 Amount = tuple[int, ...]
 
 
@@ -62,6 +66,13 @@ def covers(free: Amount, need: Amount) -> bool:
         and free[CORES] >= need[CORES]
         and free[DEVICES] >= need[DEVICES]
     )
+
+
+def times_fitting(room: Ints, amounts: Ints) -> Ints:
+    """For each row, how often its amount goes into its room."""
+    times = np.where(amounts > 0, np.maximum(room, 0) // np.maximum(amounts, 1), UNLIMITED)
+    least: Ints = times.min(axis=1)
+    return least
 
 
 def plus(base: Amount, other: Amount, step: int = 1) -> Amount:

@@ -85,10 +85,14 @@ class Demand:
             grant = Grant(grant.cpu, grant.memory_mb, grant.disk_mb, ports, grant.tasks)
         return refusal(facts, usage, grant) or grant
 
-    def fits(self, node: Node, held: Usage, leaving: Sequence[Allocation] = ()) -> bool:
-        """Whether the node would have room once these allocations had left."""
+    def obstacle(self, node: Node, held: Usage, leaving: Sequence[Allocation] = ()) -> str:
+        """What the node would still lack once these allocations had left; empty for nothing."""
         usage = would_hold(held, leaving) if leaving else held
-        return not isinstance(self.assign(node, usage, (), self._idle_rng), str)
+        found = self.assign(node, usage, (), self._idle_rng)
+        return found if isinstance(found, str) else ""
+
+    def fits(self, node: Node, held: Usage, leaving: Sequence[Allocation] = ()) -> bool:
+        return not self.obstacle(node, held, leaving)
 
     @cached_property
     def _idle_rng(self) -> Random:

@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from steppe_fsm.state import State
 from steppe_model.allocation import Allocation
 from steppe_model.base import JobKey
 from steppe_model.cluster import SchedulerConfig
 from steppe_model.job import Job
+from steppe_scheduler.filtering.columns import Ints
 from steppe_scheduler.fitting.amounts import CORES, DEVICES, Amount, amount_of, covers, plus
 from steppe_scheduler.fitting.context import Context, Host
 from steppe_scheduler.fitting.demand import Demand
@@ -34,6 +37,17 @@ def evictable(state: State, job: Job, node_id: str) -> list[Allocation]:
         for each in (state.node_allocs(node_id) if ceiling else ())
         if each.live and each.job_key != job.key and state.version_of(each).job.priority <= ceiling
     ]
+
+
+def evictable_room(context: Context, ceiling: int) -> Ints:
+    """What `evictable` holds, for every node. The occupancy must have counted priorities."""
+    room, row_of = np.zeros_like(context.room()), context.columns.row_of
+    for priority, held in context.occupancy.by_priority.items():
+        if priority <= ceiling:
+            room += held
+    if gone := [each for each in context.evicted if each[1] <= ceiling and each[0] in row_of]:
+        np.subtract.at(room, [row_of[each[0]] for each in gone], [each[2] for each in gone])
+    return room
 
 
 class Victim(NamedTuple):

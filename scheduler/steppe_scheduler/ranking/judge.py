@@ -69,6 +69,7 @@ class Judge:
         self._balances = [
             BalanceGate(
                 *self._counted(limit.target, balance_peers(limit.group, role.canary)),
+                limit,
                 Shares.of(needs.counts, limit.group, datacenters),
                 {} if limit.group else planned,
             )
@@ -143,8 +144,8 @@ class Judge:
             fit, -(peers + 1) / self._count if peers else 0.0, affinity, -penalised
         )
 
-    def full_score(self, host: Host, penalised: bool) -> Score:
-        own = self.score(host, host.free, penalised)
+    def full_score(self, host: Host, free: Amount, penalised: bool) -> Score:
+        own = self.score(host, free, penalised)
         if not self._spreads:
             return own
         spread = 0.0

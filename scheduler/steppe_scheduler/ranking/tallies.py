@@ -40,6 +40,12 @@ class Tally(ABC):
 class Gate(Tally):
     """A tally that can close a value."""
 
+    limit: Limit
+
+    @abstractmethod
+    def allowance(self) -> str:
+        """In words, to follow how many a value holds."""
+
     @abstractmethod
     def reason(self) -> str: ...
 
@@ -90,24 +96,33 @@ class SpreadTally(Tally):
 class PropertyGate(Gate):
     def __init__(self, column: Column, sees: Sees, per_row: Ints, limit: Limit) -> None:
         super().__init__(column, sees, per_row)
-        self._limit = limit
+        self.limit = limit
         self.terms = np.where(np.array(self.counts) < limit.most, 0j, CLOSED)
 
     def _update(self, code: int, step: int) -> None:
-        self.terms[code] = 0 if self.counts[code] < self._limit.most else CLOSED
+        self.terms[code] = 0 if self.counts[code] < self.limit.most else CLOSED
+
+    def allowance(self) -> str:
+        return f"allowed {self.limit.most}"
 
     def reason(self) -> str:
-        return self._limit.reason
+        return self.limit.reason
 
 
 class BalanceGate(Gate):
     """`planned` says how many should go to each datacenter to leave room for other groups."""
 
     def __init__(
-        self, column: Column, sees: Sees, per_row: Ints, shares: Shares, planned: dict[str, int]
+        self,
+        column: Column,
+        sees: Sees,
+        per_row: Ints,
+        limit: Limit,
+        shares: Shares,
+        planned: dict[str, int],
     ) -> None:
         super().__init__(column, sees, per_row)
-        self._shares = shares
+        self.limit, self._shares = limit, shares
         self._planned = [planned.get(name, 0) for name in self.values]
         self._judge()
 
@@ -129,9 +144,15 @@ class BalanceGate(Gate):
         if max(self.counts[code], self.counts[code] - step) >= self._shares.base:
             self._judge()
 
-    def reason(self) -> str:
+    def _owed(self) -> str:
         slots = self._shares.slots(dict(zip(self.values, self.counts, strict=True)))
         owed = [f"{more} in {name}" for name, more in slots.base.items() if more]
         if slots.extras:
             owed.append(f"{slots.extras} in {' or '.join(sorted(slots.may_take_extra))}")
-        return f"{BALANCE}: waiting to place {', '.join(owed) or 'none'}"
+        return f"waiting to place {', '.join(owed)}" if owed else "every share is taken"
+
+    def allowance(self) -> str:
+        return f"its share is {self._shares.base}; {self._owed()}"
+
+    def reason(self) -> str:
+        return f"{BALANCE}: {self._owed()}"

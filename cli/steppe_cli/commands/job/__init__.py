@@ -1,6 +1,6 @@
 """`steppe job`."""
 
-from steppe_cli.commands.job import change, example, read, restart, submit
+from steppe_cli.commands.job import change, example, explain, read, restart, submit
 from steppe_cli.flags import Group
 
 command = Group(
@@ -12,6 +12,7 @@ command = Group(
         submit.validate,
         example.init,
         read.status,
+        explain.explain,
         read.inspect,
         read.history,
         read.allocs,

@@ -1,0 +1,70 @@
+"""`steppe job explain`."""
+
+import click
+from msgspec.structs import asdict
+
+from steppe_cli import find
+from steppe_cli.flags import Command, argument, option
+from steppe_cli.session import Session, connected, json_flag
+from steppe_cli.terminal import heading, say, show_json, table
+from steppe_model.api.explanations import EXPLAIN, ExplainRequest
+from steppe_model.explanation import GroupExplanation, NodeJudgement
+from steppe_server.http.shapes.explanations import explanation_json
+
+
+@click.command(cls=Command)
+@argument("job")
+@option("node", "NODE", "Show every verdict and score for this node instead.")
+@json_flag
+@connected
+def explain(session: Session, job: str, node: str | None, as_json: bool) -> None:
+    """Say why a job waits, and the smallest change that would place it.
+
+    \b
+    Examples:
+      steppe job explain web
+      steppe job explain -node node-7 web
+    """
+    namespace, job_id = find.job(session, job).key
+    named = find.node(session, node) if node else None
+    found = session.call(EXPLAIN, ExplainRequest(job_id, namespace, named.id if named else ""))
+    if as_json:
+        show_json(explanation_json(found))
+    elif named:
+        for judgement in found.node:
+            _show_judgement(judgement, named.facts.name)
+    elif found.groups:
+        for group in found.groups:
+            _show_group(group)
+    else:
+        say(f'No allocation of job "{job_id}" lacks a node.')
+
+
+def _show_group(group: GroupExplanation) -> None:
+    waiting = f"{group.waiting:,} allocation{'s' * (group.waiting != 1)} with no place"
+    heading(f'Group "{group.group}" has {waiting if group.waiting else "no node that qualifies"}')
+    refusals = ((each.rule, each.nodes, each.detail) for each in group.refusals)
+    table("Refused By|Nodes|Detail", refusals, "The cluster has no nodes.")
+    if group.near_misses:
+        say()
+        table("Nearest Miss|Detail", ((each.node_name, each.detail) for each in group.near_misses))
+    say()
+    if group.suggestion:
+        say(f"To place it: {group.suggestion}", "green")
+    elif group.refusals and not group.refusals[0].detail:
+        say("Details and a suggestion need the right to read nodes.")
+    else:
+        say("No single change was found that would place it.")
+
+
+def _show_judgement(judgement: NodeJudgement, node_name: str) -> None:
+    heading(
+        f'Group "{judgement.group}" on node "{node_name}", which runs {judgement.running} of it'
+    )
+    verdicts = judgement.verdicts
+    rows = ((each.rule, "passes" if each.passed else "refuses", each.detail) for each in verdicts)
+    table("Rule|Verdict|Detail", rows)
+    if judgement.score:
+        say()
+        terms = asdict(judgement.score).items()
+        table("Score|Value", ((name.replace("_", " "), f"{value:.3f}") for name, value in terms))

@@ -1,0 +1,29 @@
+"""Ask the scheduler why."""
+
+from steppe_model.api.common import Read
+from steppe_model.api.method import Unary
+from steppe_model.base import DEFAULT_NAMESPACE, Record
+from steppe_model.explanation import GroupExplanation, NodeJudgement
+
+
+class ExplainRequest(Record, frozen=True):
+    """Names a job, and perhaps a node."""
+
+    id: str = ""
+    namespace: str = DEFAULT_NAMESPACE
+    node_id: str = ""
+    read: Read = Read()
+
+
+class Explanation(Record, frozen=True):
+    """A job against the cluster as it is now. Without the right to read nodes, only counts."""
+
+    groups: tuple[GroupExplanation, ...] = ()  # those that wait
+    node: tuple[NodeJudgement, ...] = ()  # for each group, if a node was named
+    index: int = 0
+
+
+SERVICE = "Explanations"
+EXPLAIN = Unary(
+    SERVICE, "Explain", ExplainRequest, Explanation, "Say why a job waits and what would place it."
+)

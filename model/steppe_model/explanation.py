@@ -1,0 +1,70 @@
+"""The scheduler's account of why allocations wait, and of how it judges a node."""
+
+from steppe_model.allocation import Allocation
+from steppe_model.base import Record
+from steppe_model.placement import Score
+
+
+class Refusal(Record, frozen=True):
+    """The nodes for which a rule was the first to refuse."""
+
+    rule: str = ""
+    nodes: int = 0
+    detail: str = ""  # what they have, and what was wanted
+
+
+class NearMiss(Record, frozen=True):
+    """A node that almost takes the allocation."""
+
+    node_id: str = ""
+    node_name: str = ""
+    detail: str = ""
+
+
+class GroupExplanation(Record, frozen=True):
+    """Why a group's allocations have no place."""
+
+    group: str = ""
+    waiting: int = 0  # 0 for a group of a system job that no node qualifies for
+    refusals: tuple[Refusal, ...] = ()
+    near_misses: tuple[NearMiss, ...] = ()  # the nearest first
+    suggestion: str = ""  # the smallest single change that places them all, if one was found
+
+
+class Verdict(Record, frozen=True):
+    """One rule's judgement of one node."""
+
+    rule: str = ""
+    passed: bool = False
+    detail: str = ""
+
+
+class NodeJudgement(Record, frozen=True):
+    """How one node looks to an allocation of a group."""
+
+    group: str = ""
+    running: int = 0  # of the group, on the node; unless some wait, one of these is the one judged
+    verdicts: tuple[Verdict, ...] = ()
+    score: Score | None = None  # set if every verdict passed
+
+
+def why_it_won(allocation: Allocation) -> str:
+    """One sentence on the choice of the allocation's node; empty if nothing was recorded."""
+    metrics = allocation.metrics
+    if metrics is None:
+        return ""
+    qualified = metrics.nodes_evaluated - metrics.nodes_filtered
+    among = f"{qualified:,} of {metrics.nodes_evaluated:,} nodes qualified"
+    evicted = len(allocation.preempted)
+    eviction = f"preempting {evicted} allocation{'s' * (evicted != 1)}"
+    if metrics.chosen_by == "system":
+        return "a system job runs on every node that qualifies" + f", here by {eviction}" * bool(
+            evicted
+        )
+    if metrics.chosen_by == "sticky":
+        return "the sticky disk of the allocation that it replaces is there"
+    if evicted:
+        return f"{among} and none had room; {eviction} here cost the lowest priority"
+    if metrics.chosen_by == "spread":
+        return f"{among}; of those with room, it served the spread best and then scored highest"
+    return f"{among}; of those with room, it scored highest"

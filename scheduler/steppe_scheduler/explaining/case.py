@@ -1,0 +1,149 @@
+"""One allocation that has no place, against every node."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from steppe_model.allocation import Allocation
+from steppe_model.explanation import NearMiss, Refusal, Verdict
+from steppe_scheduler.census import Census, running
+from steppe_scheduler.explaining.checks import Check, FactCheck, LimitCheck, RoomCheck, SingleCheck
+from steppe_scheduler.filtering.columns import Ints
+from steppe_scheduler.filtering.rules import IsSchedulable
+from steppe_scheduler.filtering.volumes import with_own_volumes
+from steppe_scheduler.fitting.amounts import CORES, DIMENSIONS
+from steppe_scheduler.fitting.context import Context
+from steppe_scheduler.fitting.preemption import evictable, evictable_room, priority_ceiling
+from steppe_scheduler.needs import DISTINCT_HOSTS
+from steppe_scheduler.placer import Batch
+from steppe_scheduler.ranking.judge import Judge
+from steppe_scheduler.ranking.tallies import CLOSED
+
+MAX_NEAR_MISSES = 3
+MAX_FAULTS = 2  # of a node that still counts as near
+LAYOUT = "ports and hardware"
+
+
+class Case:
+    """Lasts for one slice of its context. `leaving` are those that the allocation would replace."""
+
+    def __init__(
+        self, context: Context, census: Census, batch: Batch, index: int, leaving: list[Allocation]
+    ) -> None:
+        self.context, self.columns, self.batch, self.needs = (
+            context,
+            context.columns,
+            batch,
+            batch.needs,
+        )
+        self.judge = Judge(context, census, batch.needs, batch.role, batch.datacenters, {})
+        self._census = census
+        self._vacated = []
+        for each in leaving:
+            if (host := context.remove(each)) and (role := census.role_of(each.id)):
+                self.judge.shift(role, host, -1)
+                self._vacated.append((each, host, role))
+        self.amounts = self.needs.demand.amounts(context.occupancy.sizes[:, 2])
+        self.room = context.room().copy()
+        self.evictable = evictable_room(
+            context, priority_ceiling(self.needs.job, self.needs.config)
+        )
+        self.checks = [*self._fact_checks(index), *self._limit_checks(), *self._room_checks()]
+        self.faults: Ints = np.sum([~each.passed for each in self.checks], axis=0)
+        self.rows = self.columns.by_id  # those that it is about
+        if named := [want.node_id for want in batch.unplaced if want.node_id]:
+            self.rows = self.rows[self.columns.per_row(dict.fromkeys(named, 1))[self.rows] > 0]
+        self.lacking = max(len(self._vacated) if batch.replacing else len(batch.unplaced), 1)
+
+    def close(self) -> None:
+        for allocation, host, role in self._vacated:
+            self.context.restore(host, allocation)
+            self.judge.shift(role, host, 1)
+
+    def _fact_checks(self, index: int) -> Iterator[Check]:
+        pool, datacenters, *rest = self.needs.requirements.rules
+        for rule in dict.fromkeys((pool, datacenters, IsSchedulable(), *rest)):
+            yield FactCheck(rule, self.columns)
+        only = with_own_volumes(self.columns, self.needs.group, index)
+        if only is not None:
+            own = [f"{each.source}[{index}]" for each in self.needs.group.volumes if each.per_alloc]
+            passed = np.isin(np.arange(len(self.columns.nodes)), only)
+            names = " and ".join(own)
+            yield SingleCheck("per_alloc volume", passed, f"lacks {names}", f"has {names}")
+
+    def _limit_checks(self) -> Iterator[Check]:
+        if (held := self.judge.neighbours) is not None:
+            limit = self.needs.limited_by(DISTINCT_HOSTS)[0]
+            yield LimitCheck(limit, held == 0, held.copy(), "allowed 1", self.columns)
+        for gate in self.judge.gates:
+            passed, held = gate.terms.real[gate.codes] != CLOSED, np.array(gate.counts)[gate.codes]
+            yield LimitCheck(gate.limit, passed, held, gate.allowance(), self.columns)
+
+    def _room_checks(self) -> Iterator[Check]:
+        for each in range(len(DIMENSIONS)):
+            if each < CORES or self.needs.demand.amount(0)[each]:
+                parts = self.amounts, self.room, self.evictable
+                yield RoomCheck(each, *(part[:, each] for part in parts))
+
+    @cached_property
+    def peers(self) -> Ints:
+        return self.columns.per_row(self._census.on_nodes(running(self.needs.group.name)))
+
+    def refused_only_by(self, check: Check) -> Ints:
+        rows: Ints = self.rows[((self.faults == 1) & ~check.passed)[self.rows]]
+        return rows
+
+    def verdicts(self, row: int) -> list[Verdict]:
+        found = [
+            Verdict(each.name, bool(each.passed[row]), each.describe(row)) for each in self.checks
+        ]
+        if not self.needs.demand.plain:
+            context, host = self.context, self.context.host(row)
+            victims = [
+                a
+                for a in evictable(context.state, self.needs.job, host.node.id)
+                if context.holds(a)
+            ]
+            obstacle = self.needs.demand.obstacle(host.node, context.usage(host), victims)
+            counted = any(each.rule == obstacle and not each.passed for each in found)
+            if not counted:
+                found.append(Verdict(LAYOUT, not obstacle, _in_words(obstacle)))
+        return found
+
+    def refusals(self) -> tuple[Refusal, ...]:
+        """Each node counts under the first rule that refuses it."""
+        found, left = [], self.rows
+        for check in self.checks:
+            passed = check.passed[left]
+            if len(refused := left[~passed]):
+                found.append(Refusal(check.name, len(refused), check.summarise(refused)))
+            left = left[passed]
+        closer, nodes = self.batch.findings.refused, self.columns.nodes
+        reasons = Counter(closer.get(nodes[row].id) for row in left.tolist())
+        found += [Refusal(LAYOUT, n, _in_words(why)) for why, n in reasons.most_common() if why]
+        return tuple(found)
+
+    def near_misses(self) -> tuple[NearMiss, ...]:
+        """The fewest faults; a lack of room is nearer than any other, and the smaller the nearer."""
+        distance = self.faults.astype(float)
+        for check in self.checks:
+            if isinstance(check, RoomCheck):
+                lacking = np.clip(check.shortfall / np.maximum(check.wanted, 1), 0, 1)
+                distance -= np.where(check.passed, 0, (1 - lacking) / len(self.checks))
+        near = self.rows[self.faults[self.rows] <= MAX_FAULTS]
+        misses = []
+        for row in near[np.argsort(distance[near], kind="stable")[:MAX_NEAR_MISSES]].tolist():
+            node = self.columns.nodes[row]
+            if faults := [f"{v.rule}: {v.detail}" for v in self.verdicts(row) if not v.passed]:
+                misses.append(NearMiss(node.id, node.facts.name, "; ".join(faults)))
+        return tuple(misses)
+
+
+def _in_words(obstacle: str) -> str:
+    return {
+        "": "all can be assigned",
+        "cores": "too few free cores lie together on a NUMA node",
+        "devices": "too few suitable devices are free, or lie beside the cores",
+    }.get(obstacle, obstacle)

@@ -1,0 +1,33 @@
+"""Explaining why a job waits."""
+
+from msgspec.structs import replace
+
+from steppe_fsm.lookup import find, find_job
+from steppe_model.api import explanations
+from steppe_model.api.explanations import ExplainRequest, Explanation
+from steppe_model.explanation import GroupExplanation, Refusal
+from steppe_scheduler.explaining.explainer import Finding
+from steppe_server.operations.registry import Context, unary
+
+
+@unary(explanations.EXPLAIN)
+async def explain(context: Context, request: ExplainRequest) -> Explanation:
+    store, key, rights = context.store, (request.namespace, request.id), context.identity.rights
+    if request.node_id:
+        rights.require("node", "", "read")
+    index = await store.row_ready(request.read, store.state.jobs, key)
+    version = find_job(store.state, key)
+    if request.node_id:
+        find(store.state.nodes, request.node_id, "node")
+    explainer = context.scheduler.explainer(version, store.now(), request.node_id)
+    while await context.pacer.run(explainer.step):
+        pass
+    sees_nodes = rights.allows("node", "", "read")
+    groups = (each.explanation if sees_nodes else _counts_only(each) for each in explainer.findings)
+    return Explanation(tuple(groups), tuple(explainer.judgements), index)
+
+
+def _counts_only(finding: Finding) -> GroupExplanation:
+    """A constraint would otherwise read out any node's attributes for whoever may submit a job."""
+    refusals = tuple(Refusal(each.rule, each.nodes) for each in finding.explanation.refusals)
+    return replace(finding.explanation, refusals=refusals, near_misses=(), suggestion="")

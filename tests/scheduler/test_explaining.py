@@ -1,0 +1,224 @@
+import pytest
+from msgspec.structs import replace
+
+from steppe_fsm import commands
+from steppe_model.api.nodes import DrainRequest
+from steppe_model.explanation import why_it_won
+from steppe_model.job import EphemeralDisk, Spread, Volume
+from steppe_model.node import NumaNode, Topology
+from steppe_model.task import Constraint, Numa, Resources
+from tests.scheduler.building import (
+    BALANCED,
+    DISTINCT_HOSTS,
+    cluster,
+    configure,
+    set_eligible,
+    sized,
+    with_ports,
+)
+from tests.scheduler.churn import Churn, random_job
+from tests.support.records import make_group, make_job, make_task
+from tests.support.world import World
+
+PLAN9 = (Constraint("${attr.kernel.name}", "=", "plan9"),)
+
+
+def explain(world, id="web", node_id=""):
+    explainer = world.scheduler.explainer(world.job(id), world.now, node_id)
+    while explainer.step():
+        pass
+    return explainer
+
+
+def explained(world, job):
+    world.run(job)
+    (finding,) = explain(world, job.id).findings
+    return finding.explanation
+
+
+def carry_out(world, remedy):
+    if remedy.job:
+        world.submit(remedy.job)
+    for node in remedy.nodes:
+        world.register(node.id, node.facts)
+        if world.state.nodes[node.id].drain and not node.drain:
+            world.apply(commands.SetDrain(DrainRequest(node.id)))
+        set_eligible(world, node.id, node.eligible)
+    world.run_nodes()
+
+
+def test_each_node_counts_under_its_first_refusal_with_wanted_and_actual():
+    world = cluster("dc1", "dc1", "dc2")
+    world.add_node("bsd", attributes={"kernel.name": "freebsd"})
+    for name, memory_mb in (("node-7", 1000), ("node-8", 500)):
+        world.add_node(name, attributes={"kernel.name": "plan9"}, memory_mb=memory_mb)
+    job = sized("web", 100, memory_mb=1212, constraints=PLAN9, datacenters=("dc1",))
+    found = explained(world, job)
+    assert (found.group, found.waiting) == ("app", 1)
+    assert [(each.rule, each.nodes, each.detail) for each in found.refusals] == [
+        ("datacenters", 1, "${node.datacenter} is dc2, wanted dc1"),
+        (
+            "constraint ${attr.kernel.name} = plan9",
+            3,
+            "${attr.kernel.name} is linux, wanted plan9 (and 1 other value)",
+        ),
+        ("memory", 2, "at best short by 212 MB: 1000 MB free, wanted 1212"),
+    ]
+    nearest = found.near_misses[0]
+    assert (nearest.node_name, nearest.detail[:23]) == ("node-7", "memory: short by 212 MB")
+    assert found.suggestion == 'Lower the memory of task "main" from 1212 to 1000 MB.'
+
+
+REQUIRE = make_task(resources=Resources(cpu=0, cores=3, numa=Numa("require")))
+TWICE = (Constraint("${node.datacenter}", "distinct_property", "2"),)
+
+
+@pytest.mark.parametrize(
+    ("job", "suggestion"),
+    [
+        (sized("web", 1000, 9), 'Lower the cpu of task "main" from 1000 to 800 MHz.'),
+        (sized("web", 1000, 20), 'Add 3 nodes like "n0".'),
+        (sized("web", 5000, type="system"), 'Lower the cpu of task "main" from 5000 to 4000 MHz.'),
+        (make_job(datacenters=("dc9",)), 'Add "dc1" to the job\'s datacenters.'),
+        (
+            make_job(type="system", constraints=PLAN9),
+            'Change the constraint ${attr.kernel.name} = plan9 to want "linux".',
+        ),
+        (make_job(count=3, constraints=DISTINCT_HOSTS), 'Add a node like "n0".'),
+        (
+            make_job(count=3, constraints=TWICE),
+            "Raise distinct_property ${node.datacenter} from 2 to 3.",
+        ),
+        (
+            make_job(count=4, constraints=BALANCED, datacenters=("dc1", "dc2")),
+            'Remove "dc2" from the job\'s datacenters.',
+        ),
+        (with_ports("web", 80, count=3), 'Make port "p0" dynamic instead of 80.'),
+        (make_job(task=REQUIRE), 'Set the NUMA affinity of task "main" to "prefer".'),
+        (
+            make_job(constraints=(Constraint("${meta.rack}", "is_set"),)),
+            "Remove the constraint ${meta.rack} is_set.",
+        ),
+        (
+            make_job(group=make_group(volumes=(Volume("v", "data"),))),
+            'Offer the host volume "data" writable on node "n0".',
+        ),
+        (make_job(task=make_task(driver="exec")), 'Make the driver exec healthy on node "n0".'),
+    ],
+)
+def test_the_suggestion_is_the_smallest_change_and_works(job, suggestion):
+    topology = Topology((NumaNode(0, 0, (0, 1)), NumaNode(1, 1, (2, 3))), 100)
+    world = cluster("dc1", "dc1", topology=topology)
+    world.run(job)
+    (finding,) = explain(world).findings
+    assert finding.explanation.suggestion == suggestion
+    carry_out(world, finding.remedy)
+    assert len(world.live()) == (2 if job.runs_on_every_node else job.groups[0].count)
+    assert explain(world).findings == []
+
+
+@pytest.mark.parametrize(
+    ("put_away", "suggestion"),
+    [
+        (lambda world: set_eligible(world, "n1", False), 'Make node "n1" eligible.'),
+        (lambda world: world.silence("n1"), 'Bring node "n1" back up.'),
+    ],
+)
+def test_a_node_that_is_out_of_use_is_suggested_first(put_away, suggestion):
+    world = cluster("dc1", "dc2")
+    put_away(world)
+    assert explained(world, make_job(count=4, constraints=BALANCED)).suggestion == suggestion
+
+
+def test_nothing_is_suggested_when_no_single_change_would_do():
+    found = explained(cluster("dc1"), sized("web", 9000, constraints=PLAN9))
+    assert found.suggestion == ""
+    assert found.near_misses[0].detail.count(";") == 1
+
+
+def test_a_cluster_without_nodes_is_explained_too():
+    found = explained(World(), make_job(count=2, constraints=BALANCED))
+    assert (found.waiting, found.refusals, found.suggestion) == (2, (), "")
+
+
+def test_explaining_leaves_no_trace():
+    world = cluster("dc1")
+    assert explained(world, sized("web", 4000, 3)).suggestion == 'Add 2 nodes like "n0".'
+    assert world.run(sized("other", 100)).failures["app"].nodes_evaluated == 1
+
+
+def test_a_node_gets_every_verdict_and_a_score_only_if_all_pass():
+    world = cluster("dc1", "dc2")
+    world.run(with_ports("holder", 80, datacenters=("dc2",)))
+    world.run(with_ports("web", 80, datacenters=("dc1",), constraints=DISTINCT_HOSTS))
+    (home,), (other,) = (explain(world, node_id=each).judgements for each in ("n0", "n1"))
+    assert (home.running, home.score) == (1, world.live()[0].score)
+    assert [each.rule for each in home.verdicts if each.passed] == [
+        *("node pool", "datacenters", "node status", 'port "p0"', "drivers", "distinct_hosts"),
+        *("cpu", "memory", "disk", "ports and hardware"),
+    ]
+    assert other.score is None
+    assert [each.detail for each in other.verdicts if not each.passed] == [
+        "${node.datacenter} is dc2, wanted dc1",
+        "network: reserved port collision p0=80",
+    ]
+
+
+def test_room_by_preemption_is_shown():
+    world = cluster("dc1")
+    configure(world, preempt_service=True)
+    world.run(sized("low", 1000, priority=10))
+    world.run(sized("peer", 2500))
+    (refusal,) = explained(world, sized("web", 2000)).refusals
+    assert "short by 500 MHz: 500 MHz free and 1000 by preemption" in refusal.detail
+
+
+def test_an_allocation_says_why_its_node_won():
+    def sticky(cpu):
+        disk = EphemeralDisk(sticky=True)
+        return make_job("sticky", group=make_group(task=make_task(cpu=cpu), ephemeral_disk=disk))
+
+    world = cluster("dc1")
+    world.add_node("driverless", drivers={})
+    configure(world, preempt_service=True)
+    reasons = {
+        "1 of 2 nodes qualified; of those with room, it scored highest": sticky(100),
+        "sticky disk": sticky(200),
+        "served the spread best": make_job("spread", spreads=(Spread("${node.datacenter}"),)),
+        "a system job runs on every node": make_job("system", "system"),
+        "none had room; preempting 3 allocations": sized("big", 4000, priority=90),
+    }
+    for reason, job in reasons.items():
+        world.run(job)
+        world.run_nodes()
+        assert reason in why_it_won(world.live(job.id)[0])
+
+
+def test_every_suggestion_places_its_group():
+    kinds = set()
+    for seed in range(40):
+        churn = Churn(seed)
+        world, rng = churn.world, churn.rng
+        for _ in range(3):
+            churn.disturb()
+        # Bystanders that wait, or follow nodes, would race the job for what the change frees.
+        for other in (random_job(rng, id) for id in "ab"):
+            if not world.dry_run(other)[-1].outcome.failures:
+                world.run(other)
+        configure(world)
+        job = random_job(rng, "web", rng.choice(("service", "batch", "system")), rng.choice((1, 2)))
+        failures = world.run(replace(job, priority=20)).failures
+        world.run_nodes()
+        findings = explain(world).findings
+        assert {each.explanation.group: each.explanation.waiting for each in findings} == {
+            name: each.unplaced for name, each in failures.items()
+        }
+        for found, remedy in findings[:1]:
+            if job.type != "system":
+                assert sum(each.nodes for each in found.refusals) == len(world.state.nodes)
+            if remedy:
+                kinds.add(found.suggestion.split()[0])
+                carry_out(world, remedy)
+                left = world.dry_run(world.job().job)[-1].outcome.failures
+                assert found.group not in left, (seed, found.suggestion)
+    assert kinds >= {"Add", "Lower", "Make"}
