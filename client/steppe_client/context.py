@@ -128,7 +128,10 @@ class TaskContext:
             parts = given.parts[1:] if given.is_absolute() else given.parts
             means_shared = self.isolated and parts[:1] == ("alloc",)
             given = PurePosixPath(self.dirs.root if means_shared else self.dirs.task, *parts)
-        resolved = Path(given).resolve()
+        try:
+            resolved = Path(given).resolve()
+        except (RuntimeError, ValueError, OSError) as error:  # a loop of links, or a NUL
+            raise InvalidError(f'"{path}" cannot be resolved: {error}') from None
         if not resolved.is_relative_to(self.dirs.root):
             raise InvalidError(f'"{path}" is outside the allocation directory')
         return resolved

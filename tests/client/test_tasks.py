@@ -23,6 +23,7 @@ from tests.client.harness import (
     alive,
     event,
     event_types,
+    hook,
     job_of,
     running_cluster,
     until_file,
@@ -97,6 +98,13 @@ async def test_a_task_that_cannot_start_says_why_and_is_not_retried(cluster):
         alloc = await cluster.run(job, "failed")
         assert alloc.client_description.startswith(f'Task "main" cannot start: {complaint}')
         assert any(complaint in each.message for each in alloc.task_states["main"].events)
+
+
+async def test_a_loop_of_links_in_a_templates_way_is_a_plain_failure(cluster):
+    task = make_task(templates=(Template(data="x", destination="../alloc/loop/file"),))
+    job = job_of(task, hook("init", "ln -s loop ../alloc/loop", "prestart"))
+    alloc = await cluster.run(job, "failed")
+    assert alloc.client_description.startswith('Task "main" cannot start')
 
 
 async def test_a_task_that_waits_for_a_variable_names_it_and_can_be_stopped(cluster):

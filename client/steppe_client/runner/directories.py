@@ -36,7 +36,7 @@ def create_directories(root: Path, state: Path, group: Group) -> None:
 def furnish(context: TaskContext) -> None:
     """Before a task's first start: write its payload, and give its directory to its user."""
     if (name := context.task.dispatch_payload_file) and context.job.payload:
-        path = (context.dirs.local / name).resolve()
+        path = Path(os.path.realpath(context.dirs.local / name))
         if not path.is_relative_to(context.dirs.task):
             raise InvalidError(f'the payload file "{name}" is outside the task\'s directory')
         path.parent.mkdir(parents=True, exist_ok=True)
