@@ -16,6 +16,7 @@ from steppe_model.allocation import Allocation, AssignedPort, TaskEvent, TaskSta
 from steppe_model.api.cluster import ClusterStatus
 from steppe_model.api.common import Written
 from steppe_model.api.events import Event, EventBatch
+from steppe_model.api.explanations import Explanation
 from steppe_model.api.jobs import JobPlan, ValidatedJob
 from steppe_model.api.services import ServiceInstance
 from steppe_model.base import HOUR, MILLISECOND, MINUTE, SECOND
@@ -99,6 +100,7 @@ __all__ = [
     "Evaluation",
     "Event",
     "EventBatch",
+    "Explanation",
     "Group",
     "InvalidError",
     "Job",

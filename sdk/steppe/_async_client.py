@@ -15,6 +15,7 @@ from steppe_model.api import (
     deployments,
     evaluations,
     events,
+    explanations,
     jobs,
     nodes,
     services,
@@ -50,6 +51,11 @@ class Operations:
         """What `run` would do now. Changes nothing."""
         request = jobs.SubmitJobRequest(job=job, preserve_counts=preserve_counts)
         return await self._api.call(jobs.PLAN, request)
+
+    async def explain(self, job_id: str, *, node_id: str = "") -> explanations.Explanation:
+        """Why the job's groups wait and what would place them; with a node, how each judges it."""
+        request = explanations.ExplainRequest(job_id, self._namespace, node_id)
+        return await self._api.call(explanations.EXPLAIN, request)
 
     async def run(
         self,

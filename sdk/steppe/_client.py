@@ -124,6 +124,7 @@ class Client:
 
     validate = _blocking(Operations.validate)
     plan = _blocking(Operations.plan)
+    explain = _blocking(Operations.explain)
     run = _blocking(Operations.run)
     wait = _blocking(Operations.wait)
     stop = _blocking(Operations.stop)

@@ -126,7 +126,7 @@ class Case:
         return tuple(found)
 
     def near_misses(self) -> tuple[NearMiss, ...]:
-        """The fewest faults; a lack of room is nearer than any other, and the smaller the nearer."""
+        """The fewest faults first. A lack of room is the nearest fault, the smaller the nearer."""
         distance = self.faults.astype(float)
         for check in self.checks:
             if isinstance(check, RoomCheck):

@@ -1,12 +1,13 @@
 """Changes to the nodes that would give a waiting group a place."""
 
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from msgspec.structs import replace
 
 from steppe_fsm.usage import Usage
+from steppe_model.job import Volume
 from steppe_model.node import DriverHealth, HostNetwork, HostVolume, Node
 from steppe_scheduler.explaining.case import Case
 from steppe_scheduler.explaining.checks import FactCheck, LimitCheck
@@ -39,36 +40,36 @@ def _for_rule(case: Case, rule: rules.Rule, rows: Ints) -> Iterator[Remedy]:
         for standing, text in _RETURNS.items():
             alike = rows[np.array([each == standing for each in column.values])[column.codes[rows]]]
             yield from _on_enough(case, alike, RETURN, text, _returned)
-    elif isinstance(rule, rules.HasDrivers):
-        healthy = dict.fromkeys(rule.drivers, DriverHealth())
+        return
+    change: Callable[[Node], Node]
+    if isinstance(rule, rules.HasDrivers):
         text = f"Make the driver {' and '.join(sorted(rule.drivers))} healthy on {{}}."
-        yield from _on_enough(
-            case,
-            rows,
-            EQUIP,
-            text,
-            lambda node: _with_facts(node, drivers=node.facts.drivers | healthy),
-        )
+        change = partial(_with_drivers, rule.drivers)
     elif isinstance(rule, rules.HasVolume) and not rule.volume.per_alloc:
-        volume = {rule.volume.source: HostVolume(read_only=rule.volume.read_only)}
-        text = f'Offer the host volume "{rule.volume.source}"{" writable" * (not rule.volume.read_only)} on {{}}.'
-        yield from _on_enough(
-            case,
-            rows,
-            EQUIP,
-            text,
-            lambda node: _with_facts(node, host_volumes=node.facts.host_volumes | volume),
-        )
+        writable = "" if rule.volume.read_only else " writable"
+        text = f'Offer the host volume "{rule.volume.source}"{writable} on {{}}.'
+        change = partial(_with_volume, rule.volume)
     elif isinstance(rule, rules.HasNetwork):
-        network = HostNetwork(rule.network, address="a new address")
         text = f'Add the host network "{rule.network}" to {{}}.'
-        yield from _on_enough(
-            case,
-            rows,
-            EQUIP,
-            text,
-            lambda node: _with_facts(node, networks=(*node.facts.networks, network)),
-        )
+        change = partial(_with_network, rule.network)
+    else:
+        return
+    yield from _on_enough(case, rows, EQUIP, text, change)
+
+
+def _with_drivers(names: frozenset[str], node: Node) -> Node:
+    drivers = node.facts.drivers | dict.fromkeys(names, DriverHealth())
+    return replace(node, facts=replace(node.facts, drivers=drivers))
+
+
+def _with_volume(volume: Volume, node: Node) -> Node:
+    volumes = node.facts.host_volumes | {volume.source: HostVolume(read_only=volume.read_only)}
+    return replace(node, facts=replace(node.facts, host_volumes=volumes))
+
+
+def _with_network(name: str, node: Node) -> Node:
+    networks = (*node.facts.networks, HostNetwork(name, address="a new address"))
+    return replace(node, facts=replace(node.facts, networks=networks))
 
 
 def _returned(node: Node) -> Node:
@@ -76,10 +77,6 @@ def _returned(node: Node) -> Node:
     if node.status != "ready":
         return replace(node, status="ready")
     return replace(node, eligible=True, drain=None)
-
-
-def _with_facts(node: Node, **facts: object) -> Node:
-    return replace(node, facts=replace(node.facts, **facts))
 
 
 def _fitting(case: Case, room: Ints, rows: Ints) -> Ints:
