@@ -1,13 +1,13 @@
 // Which page an address names. The addresses are those that Nomad's CLI prints.
 
 import { h } from "./core/dom.js";
-import { setting } from "./core/location.js";
 import { showAllocation } from "./pages/allocation.js";
 import { showAllocations } from "./pages/allocations.js";
 import { showCluster } from "./pages/cluster.js";
 import { showDeployment, showDeployments } from "./pages/deployments.js";
 import { showEvaluations } from "./pages/evaluations.js";
 import { showJob } from "./pages/job.js";
+import { showJobNamed } from "./pages/job-search.js";
 import { showJobs } from "./pages/jobs.js";
 import { showNode } from "./pages/node.js";
 import { showNodes } from "./pages/nodes.js";
@@ -18,7 +18,7 @@ import { showVariable, showVariables } from "./pages/variables.js";
 import { empty, heading } from "./parts/widgets.js";
 
 const scoped = (page) => (view, id, namespace, ...rest) =>
-  page(view, { ID: id, Namespace: namespace || setting("namespace") || "default" }, ...rest);
+  page(view, { ID: id, Namespace: namespace || "default" }, ...rest);
 
 const TAB = "(?:/(allocations|deployments|evaluations|versions|definition))?";
 
@@ -28,7 +28,7 @@ const ROUTES = [
   ["jobs", "jobs/run", showRun],
   ["jobs", "jobs/(.+)@([\\w-]*)/edit", scoped(showRun)],
   ["jobs", `jobs/(.+)@([\\w-]*)${TAB}`, scoped(showJob)],
-  ["jobs", `jobs/(.+?)()${TAB}`, scoped(showJob)],
+  ["jobs", `jobs/(.+?)${TAB}`, showJobNamed],
   ["deployments", "deployments", showDeployments],
   ["deployments", "deployments/([^/]+)", showDeployment],
   ["allocations", "allocations", showAllocations],
@@ -54,7 +54,8 @@ export function resolve(path) {
     const match = pattern.exec(path);
     if (!match) continue;
     try {
-      return { section, page, params: match.slice(1).map((part) => decodeURIComponent(part ?? "")) };
+      const params = match.slice(1).map((part) => decodeURIComponent(part ?? ""));
+      return { section, page, params };
     } catch {
       break; // a broken %-escape
     }

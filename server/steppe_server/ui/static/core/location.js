@@ -5,6 +5,11 @@ export function navigate(address) {
   dispatchEvent(new Event("steppe:page"));
 }
 
+export function redirect(address) {
+  history.replaceState(null, "", address);
+  dispatchEvent(new Event("steppe:page"));
+}
+
 export const setting = (name) => new URLSearchParams(location.search).get(name) ?? "";
 
 export function changeSettings(changes) {

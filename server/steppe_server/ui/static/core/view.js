@@ -2,6 +2,7 @@
 
 import { signInForm } from "../parts/sign-in.js";
 import { callout, empty, heading } from "../parts/widgets.js";
+import { storedToken } from "./api.js";
 import { h, patch } from "./dom.js";
 import { watch } from "./watch.js";
 
@@ -99,7 +100,7 @@ const loading = () => h("p", { class: "empty loading" }, "Loading…");
 
 function refused({ status, message }) {
   if (status === 404) return [heading("Not found"), empty(message)];
-  return [heading("Sign in"), signInForm(message)];
+  return [heading(storedToken() ? "Not allowed" : "Sign in"), signInForm(message)];
 }
 
 function trouble(error, stale) {

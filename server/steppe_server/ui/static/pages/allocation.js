@@ -77,7 +77,7 @@ function tasks(view, alloc, declared) {
     granted: alloc.AllocatedResources.Tasks[Name],
     used: stats.value?.Tasks[Name]?.ResourceUsage,
   }));
-  const status = ({ State, Failed }) => (State === "dead" ? (Failed ? "failed" : "complete") : State);
+  const status = ({ State, Failed }) => (Failed ? "failed" : State.replace("dead", "complete"));
   const amount = (format, used, total) => [used != null && `${format(used)} of `, format(total)];
   const cpu = ({ used, granted }) =>
     amount(megahertz, used?.CpuStats.TotalTicks, granted.Cpu.CpuShares);
@@ -109,10 +109,11 @@ function events(alloc) {
 function placement({ Metrics, NodeName }) {
   const [winner] = Metrics.ScoreMetaData ?? [];
   if (!winner) return empty("It was placed without comparing nodes.");
-  const scores = Object.entries(winner.Scores).filter(([, score]) => score);
+  const scores = Object.entries({ "Final score": winner.NormScore, ...winner.Scores })
+    .filter(([, score]) => score)
+    .map(([name, score]) => [name, score.toFixed(3)]);
   return body(
     h("p", {}, `${NodeName} scored best`,
       Metrics.NodesEvaluated > 0 && ` of ${count(Metrics.NodesEvaluated, "node")}`, "."),
-    facts(Object.fromEntries(
-      [["Final score", winner.NormScore], ...scores].map(([name, score]) => [name, score.toFixed(3)]))));
+    facts(Object.fromEntries(scores)));
 }

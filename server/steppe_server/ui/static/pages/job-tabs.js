@@ -85,9 +85,10 @@ function groups(job, summary) {
     asked(group, "Cores") ? `${asked(group, "Cores")} cores` : megahertz(asked(group, "CPU"));
   const counts = ({ Name }) =>
     countsOf(Object.hasOwn(summary.Summary, Name) ? [summary.Summary[Name]] : []);
+  const everywhere = job.Type === "system" || job.Type === "sysbatch";
   return grid(job.TaskGroups, [
     { name: "Group", cell: (group) => group.Name },
-    { name: "Count", cell: (group) => (job.Type.startsWith("sys") ? "each node" : number(group.Count)) },
+    { name: "Count", cell: (group) => (everywhere ? "each node" : number(group.Count)) },
     { name: "Allocations", cell: (group) => statusBar(counts(group)), wide: true },
     { name: "Tasks", cell: (group) => group.Tasks.map((task) => task.Name).join(", ") },
     { name: "CPU", cell: cpu },
@@ -100,7 +101,8 @@ function versions(job, { Versions, Diffs }) {
     title: `Revert ${job.ID} to version ${Version}?`,
     text: "That version is submitted again, as a new one.",
     perform: async () => {
-      await write(jobUrl(job, "/revert"), { JobVersion: Version, EnforcePriorVersion: job.Version });
+      const order = { JobVersion: Version, EnforcePriorVersion: job.Version };
+      await write(jobUrl(job, "/revert"), order);
       return `${job.ID} was reverted to version ${Version}.`;
     },
   });

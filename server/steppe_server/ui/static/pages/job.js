@@ -16,14 +16,14 @@ async function stop(job, purge) {
 }
 
 function actions(job) {
-  const edit = h("a", { class: "button", href: jobPage(job, "edit") }, job.Stop ? "Run again" : "Edit");
+  const edit = { class: "button", href: jobPage(job, "edit") };
   return [
     job.Periodic && launchesJobs(job) && !job.Stop && action("Launch now", {
       title: `Launch ${job.ID} now?`,
       text: "One run starts at once, apart from the schedule.",
       perform: () => write(jobUrl(job, "/periodic/force")).then(() => `${job.ID} was launched.`),
     }),
-    !job.ParentID && edit,
+    !job.ParentID && h("a", edit, job.Stop ? "Run again" : "Edit"),
     job.Stop
       ? action("Purge", {
         tone: "danger",

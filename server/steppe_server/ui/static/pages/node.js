@@ -38,7 +38,8 @@ export function showNode(view, id) {
           { name: "When", cell: (event) => ago(event.Timestamp) },
           { name: "Event", cell: (event) => event.Message, wide: true },
         ]))),
-      card("Allocations", view.part(allocations, (all) => allocationTable(all, { without: "Node" }))),
+      card("Allocations",
+        view.part(allocations, (allocs) => allocationTable(allocs, { without: "Node" }))),
       card("Attributes", pairs(node.Attributes, "attributes")),
       card("Meta", pairs(node.Meta, "meta")),
     ];
@@ -53,7 +54,7 @@ function use({ cpu, memory }) {
 
 function draining({ ForceDeadline }) {
   return callout("warn", "This node is draining. ",
-    ForceDeadline ? ["What is left is stopped ", ago(ForceDeadline), "."] : "There is no deadline.");
+    ForceDeadline ? ["What is left is stopped ", ago(ForceDeadline), "."] : "It has no deadline.");
 }
 
 function actions(node) {
@@ -71,7 +72,7 @@ function actions(node) {
   return [
     action(`Mark ${Eligibility}`, {
       title: `Mark ${node.Name} ${Eligibility}?`,
-      text: eligible ? "It keeps its allocations and takes no new ones." : "It takes new work again.",
+      text: eligible ? "It keeps its allocations and takes no new ones." : "It takes work again.",
       perform: () => send("eligibility", { Eligibility }, `is ${Eligibility}`),
     }),
     action("Drain", {

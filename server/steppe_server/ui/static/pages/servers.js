@@ -24,7 +24,7 @@ export function showServers(view) {
       leader === "" && callout("bad", "The cluster has no leader, so nothing can be changed."),
       peers && facts({ Voters: voters.length, "Can lose": count(spare, "server") }),
       card("All servers", grid(Members, [
-        { name: "Server", cell: (m) => [name(m), name(m) === ServerName && muted(" (this agent)")] },
+        { name: "Server", cell: (m) => [name(m), name(m) === ServerName && muted(" (this one)")] },
         { name: "Status", cell: (m) => badge(m.Status) },
         { name: "Role", cell: role },
         { name: "Address", cell: (m) => code(`${m.Addr}:${m.Port}`) },

@@ -30,7 +30,7 @@ export function showVariable(view, { ID, Namespace }) {
     facts({ Namespace, Changed: ago(variable.ModifyTime), Lock: variable.Lock && "held" }),
     card("Items", grid(Object.entries(variable.Items ?? {}), [
       { name: "Key", cell: ([name]) => name },
-      { name: "Value", cell: ([, value]) => (revealed ? code(value) : muted("hidden")), wide: true },
+      { name: "Value", cell: ([, text]) => (revealed ? code(text) : muted("hidden")), wide: true },
     ]), { aside: h("button", { type: "button", onclick: toggle }, revealed ? "Hide" : "Reveal") }),
   ]);
 }

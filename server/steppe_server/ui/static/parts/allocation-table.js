@@ -2,7 +2,7 @@
 
 import { allocationLink, jobLink, jobOf, nodeLink } from "./links.js";
 import { table } from "./table.js";
-import { ago, badge, muted } from "./widgets.js";
+import { ago, badge } from "./widgets.js";
 
 export function statusOf(alloc) {
   const active = alloc.ClientStatus === "pending" || alloc.ClientStatus === "running";
@@ -22,7 +22,7 @@ export function allocationTable(allocs, { without, ...options } = {}) {
     { name: "Job", value: (a) => a.JobID, cell: (a) => jobLink(jobOf(a)) },
     { name: "Name", value: (a) => a.Name.slice(a.JobID.length + 1) },
     { name: "Status", value: statusOf, cell: (a) => badge(statusOf(a)), facet: true },
-    { name: "Health", value: (a) => healthOf(a).join(", "), cell: (a) => muted(healthOf(a).join(", ")) },
+    { name: "Health", value: (a) => healthOf(a).join(", ") },
     { name: "Node", value: (a) => a.NodeName, cell: (a) => nodeLink(a.NodeID, a.NodeName) },
     { name: "Version", value: (a) => a.JobVersion },
     { name: "Created", value: (a) => a.CreateTime, cell: (a) => ago(a.CreateTime) },

@@ -6,6 +6,7 @@ import { changeSettings, setting } from "../core/location.js";
 import { rest, whileVisible } from "../core/watch.js";
 import { card } from "./widgets.js";
 
+const STREAMS = ["stdout", "stderr"];
 const TAIL_BYTES = 64 * 1024;
 const MAX_CHARACTERS = 256 * 1024;
 const RETRY_MS = 2000;
@@ -61,6 +62,7 @@ export function logs(alloc, tasks, closed) {
     try {
       const response = await request(path, { signal });
       pane.clear();
+      pane.element.dataset.empty = "No output.";
       state.textContent = "Following";
       const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
       for (let part; !(part = await reader.read()).done; await rest(READ_EVERY_MS, signal)) {
@@ -69,6 +71,7 @@ export function logs(alloc, tasks, closed) {
       state.textContent = "The log has ended";
       await new Promise((resolve) => (signal.aborted ? resolve() : (signal.onabort = resolve)));
     } catch (error) {
+      pane.element.dataset.empty = "";
       if (!signal.aborted) state.textContent = error.message;
       await rest(RETRY_MS, signal);
     }
@@ -77,8 +80,6 @@ export function logs(alloc, tasks, closed) {
   whileVisible(closed, ["steppe:settings", "steppe:written"], follow);
   return card("Logs", pane.element, { aside: [state, controls] });
 }
-
-const STREAMS = ["stdout", "stderr"];
 
 function chooser(label, name, values, chosen) {
   return h("div", { class: "choice", role: "group", "aria-label": label }, values.map((value) =>

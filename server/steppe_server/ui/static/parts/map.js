@@ -15,8 +15,9 @@ const byName = new Intl.Collator("en", { numeric: true }).compare;
 export function clusterMap(nodes) {
   if (!nodes.length) return card("Map", empty("No node has joined yet."));
   const matches = matcher(setting("q"));
+  const words = (n) => [n.Name, n.Datacenter, n.NodePool, n.NodeClass, statusOf(n)].join(" ");
   const found = nodes
-    .filter((n) => matches(() => [n.Name, n.Datacenter, n.NodePool, n.NodeClass, statusOf(n)].join(" ")))
+    .filter((node) => matches(() => words(node)))
     .sort((a, b) => byName(a.Datacenter, b.Datacenter) || byName(a.Name, b.Name));
   const dense = found.length > MAX_CARDS;
   const datacenters = [...Map.groupBy(found, (node) => node.Datacenter)];

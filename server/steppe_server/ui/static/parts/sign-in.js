@@ -7,6 +7,9 @@ import { body, callout, card } from "./widgets.js";
 
 export const TOKEN_SELF = "/v1/acl/token/self";
 
+let refusal = ""; // of the last attempt; kept here because the form is redrawn
+for (const name of ["steppe:token", "steppe:page"]) addEventListener(name, () => (refusal = ""));
+
 async function signIn(event) {
   event.preventDefault();
   const field = event.target.elements.token;
@@ -22,9 +25,6 @@ async function signIn(event) {
     field.select();
   }
 }
-
-let refusal = "";
-for (const name of ["steppe:token", "steppe:page"]) addEventListener(name, () => (refusal = ""));
 
 export function signInForm(reason) {
   const field = { type: "password", name: "token", required: true, autocomplete: "off" };

@@ -20,8 +20,8 @@ export function statusOf(node) {
 
 /** Each node with its `cpu` and `memory` as `{used, total}`, and its count of `allocations`. */
 export function withUsage(nodes, allocs) {
-  const holding = allocs.filter((a) => a.DesiredStatus === "run" && !ENDED.includes(a.ClientStatus));
-  const byNode = Map.groupBy(holding, (alloc) => alloc.NodeID);
+  const holds = (alloc) => alloc.DesiredStatus === "run" && !ENDED.includes(alloc.ClientStatus);
+  const byNode = Map.groupBy(allocs.filter(holds), (alloc) => alloc.NodeID);
   return nodes.map((node) => {
     const held = byNode.get(node.ID) ?? [];
     const amount = (field, of) => ({

@@ -1,7 +1,7 @@
 // The jobs that wait, each with its explanation.
 
 import { h } from "../core/dom.js";
-import { count } from "../core/format.js";
+import { number } from "../core/format.js";
 import { explanation } from "./explanation.js";
 import { outcomeOf } from "./job-table.js";
 import { jobLink } from "./links.js";
@@ -15,7 +15,7 @@ export function waitingJobs(view, jobs) {
     .filter((job) => outcomeOf(job) === "waiting")
     .sort((a, b) => b.Priority - a.Priority || b.SubmitTime - a.SubmitTime);
   if (!waiting.length) return null;
-  const all = h("a", { href: "/ui/jobs?status=waiting" }, `All ${count(waiting.length, "waiting job")}`);
+  const all = h("a", { href: "/ui/jobs?status=waiting" }, `See all ${number(waiting.length)}`);
   return card("Why jobs are waiting", waiting.slice(0, MAX_EXPLAINED).map((job) =>
     body(h("div", { class: "waiting" },
       h("h3", {}, jobLink(job)), h("div", { class: "stack" }, explanation(view, job))))),
