@@ -4,7 +4,7 @@ Text becomes a document, which has the shape of Nomad's JSON and can hold any jo
 reads. A document becomes a job, unless it is wrong or needs what Steppe lacks.
 """
 
-from steppe_jobspec.conversion import ParsedJob, to_job
+from steppe_jobspec.conversion import ParsedJob, to_draft, to_job
 from steppe_jobspec.document import Document
 from steppe_jobspec.from_json import document_from_json
 from steppe_jobspec.sources import load_document, load_job, read_document
@@ -18,5 +18,6 @@ __all__ = [
     "load_document",
     "load_job",
     "read_document",
+    "to_draft",
     "to_job",
 ]

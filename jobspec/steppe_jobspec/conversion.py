@@ -1,5 +1,6 @@
 """A document to a valid job: what depends on context, and what the record holds otherwise."""
 
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from steppe_jobspec.document import Document
@@ -10,6 +11,7 @@ from steppe_jobspec.schema.table import Block
 from steppe_jobspec.task_networks import hoist_task_networks
 from steppe_model import defaults, validation
 from steppe_model.base import Record
+from steppe_model.errors import Problem
 from steppe_model.job import Group, Job, Network, Periodic, Scaling, Volume
 from steppe_model.task import LogConfig, Resources, Service, Task
 
@@ -25,17 +27,29 @@ class ParsedJob(NamedTuple):
 
 def to_job(document: Document) -> ParsedJob:
     """Raises one InvalidError that lists every mistake, one a line."""
+    written, notes = _convert(document, validation.problems)
+    job = defaults.with_defaults(written)
+    return ParsedJob(job, (*notes, *validation.warnings(job)))
+
+
+def to_draft(document: Document) -> tuple[Job, tuple[str, ...]]:
+    """The job as written and the warnings from reading it, for a caller that validates it next."""
+    return _convert(document, lambda _: ())
+
+
+def _convert(
+    document: Document, problems: Callable[[Job], Iterable[Problem]]
+) -> tuple[Job, tuple[str, ...]]:
     document = document.with_plain_line_ends or document
     maker = RecordMaker()
     for place, message in document.objections:
         maker.mistakes.add(place, message)
     written = _Converter(maker, document.data).job()
-    for problem in validation.problems(written):
+    for problem in problems(written):
         maker.note(written, problem)
     maker.mistakes.check()
-    job = defaults.with_defaults(written)
     notes = dict.fromkeys(located(*note) for note in (*document.warnings, *maker.warnings))
-    return ParsedJob(job, (*notes, *validation.warnings(job)))
+    return written, tuple(notes)
 
 
 class _Converter:

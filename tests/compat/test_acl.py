@@ -34,7 +34,7 @@ def test_tokens_and_policies(stock_cli, tmp_path):
             acl policy list {root} -> 0 dev +ours
             acl policy info {root} dev -> 0 alloc-node-exec
             acl policy apply {root} -job web -namespace default web {rules} -> 0
-            acl policy apply {root} -job web -namespace default -group g web {rules} -> 1 JobACL.Group
+            acl policy apply {root} -job w -namespace default -group g w {rules} -> 1 JobACL.Group
             acl policy delete {root} web -> 0 deleted
             acl policy self {ann} -> 0 dev
             acl token self {ann} -> 0 Name += ann

@@ -140,6 +140,10 @@ def test_commands_that_steppe_lacks_say_so(op):
         node identity get {node} -> 1 501
         node intro create -> 1 501
         operator autopilot get-config -> 1 501
+        volume status -type csi -> 1 501
+        scaling policy list -> 1 501
+        quota list -> 1 501
+        acl auth-method list -> 1 501
         operator root keyring list -> 1 501
         operator gossip keyring list -> 1 501
         eval delete -yes {eval} -> 1 paused|501"""
@@ -257,3 +261,55 @@ def test_every_agent_serves_logs_and_a_node_forwards_the_rest(op, cluster):
         job plan {file} -> 0 Job Modify Index
         server members -> 0 server0"""
     expect(Operator(cluster.nodes[0].http, op.workdir), table.replace("{job}", op.id), **names)
+
+
+def test_a_failed_rollout_is_followed_through_its_revert(op):
+    policy = """
+      update {
+        min_healthy_time  = "500ms"
+        auto_revert       = true
+        progress_deadline = 0
+      }
+      restart { attempts = 0 }"""
+    expect(op, "job run {file} -> 0 successful", file=op.jobfile(group=policy))
+    table = """
+        job run {file} -> 1 (?s)rolling back.*successful
+        job status -verbose {job} -> 0 failed
+        job history -p {job} -> 0 exit 1"""
+    expect(op, table, file=op.jobfile("exit 1", group=policy))
+
+
+def test_commands_on_a_purged_job_and_a_node_that_is_gone(op, cluster):
+    names = run_service(op)
+    table = """
+        alloc status -verbose {alloc} -> 0 Client Status
+        node status -verbose {node} -> 0 Allocations
+        eval status {eval} -> 0 complete
+        deployment status {deployment} -> 0 successful"""
+    op.cli("job", "stop", "-purge", op.id)
+    expect(op, table, **names)
+
+    doomed = cluster.start_node("doomed")
+    node = cluster.node_id(doomed)
+    doomed.power_off()
+    op.submit(job=f'constraint {{\n attribute = "${{node.unique.id}}"\n value = "{node}"\n}}')
+    (alloc,) = op.wait("pending")
+    table = """
+        alloc status -verbose {alloc} -> 0 pending
+        node status -stats {node} -> 0 doomed
+        alloc logs {alloc} main -> 1 503
+        alloc fs {alloc} -> 1 503
+        alloc exec -i=false {alloc} /bin/true -> 1 503
+        alloc restart {alloc} -> 1 503
+        alloc checks {alloc} -> 1 503
+        operator api -X PUT /v1/node/{node}/purge -> 0 EvalIDs
+        alloc status {alloc} -> 0 lost"""
+    expect(op, table, alloc=alloc["ID"], node=node)
+
+
+def test_a_variable_is_copied_as_it_was_read(op):
+    op.cli("var", "put", "app/db", "user=ann")
+    text = op.cli("var", "get", "-out=json", "app/db").stdout
+    op.cli("var", "purge", "app/db")
+    op.cli("var", "put", "-in=json", "-force", "-", stdin=text)
+    assert op.get("/v1/var/app/db")["Items"] == {"user": "ann"}

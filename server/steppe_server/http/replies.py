@@ -9,6 +9,7 @@ from urllib.parse import quote
 import msgspec
 from aiohttp import web
 
+from steppe_model.api import cluster
 from steppe_server.http import limits
 from steppe_server.http.call import Call
 
@@ -47,6 +48,14 @@ def headers_for(kind: str, index: int | None = None, next_token: str = "") -> di
     return headers
 
 
+async def _read_headers(call: Call, index: int | None, next_token: str) -> dict[str, str]:
+    headers = headers_for(JSON, index, next_token)
+    if index is not None and call.flag("stale"):  # any other answer proves that there is a leader
+        status = await call.api.call(cluster.STATUS, cluster.StatusRequest())
+        headers["X-Nomad-KnownLeader"] = "true" if status.leader else "false"
+    return headers
+
+
 def text_reply(status: int, message: str, headers: dict[str, str] | None = None) -> Reply:
     body = message.encode(errors="replace")
     return web.Response(status=status, body=body, headers=headers_for(TEXT) | (headers or {}))
@@ -62,7 +71,7 @@ async def json_reply(
     body = encode(value)
     if call.flag("pretty"):
         body = msgspec.json.format(body, indent=4) + b"\n"
-    headers = headers_for(JSON, index, next_token)
+    headers = await _read_headers(call, index, next_token)
     if len(body) <= _CHUNK_BYTES:
         return web.Response(status=status, body=body, headers=headers)
     stream = await Stream.open(call, headers, status)
@@ -75,7 +84,7 @@ async def list_reply(
 ) -> Reply:
     if len(items) <= _BATCH:
         return await json_reply(call, [shape(item) for item in items], index, next_token)
-    stream = await Stream.open(call, headers_for(JSON, index, next_token))
+    stream = await Stream.open(call, await _read_headers(call, index, next_token))
     async for part in json_list(items, shape, call.flag("pretty")):
         await stream.send(part)
     return await stream.end()

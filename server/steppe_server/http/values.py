@@ -1,8 +1,7 @@
-"""Numbers, durations, times and warnings as Nomad's API spells them."""
+"""Numbers, durations and times as Nomad's API spells them."""
 
 import re
 import time
-from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
@@ -47,11 +46,6 @@ def parse_time(text: str, what: str) -> int:
 
 def duration_text(nanoseconds: int) -> str:
     return str(goduration.Duration(nanoseconds))
-
-
-def warnings_text(warnings: Iterable[str]) -> str:
-    """Reading a job and validating it may both give the same warning."""
-    return "\n".join(dict.fromkeys(warnings))
 
 
 def time_text(timestamp: int) -> str | None:

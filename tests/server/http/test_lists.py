@@ -8,6 +8,8 @@ import pytest
 
 from steppe_server.http import limits
 from tests.server.http.conftest import job_body, serving
+from tests.support.servers import running_servers
+from tests.support.waiting import eventually
 
 
 async def pages(http, path, **params):
@@ -119,3 +121,19 @@ async def test_a_node_agent_forwards_to_the_servers(http, running):
         for path in ("/v1/job/web", "/v1/node/node", "/v1/deployments", "/v1/status/leader"):
             assert await far.get(path) == await http.get(path)
         assert (await far.send("GET", "/v1/job/absent")).status == 404
+
+
+async def test_without_a_leader_only_stale_reads_are_answered(tmp_path):
+    async with running_servers(tmp_path, 2) as (left, right), serving(left.api) as http:
+        await http.submit(count=0)
+        await right.stop()
+
+        async def leaderless():
+            reply = await http.send("GET", "/v1/job/web", stale="")
+            assert reply.json["ID"] == "web"
+            return reply.headers["X-Nomad-KnownLeader"] == "false"
+
+        await eventually(leaderless, "the server to miss its leader")
+        for path in ("/v1/job/web", "/v1/status/leader", "/v1/agent/health"):
+            reply = await http.send("GET", path)
+            assert (reply.status, "leader" in reply.text) == (503, True)

@@ -39,6 +39,7 @@ MISTAKES = [
     ("PUT", "/v1/jobs", {}, 400, 'lacks the field "Job"'),
     ("PUT", "/v1/jobs", job_body(count=-1), 400, "count"),
     ("PUT", "/v1/jobs", job_body(Priorty=1), 400, 'did you mean "Priority"'),
+    ("PUT", "/v1/jobs", job_body(count=-1, Region="eu", Priority=0), 400, 'group "app"'),
     ("PUT", "/v1/jobs", job_body(Stop=True), 400, '"Stop"'),
     ("PUT", "/v1/jobs", job_body() | {"EnforceIdx": True}, 400, 'did you mean "EnforceIndex"'),
     ("PUT", "/v1/jobs", job_body() | {"EnforceIndex": "yes"}, 400, "true or false"),

@@ -1,16 +1,18 @@
 """Submitting, checking and changing jobs."""
 
 import asyncio
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 import steppe_jobspec
 from steppe_model.api import jobs
 from steppe_model.api.common import Written
+from steppe_model.api.method import Unary
 from steppe_model.errors import InvalidError
-from steppe_model.job import JobSource
+from steppe_model.job import Job, JobSource
 from steppe_server.http.bodies import Fields
 from steppe_server.http.call import Call
 from steppe_server.http.replies import Reply, json_reply
@@ -18,9 +20,11 @@ from steppe_server.http.rights import require_job_parsing
 from steppe_server.http.routing import Routes
 from steppe_server.http.shapes import Json
 from steppe_server.http.shapes.plans import plan_json
-from steppe_server.http.values import warnings_text
 
 routes = Routes()
+
+T = TypeVar("T")
+Warned = TypeVar("Warned", Written, jobs.JobPlan, jobs.ValidatedJob)
 
 # Reading a large job can take seconds, which the loop does not have.
 _reader = ThreadPoolExecutor(1, "job-reader")
@@ -35,7 +39,7 @@ def written_json(written: Written) -> Json:
         "EvalID": written.eval_ids[0] if written.eval_ids else "",
         "EvalCreateIndex": written.index if written.eval_ids else 0,
         "JobModifyIndex": written.job_revision,
-        "Warnings": warnings_text(written.warnings),
+        "Warnings": "\n".join(written.warnings),
         "Index": written.index,
     }
 
@@ -44,35 +48,43 @@ async def _reply(call: Call, written: Written) -> Reply:
     return await json_reply(call, written_json(written), written.index)
 
 
-def _read_job(data: Any) -> steppe_jobspec.ParsedJob:
+def _document(data: Any) -> steppe_jobspec.Document:
     document = steppe_jobspec.document_from_json(data)
     if document.data.get("Stop"):
         raise InvalidError('"Stop" is true, but a submitted job runs; clear it, or stop the job.')
-    return steppe_jobspec.to_job(document)
+    return document
 
 
-async def _submission(call: Call, body: Fields) -> tuple[jobs.SubmitJobRequest, tuple[str, ...]]:
-    """The request that a body stands for, and the warnings from reading its job."""
-    body.require("Job")
+async def _reading(call: Call, step: Callable[[Any], T], argument: object) -> T:
     if call.body_bytes <= _SMALL_BODY_BYTES:
-        parsed = _read_job(body.raw("Job"))
-    else:
-        await require_job_parsing(call)
-        loop = asyncio.get_running_loop()
-        parsed = await loop.run_in_executor(_reader, _read_job, body.raw("Job"))
-    job = parsed.job
+        return step(argument)
+    await require_job_parsing(call)
+    return await asyncio.get_running_loop().run_in_executor(_reader, step, argument)
+
+
+async def _submit(call: Call, body: Fields, method: Unary[jobs.SubmitJobRequest, Warned]) -> Warned:
+    body.require("Job")
+    document = await _reading(call, _document, body.raw("Job"))
+    try:
+        job, warnings = await _reading(call, steppe_jobspec.to_draft, document)
+        answer = await call.api.call(method, _request(call, body, job))
+    except InvalidError:
+        # The operation validates. Only a refused job is judged again, for all its mistakes by name.
+        await _reading(call, steppe_jobspec.to_job, document)
+        raise
+    return replace(answer, warnings=warnings + answer.warnings)
+
+
+def _request(call: Call, body: Fields, job: Job) -> jobs.SubmitJobRequest:
     if call.id:
         call.check_same_id("Job.ID", job.id)
-    if call.given_namespace:
-        job = replace(job, namespace=call.given_namespace)
-    request = jobs.SubmitJobRequest(
-        job=job,
+    return jobs.SubmitJobRequest(
+        job=replace(job, namespace=call.given_namespace or job.namespace),
         source=_source(body),
         check_index=body.number("JobModifyIndex") if body.flag("EnforceIndex") else None,
         preserve_counts=body.flag("PreserveCounts"),
         eval_priority=body.number("EvalPriority"),
     )
-    return request, tuple(parsed.warnings)
 
 
 def _source(body: Fields) -> JobSource | None:
@@ -93,17 +105,13 @@ def _source(body: Fields) -> JobSource | None:
 @routes.write("/v1/job/{path}")
 async def register(call: Call) -> Reply:
     body = await call.body(*_SUBMISSION, "EnforceIndex", "JobModifyIndex", "EvalPriority")
-    request, warnings = await _submission(call, body)
-    written = await call.api.call(jobs.REGISTER, request)
-    return await _reply(call, replace(written, warnings=warnings + written.warnings))
+    return await _reply(call, await _submit(call, body, jobs.REGISTER))
 
 
 @routes.write("/v1/job/{path}/plan")
 async def plan(call: Call) -> Reply:
     """The diff is sent whatever `Diff` says: the stock CLI's exit code depends on it."""
-    request, warnings = await _submission(call, await call.body(*_SUBMISSION, "Diff"))
-    found = await call.api.call(jobs.PLAN, request)
-    found = replace(found, warnings=warnings + found.warnings)
+    found = await _submit(call, await call.body(*_SUBMISSION, "Diff"), jobs.PLAN)
     return await json_reply(call, plan_json(found, call.id), found.index)
 
 
@@ -115,15 +123,14 @@ async def validate(call: Call) -> Reply:
     mistakes = ""
     warnings: tuple[str, ...] = ()
     try:
-        request, warnings = await _submission(call, body)
-        warnings += (await call.api.call(jobs.VALIDATE, request)).warnings
+        warnings = (await _submit(call, body, jobs.VALIDATE)).warnings
     except InvalidError as error:
         mistakes = str(error)
     verdict = {
         "DriverConfigValidated": True,
         "ValidationErrors": mistakes.splitlines() or None,
         "Error": mistakes,
-        "Warnings": warnings_text(warnings),
+        "Warnings": "\n".join(warnings),
     }
     return await json_reply(call, verdict)
 

@@ -8,7 +8,7 @@ import msgspec
 from aiohttp import WSCloseCode, WSMsgType, web
 
 from steppe_model.api import nodes
-from steppe_model.errors import InvalidError, SteppeError
+from steppe_model.errors import InvalidError, SteppeError, UnavailableError
 from steppe_model.node_calls import Exec, NodeCall, NodeReply
 from steppe_server.http import limits
 from steppe_server.http.bodies import Fields, decode_json
@@ -121,20 +121,21 @@ def _input(data: object) -> NodeCall:
 async def _speak(
     socket: web.WebSocketResponse, first: NodeReply, replies: AsyncIterator[NodeReply]
 ) -> None:
-    async def send(reply: NodeReply) -> None:
-        for frame in _outputs(reply):
-            async with asyncio.timeout(limits.STALL_TIMEOUT_S):
-                await socket.send_frame(encode(frame), WSMsgType.TEXT)
+    async def send(frame: Json) -> None:
+        async with asyncio.timeout(limits.STALL_TIMEOUT_S):
+            await socket.send_frame(encode(frame), WSMsgType.TEXT)
 
-    await send(first)
-    async for reply in replies:
-        await send(reply)
-
-
-def _outputs(reply: NodeReply) -> list[Json]:
-    streams = {"stdout": reply.data, "stderr": reply.stderr}
-    frames: list[Json] = [{name: {"data": data}} for name, data in streams.items() if data]
-    if reply.exit_code is not None:
-        frames += [{name: {"close": True}} for name in streams]
-        frames.append({"exited": True, "result": {"exit_code": reply.exit_code}})
-    return frames
+    reply: NodeReply | None = first
+    exit_code = None
+    while reply is not None:
+        for name, data in (("stdout", reply.data), ("stderr", reply.stderr)):
+            if data:
+                await send({name: {"data": data}})
+        exit_code = reply.exit_code if exit_code is None else exit_code
+        reply = await anext(replies, None)
+    # A client hangs up on the exit code, so it waits for the call's end, which is audited.
+    if exit_code is None:
+        raise UnavailableError("The node ended the call without an exit code.")
+    await send({"stdout": {"close": True}})
+    await send({"stderr": {"close": True}})
+    await send({"exited": True, "result": {"exit_code": exit_code}})

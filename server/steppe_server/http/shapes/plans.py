@@ -6,7 +6,7 @@ from steppe_model.placement import GroupWork
 from steppe_server.http.shapes import Json
 from steppe_server.http.shapes.allocations import allocation_stub
 from steppe_server.http.shapes.evaluations import failures_json
-from steppe_server.http.values import time_text, warnings_text
+from steppe_server.http.values import time_text
 
 
 def plan_json(plan: JobPlan, job_id: str) -> Json:
@@ -20,7 +20,7 @@ def plan_json(plan: JobPlan, job_id: str) -> Json:
         "CreatedEvals": None,
         "NextPeriodicLaunch": time_text(plan.next_launch),
         "JobModifyIndex": plan.check_index,
-        "Warnings": warnings_text(plan.warnings),
+        "Warnings": "\n".join(plan.warnings),
         "Index": plan.index,
     }
 
