@@ -1,4 +1,8 @@
+import json
+
+import steppe
 from tests.cli.helpers import read_json, run_job
+from tests.support.cluster import fetch
 
 PLAN9 = 'constraint {\n attribute = "${attr.kernel.name}"\n value = "plan9"\n}'
 
@@ -11,6 +15,9 @@ def test_a_waiting_job_is_explained_and_its_suggestion_places_it(dev):
         'To place it: Change the constraint ${attr.kernel.name} = plan9 to want "linux".' in shown
     )
     (group,) = read_json(dev, "job", "explain", "alien")["Groups"]
+    assert json.loads(fetch(f"{dev.servers[0].http}/v1/job/alien/explain"))["Groups"] == [group]
+    with steppe.Client(dev.servers[0].rpc) as client:
+        assert client.explain("alien").groups[0].suggestion == group["Suggestion"]
     node = group["NearMisses"][0]["NodeID"][:8]
     assert "refuses" in dev.cli("job", "explain", "-node", node, "alien").stdout
 
