@@ -56,7 +56,7 @@ export function showRun(view, edited) {
       const planned = await write(jobUrl(order.Job, "/plan"), { Job: order.Job, Diff: true });
       if (mine !== attempt) return;
       patch(outcome, report(planned, () => run(order, planned).catch(fail)));
-      outcome.scrollIntoView({ block: "nearest" });
+      outcome.scrollIntoView();
     } catch (error) {
       if (mine === attempt) fail(error);
     }

@@ -9,26 +9,28 @@ import { body, card, muted } from "./widgets.js";
 const EXPLAIN_EVERY_MS = 5000;
 
 /** The groups of one waiting job, kept current for as long as `view` draws them. */
-export function explanation(view, job) {
+export function explanation(view, job, prefix = () => null) {
   const { value, error } = view.want({ path: jobUrl(job, "/explain"), everyMs: EXPLAIN_EVERY_MS });
-  if (error) return h("p", {}, muted(`No explanation: ${error.message}`));
-  if (!value) return h("p", {}, muted("Asking the scheduler…"));
-  if (!value.Groups?.length) return h("p", {}, muted("Nothing stands in its way now."));
-  return value.Groups.map(waitingGroup);
+  const note = (text) => h("p", {}, prefix(), muted(text));
+  if (error) return note(`No explanation: ${error.message}`);
+  if (!value) return note("Asking the scheduler…");
+  if (!value.Groups.length) return note("Nothing stands in its way now.");
+  return value.Groups.map((group) => waitingGroup(group, prefix()));
 }
 
-function waitingGroup({ Group, Waiting, Refusals, NearMisses, Suggestion }) {
+function waitingGroup({ Group, Waiting, Refusals, NearMisses, Suggestion }, prefix) {
   const refusal = ({ Rule, Nodes, Detail }) =>
     h("li", {}, h("span", { class: "lead" }, count(Nodes, "node")),
-      h("span", {}, h("strong", {}, Rule), " ", muted(Detail)));
+      h("span", {}, h("strong", {}, Rule), muted(": ", Detail)));
   const miss = ({ NodeID, NodeName, Detail }) =>
     h("li", {}, h("span", { class: "lead" }, nodeLink(NodeID, NodeName)), muted(Detail));
   const list = (title, items, item) =>
     items?.length > 0 && h("div", {}, h("h4", {}, title), h("ul", {}, items.map(item)));
   return h("div", { class: "why" },
-    h("h3", {}, Group, " ", muted(`has ${count(Waiting, "allocation")} with no place`)),
+    h("h3", {}, prefix, Group, " ", muted(`has ${count(Waiting, "allocation")} with no place`)),
     h("div", { class: "reasons" },
-      list("Refused", Refusals, refusal), list("Nearest misses", NearMisses, miss)),
+      list("Refused", Refusals.toSorted((a, b) => b.Nodes - a.Nodes), refusal),
+      list("Nearest misses", NearMisses, miss)),
     Suggestion && h("p", { class: "suggestion" }, h("strong", {}, "To place it"), Suggestion));
 }
 

@@ -6,7 +6,7 @@ import { changeSettings, setting } from "../core/location.js";
 import { nodePage } from "./links.js";
 import { filterBox, matcher } from "./table.js";
 import { fractionOf, statusOf, totalOf } from "./usage.js";
-import { badge, bar, body, card, empty, loadOf, muted, toneOf } from "./widgets.js";
+import { badge, bar, body, card, empty, muted, toneOf } from "./widgets.js";
 
 const MAX_CARDS = 60;
 const MAX_SQUARES = 1000; // in one datacenter
@@ -26,7 +26,7 @@ export function clusterMap(nodes) {
     !found.length && empty("No nodes match."),
   ], {
     aside: [
-      dense && muted("Each square fills with its node's CPU or memory, whichever is fuller"),
+      dense && muted("Filled by the higher of CPU and memory. Red is down; amber takes no work."),
       filterBox("Filter nodes", setting("q"), (q) => changeSettings({ q })),
     ],
   });
@@ -67,7 +67,7 @@ function tile(node, position) {
 
 function square(node, position) {
   const fraction = Math.min(Math.max(fractionOf(node.cpu), fractionOf(node.memory)), 1);
-  return link(node, position, { class: `square ${toneOf(statusOf(node))} ${loadOf(fraction)}` },
+  return link(node, position, { class: `square ${toneOf(statusOf(node))}` },
     h("span", { style: { height: percent(fraction) } }));
 }
 

@@ -5,7 +5,7 @@ import { number } from "../core/format.js";
 import { explanation } from "./explanation.js";
 import { outcomeOf } from "./job-table.js";
 import { jobLink } from "./links.js";
-import { body, card } from "./widgets.js";
+import { body, card, muted } from "./widgets.js";
 
 // Each costs the server a run of the scheduler. A job's own page always explains it.
 const MAX_EXPLAINED = 3;
@@ -17,7 +17,6 @@ export function waitingJobs(view, jobs) {
   if (!waiting.length) return null;
   const all = h("a", { href: "/ui/jobs?status=waiting" }, `See all ${number(waiting.length)}`);
   return card("Why jobs are waiting", waiting.slice(0, MAX_EXPLAINED).map((job) =>
-    body(h("div", { class: "waiting" },
-      h("h3", {}, jobLink(job)), h("div", { class: "stack" }, explanation(view, job))))),
+    body(explanation(view, job, () => [jobLink(job), muted(" / ")]))),
   { tone: "warn", aside: waiting.length > MAX_EXPLAINED && all });
 }

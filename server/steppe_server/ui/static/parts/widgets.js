@@ -58,7 +58,7 @@ export function ago(time) {
   return h("time", { datetime: date.toISOString(), title: date.toLocaleString() }, relative(date));
 }
 
-export function loadOf(fraction) {
+function loadOf(fraction) {
   if (fraction >= 0.9) return "full";
   return fraction >= 0.75 ? "high" : "low";
 }
@@ -85,5 +85,5 @@ export function statusBar(counts, total = 0) {
     h("span", { class: "pieces" },
       parts.map(([status, value]) => piece(toneOf(status), value)),
       rest > 0 && piece("rest", rest)),
-    muted(parts.map(([status, value]) => `${number(value)} ${status}`).join(", ") || "none"));
+    muted(parts.map(([status, value]) => `${number(value)}\u00a0${status}`).join(", ") || "none"));
 }
