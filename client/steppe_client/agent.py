@@ -189,8 +189,8 @@ class NodeAgent:
             await asyncio.sleep(self._config.fingerprint_interval / SECOND)
             try:
                 await self._fingerprint()
-            except (SteppeError, OSError) as error:
-                log.warning("cannot measure the node; its facts stay", error=str(error))
+            except Exception as error:  # such as an engine's garbled answer; the next may be sound
+                log.warning("cannot measure the node; its facts stay", error=repr(error))
 
     async def _mind_silence(self) -> None:
         while True:

@@ -53,6 +53,13 @@ def supervised(data_dir):
         return []
 
 
+def is_running(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 class Agent:
     def __init__(self, name, folder, rpc_port=None, program=STEPPE):
         self.name = name
@@ -90,12 +97,15 @@ class Agent:
     def log(self):
         return (self.folder / "agent.log").read_text()
 
-    def descendants(self):
-        """The supervisor, which is no child of the agent, and the tasks."""
+    def _data_dirs(self):
         data_dirs = [self.data_dir]
         if "-dev" in self.flags:
             data_dirs += map(Path, re.findall(r"^Data += (.+)$", self.log, re.MULTILINE))
-        return [each for data_dir in data_dirs for each in supervised(data_dir)]
+        return data_dirs
+
+    def descendants(self):
+        """The supervisor, which is no child of the agent, and the tasks."""
+        return [each for data_dir in self._data_dirs() for each in supervised(data_dir)]
 
     def kill(self, number=signal.SIGKILL):
         """End the agent alone; its tasks go on. Returns its exit code."""
@@ -106,9 +116,15 @@ class Agent:
     def power_off(self):
         """End the agent and all that it started."""
         self.kill()
-        for process in self.descendants():
+        for supervisor, *tasks in filter(None, map(supervised, self._data_dirs())):
             with contextlib.suppress(psutil.NoSuchProcess):
-                process.kill()
+                supervisor.terminate()  # it kills its tasks at once, and removes their cgroups
+            try:
+                until(lambda ended=supervisor: not is_running(ended), "the supervisor's end")
+            finally:
+                for process in (supervisor, *tasks):
+                    with contextlib.suppress(psutil.NoSuchProcess):
+                        process.kill()
 
 
 class Cluster:

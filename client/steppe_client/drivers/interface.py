@@ -97,7 +97,7 @@ class Driver(Protocol):
     async def recover(self, context: TaskContext, run_id: str) -> Run | None:
         """Find a run, ended or not, after a restart of the agent; None if it never started.
 
-        An UnavailableError means "cannot tell yet", and the runner asks again.
+        Any error means "cannot tell yet", and the runner asks again.
         """
 
     async def release(self, alloc_id: str) -> None:

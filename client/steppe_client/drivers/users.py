@@ -2,8 +2,10 @@
 
 import os
 import pwd
+import re
 from typing import NamedTuple
 
+from steppe_client.context import TaskContext
 from steppe_client.supervisor.protocol import User
 from steppe_model.errors import InvalidError
 from steppe_model.task import Task
@@ -42,3 +44,14 @@ def owner_of(task: Task) -> tuple[int, int] | None:
     """The uid and gid to give a task's files to, unless they are the agent's."""
     account = account_for(task)
     return account and (account.user["uid"], account.user["gid"])
+
+
+def artifact_owner(context: TaskContext) -> tuple[int, int] | None:
+    """Whom `chown` means. A container's user names are its image's, which the node cannot read."""
+    task = context.task
+    if task.driver != "docker" or not task.user:
+        return owner_of(task)
+    user = context.interpolate(task.user)
+    if ids := re.fullmatch("([0-9]{1,9})(?::([0-9]{1,9}))?", user):
+        return int(ids[1]), int(ids[2] or -1)
+    raise InvalidError(f'chown for a docker task needs a user such as "1000:1000", not "{user}"')

@@ -1,8 +1,9 @@
 """Takes one allocation from its assignment to its end."""
 
 import asyncio
+import contextlib
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 import structlog
@@ -20,9 +21,11 @@ from steppe_client.runner.task import TaskRunner
 from steppe_client.runner.task_handle import GroupControl, TaskHandle
 from steppe_client.waiting import cancel, seconds_until
 from steppe_model.allocation import Allocation, AllocationReport, TaskEvent, TaskState
-from steppe_model.base import SECOND
-from steppe_model.errors import ConflictError, InvalidError, NotFoundError, SteppeError, suggestion
+from steppe_model.base import MINUTE, SECOND
+from steppe_model.errors import ConflictError, InvalidError, NotFoundError, suggestion
 from steppe_model.job import Group, StoredJob
+
+POSTSTOP_LIMIT = 10 * MINUTE
 
 _DESCRIPTIONS = {
     "pending": "No tasks have started",
@@ -56,6 +59,8 @@ class AllocationRunner:
     def begin(self) -> None:
         if not self.record.finished_at:
             self._main = asyncio.create_task(self._run())
+        elif self.record.unreleased:
+            self._main = asyncio.create_task(self._release())
 
     async def detach(self) -> None:
         """Stop looking after the tasks, and leave them running."""
@@ -108,7 +113,8 @@ class AllocationRunner:
 
     def report(self) -> AllocationReport:
         record, states = self.record, self.shared.states
-        self.services.offer(self._providers())
+        with self._failing_on_error():
+            self.services.offer(self._providers())
         status = lifecycle.client_status(self.shared.group, states, record.finished_at != 0)
         if status == "complete" and record.failure:
             status = "failed"
@@ -133,15 +139,26 @@ class AllocationRunner:
         ending = asyncio.create_task(self._end_when_due(arriving))
         try:
             while self._keep_runners():
-                await self.shared.changes.next(self._judge())
-            self._judge()
+                wait_s = None
+                with self._failing_on_error():
+                    wait_s = self._judge()
+                await self.shared.changes.next(wait_s)
+            with self._failing_on_error():
+                self._judge()
             await cancel(arriving, ending)
             await self._finish()
-        except Exception:
-            log.exception("an allocation's runner broke", alloc=self.record.alloc.id)
         finally:
             await cancel(arriving, ending, *self._runners.values())
             await self.services.close()
+
+    @contextlib.contextmanager
+    def _failing_on_error(self) -> Iterator[None]:
+        """A fault of ours ends the allocation in the usual way, so that the servers replace it."""
+        try:
+            yield
+        except Exception as error:
+            log.exception("an allocation's runner broke", alloc=self.record.alloc.id)
+            self.stop(f"Internal error: {error!r}", failed=True)
 
     def _keep_runners(self) -> bool:
         """Give each task that is not dead a runner; false once none is left."""
@@ -155,11 +172,12 @@ class AllocationRunner:
     async def _arrive(self) -> None:
         if self.record.prepared or self.record.stop:
             return
-        try:
-            await arrive(self.shared, self._neighbours, self._note_all)
-        except OSError as error:
-            self._note_all("Setup Failure", str(error))
-            self.stop(f"Cannot make the allocation's directory: {error}", failed=True)
+        with self._failing_on_error():
+            try:
+                await arrive(self.shared, self._neighbours, self._note_all)
+            except OSError as error:
+                self._note_all("Setup Failure", str(error))
+                self.stop(f"Cannot make the allocation's directory: {error}", failed=True)
 
     def _note_all(self, kind: str, message: str) -> None:
         for handle in self.tasks.values():
@@ -188,7 +206,30 @@ class AllocationRunner:
             due = lifecycle.next_to_stop(shared.group, shared.states)
             for task in shared.group.tasks if self._node.hurried or not record.prepared else due:
                 self.tasks[task.name].stop(reason)
-            await shared.changes.next()
+            await shared.changes.next(self._limit_poststop())
+
+    def _limit_poststop(self) -> float | None:
+        """After a stop or a failure, a drain or a replacement is waiting for the allocation's end.
+
+        Returns the seconds until the next poststop task runs out of time.
+        """
+        record, group, states = self.record, self.shared.group, self.shared.states
+        hooks = [task for task in group.tasks if lifecycle.phase(task) == "poststop"]
+        if not hooks or not lifecycle.may_start(group, states, hooks[0]):
+            return None
+        if not record.stop and not any(state.failed for state in states.values()):
+            return None
+        if not record.poststop_since:
+            record.poststop_since = time.time_ns()
+            self.shared.changed()
+        waits = []
+        for task in hooks:
+            limit = max(POSTSTOP_LIMIT, task.kill_timeout)
+            if left_s := seconds_until(record.poststop_since + limit):
+                waits.append(left_s)
+            elif not (handle := self.tasks[task.name]).unconfirmed:
+                handle.fail(f"The poststop task did not finish within {limit / SECOND:g}s")
+        return min(waits, default=None)
 
     def _may_skip_delay(self) -> bool:
         idle = all(state.state != "running" for state in self.shared.states.values())
@@ -199,7 +240,8 @@ class AllocationRunner:
         record, group, now = self.record, self.shared.group, time.time_ns()
         states = self.shared.states
         unconfirmed = any(handle.unconfirmed for handle in self.tasks.values())
-        if unconfirmed or (record.stop and not record.failure):
+        # The wait for a predecessor or its data does not count against the healthy_deadline.
+        if unconfirmed or ((record.stop or not record.prepared) and not record.failure):
             return None
         self.services.offer(self._providers())
         checks_pass = self.services.required_checks_pass
@@ -232,6 +274,7 @@ class AllocationRunner:
                 handle.record.address,
                 handle.record.state.started_at,
                 partial(self._task_or, handle),
+                handle.port_map(),
             )
             for handle in self.tasks.values()
             if handle.task.services and handle.record.state.state == "running"
@@ -257,15 +300,23 @@ class AllocationRunner:
             list(self.tasks.values()), self.tasks.get(script_task, self.tasks[main])
         )
 
+    async def _release(self) -> None:
+        self.record.unreleased = False
+        for name in {task.driver for task in self.shared.group.tasks} & self._node.drivers.keys():
+            try:
+                await self._node.drivers[name].release(self.record.alloc.id)
+            except Exception as error:  # the work is done, and its outcome must be reported
+                self.record.unreleased = True
+                log.warning("cannot release", alloc=self.record.alloc.id, error=repr(error))
+
     async def _finish(self) -> None:
         group = self.shared.group
         if self.record.prepared:
-            for name in {task.driver for task in group.tasks} & self._node.drivers.keys():
-                try:
-                    await self._node.drivers[name].release(self.record.alloc.id)
-                except SteppeError as error:
-                    log.warning("cannot release", alloc=self.record.alloc.id, error=str(error))
-            await asyncio.to_thread(directories.remove_secrets, self.shared.root, group)
+            await self._release()
+            try:
+                await asyncio.to_thread(directories.remove_secrets, self.shared.root, group)
+            except OSError as error:
+                log.error("cannot remove secrets", alloc=self.record.alloc.id, error=str(error))
         self.record.finished_at = time.time_ns()
         self.services.offer([])
         self.shared.changed()

@@ -1,10 +1,11 @@
 """An allocation's directory: making it, and handing its data to a replacement."""
 
+import contextlib
 import os
-import shutil
-import stat
+import subprocess
 from pathlib import Path
 
+from steppe_client import confined
 from steppe_client.context import TaskContext, TaskDirs
 from steppe_client.drivers.users import owner_of
 from steppe_model.errors import InvalidError
@@ -39,8 +40,7 @@ def furnish(context: TaskContext) -> None:
         path = Path(os.path.realpath(context.dirs.local / name))
         if not path.is_relative_to(context.dirs.task):
             raise InvalidError(f'the payload file "{name}" is outside the task\'s directory')
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(context.job.payload)
+        confined.replace(context.dirs.root, path, context.job.payload, 0o644)
     if owner := owner_of(context.task):
         os.chown(context.dirs.task, *owner)
 
@@ -67,10 +67,15 @@ def remove_secrets(root: Path, group: Group) -> None:
 
 
 def remove_tree(root: Path) -> None:
-    shutil.rmtree(root, ignore_errors=True)
+    """By `rm`, since `shutil.rmtree` overflows the stack on folders that a task nested deeply."""
+    with contextlib.suppress(OSError):
+        root.rmdir()  # most secrets directories are empty
+    if os.path.lexists(root):
+        _quietly("rm", "-rf", root)
     if os.geteuid() != 0 and is_real_directory(root):  # a task may have left folders read-only
-        for parent, names, _ in os.walk(root):
-            for folder in (Path(parent, name) for name in names):
-                if not folder.is_symlink() and folder.stat().st_uid == os.geteuid():
-                    folder.chmod(stat.S_IRWXU)
-        shutil.rmtree(root, ignore_errors=True)
+        _quietly("chmod", "-R", "u+rwX", root)
+        _quietly("rm", "-rf", root)
+
+
+def _quietly(*command: str | Path) -> None:
+    subprocess.run(command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=False)

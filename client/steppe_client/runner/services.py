@@ -18,6 +18,8 @@ from steppe_model.allocation import Allocation, ServiceEndpoint
 from steppe_model.node_calls import CheckResult
 from steppe_model.task import Check, Service
 
+MAX_PORT = 65_535
+
 log = structlog.get_logger()
 
 
@@ -30,6 +32,7 @@ class Provider(NamedTuple):
     own_address: str  # where the driver gave it one
     started_at: int  # its checks begin afresh when this changes
     control_for: Callable[[str], TaskControl]  # given the task in which a script runs
+    port_map: Mapping[str, int] = {}  # a container's ports by label, in place of their `to`
 
 
 class Offer(NamedTuple):
@@ -46,10 +49,12 @@ def offers_of(provider: Provider, alloc: Allocation, node_address: str) -> Itera
         inside = mode in ("alloc", "driver") and provider.own_address
         port = next((port for port in alloc.grant.ports if port.label == label), None)
         if port is None:
-            number = int(label) if label.isdecimal() else 0
-            return provider.own_address if inside else node_address, number
+            number = int(label) if label.isdecimal() and len(label) <= len(str(MAX_PORT)) else 0
+            address = provider.own_address if inside else node_address
+            return address, number if number <= MAX_PORT else 0
         if inside:
-            return provider.own_address, port.to if port.to > 0 else port.value
+            mapped = provider.port_map.get(label, port.to)
+            return provider.own_address, mapped if mapped > 0 else port.value
         return port.host_ip or node_address, port.value
 
     def target(service: Service, check: Check, service_id: str, position: int) -> CheckTarget:

@@ -13,14 +13,14 @@ import structlog
 
 from steppe_client import artifacts, templates
 from steppe_client.drivers.interface import Exit, Run
-from steppe_client.drivers.users import owner_of
+from steppe_client.drivers.users import artifact_owner
 from steppe_client.runner import lifecycle, restarts
 from steppe_client.runner.directories import furnish
 from steppe_client.runner.task_handle import TaskHandle, signal_number
 from steppe_client.waiting import cancel, seconds_until
 from steppe_model.base import SECOND
 from steppe_model.defaults import default_restart
-from steppe_model.errors import InvalidError, SteppeError, UnavailableError
+from steppe_model.errors import InvalidError, SteppeError
 
 DRIVER_RETRY_S = 1.0
 CONFIRMATION_S = 1.0  # by when a recovered run that ended in the gap has told of its exit
@@ -55,6 +55,7 @@ class TaskRunner:
         if self._record.run_id:
             await self._follow_run()
         elif self._record.stop:
+            await self._discard_spent_run()
             self._handle.note("Killed", f"{self._record.stop}. The task was not running")
             self._end()
         else:
@@ -96,6 +97,7 @@ class TaskRunner:
             failure = "Driver Failure"
             context = handle.context()
             handle.check_mounts(context)
+            await self._end_spent_run()  # never two at once
             record.run_id, record.restart = str(uuid.uuid4()), ""
             self._shared.changed()
             await self._shared.must_be_saved()
@@ -110,18 +112,16 @@ class TaskRunner:
     async def _discard_failed_start(self) -> None:
         """An engine that stopped answering may have started the task all the same."""
         if self._record.run_id:
-            with contextlib.suppress(SteppeError):
-                driver, context = self._handle.driver, self._handle.context()
-                if run := await driver.recover(context, self._record.run_id):
-                    await run.signal(signal.SIGKILL)
-                    await run.wait()
-                    await run.destroy()
-            self._record.run_id = ""
+            self._record.spent_run_id, self._record.run_id = self._record.run_id, ""
+            await self._discard_spent_run()
 
     async def _fetch_artifacts(self) -> None:
-        for artifact in self._handle.task.artifacts[self._record.artifacts_fetched :]:
+        task = self._handle.task
+        for artifact in task.artifacts[self._record.artifacts_fetched :]:
             self._handle.note("Downloading Artifacts", "Client is downloading artifacts")
-            await artifacts.fetch(self._handle.context(), artifact, owner_of(self._handle.task))
+            context = self._handle.context()
+            owner = artifact_owner(context) if artifact.chown else None
+            await artifacts.fetch(context, artifact, owner)
             self._record.artifacts_fetched += 1
 
     async def _render_templates(self) -> None:
@@ -154,12 +154,15 @@ class TaskRunner:
 
     async def _persist(self, action: Callable[[], Awaitable[Result]]) -> Result:
         """While a driver cannot be reached, its task is neither alive nor dead: ask again."""
+        said = ""
         while True:
             try:
                 return await action()
-            except UnavailableError:
+            except (SteppeError, OSError) as error:
                 if self._shared.node.hurried:
                     raise
+                if said != (message := f"The task cannot be reached for now: {error}"):
+                    self._handle.note("Driver", said := message)
                 await asyncio.sleep(DRIVER_RETRY_S)
 
     async def _follow_run(self) -> None:
@@ -178,7 +181,8 @@ class TaskRunner:
             ending = Exit(code=1, message="the task was gone when the agent came back")
         else:
             if record.state.state != "running":
-                record.problem, record.address = "", handle.run.address
+                record.problem = record.problem if record.state.failed else ""
+                record.address = handle.run.address
                 handle.change(state="running", started_at=time.time_ns())
                 handle.note("Started", "Task started by client")
             ending = await self._wait(handle.run)
@@ -279,13 +283,24 @@ class TaskRunner:
         self._handle.change(state="dead", finished_at=time.time_ns())
 
     async def _discard_spent_run(self, run: Run | None = None) -> None:
-        if run_id := self._record.spent_run_id:
-            try:
-                if run := run or await self._handle.driver.recover(self._handle.context(), run_id):
-                    await run.destroy()
-                self._record.spent_run_id = ""
-            except SteppeError as error:
-                log.warning("cannot remove an ended task", run=run_id, error=str(error))
+        try:
+            await self._end_spent_run(run)
+        except (SteppeError, OSError) as error:
+            log.warning("cannot find an earlier run", task=self._handle.name, error=str(error))
+
+    async def _end_spent_run(self, run: Run | None = None) -> None:
+        """`run` is known to have ended. Raises if the driver cannot tell whether it has."""
+        if not (run_id := self._record.spent_run_id):
+            return
+        if not run and (run := await self._handle.driver.recover(self._handle.context(), run_id)):
+            await run.signal(signal.SIGKILL)
+            await run.wait()
+        self._record.spent_run_id = ""
+        try:
+            if run:
+                await run.destroy()
+        except (SteppeError, OSError) as error:
+            log.warning("cannot remove an ended task", run=run_id, error=str(error))
 
 
 def _describe(ending: Exit) -> str:

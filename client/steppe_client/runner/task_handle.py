@@ -13,6 +13,7 @@ from steppe_client.drivers.interface import Driver, Run
 from steppe_client.runner import environment
 from steppe_client.runner.shared import SharedRecord
 from steppe_model.allocation import TaskEvent, TaskGrant
+from steppe_model.docker_settings import read_docker_settings
 from steppe_model.errors import ConflictError, InvalidError, SteppeError, suggestion
 from steppe_model.task import Task
 
@@ -97,6 +98,11 @@ class TaskHandle:
             destination = interpolate(wanted.destination, known)
             mounts.append(Mount(host.path if host else "", destination, read_only))
         return tuple(mounts)
+
+    def port_map(self) -> dict[str, int]:
+        if self.task.driver != "docker" or "port_map" not in self.task.config:
+            return {}
+        return read_docker_settings(self.context().config).port_map
 
     def check_mounts(self, context: TaskContext) -> None:
         for wanted, mount in zip(self.task.volume_mounts, context.mounts, strict=True):

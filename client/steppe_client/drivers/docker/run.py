@@ -22,6 +22,7 @@ class ContainerRun:
         self, engine: Engine, context: TaskContext, container_id: str, address: str
     ) -> None:
         self._engine = engine
+        self._control = context.control
         self._id = container_id
         self._path = f"/containers/{container_id}"
         self._logs = None if context.task.logs.disabled else LogCopier(engine, context, self._id)
@@ -75,13 +76,19 @@ class ContainerRun:
 
     async def _exit(self) -> Exit:
         """Outlasts the engine: a container may keep running while the engine restarts."""
+        said = False
         while True:
             with contextlib.suppress(UnavailableError, EngineError):
                 async with self._engine.stream("POST", f"{self._path}/wait") as response:
                     await response.read()
-            with contextlib.suppress(UnavailableError, EngineError):
+            try:
                 if not _is_running(container := await self._inspect()):
                     return exit_of(container)
+                said = False
+            except (UnavailableError, EngineError) as error:
+                if not said:
+                    self._control.event("Driver", f"The task cannot be reached for now: {error}")
+                said = True
             await asyncio.sleep(RETRY_S)
 
     async def _inspect(self) -> Json | None:
