@@ -26,7 +26,8 @@ CALL_TIMEOUT_S = 1.5
 WRITES_PER_PHASE = 20
 LONGER_THAN_AN_ELECTION_S = 2.5
 # Its own process ids too, so that nothing outlives the run however it ends.
-ISOLATED = ["unshare", "--net", "--pid", "--mount-proc", "--fork", "--kill-child"]
+ISOLATED = ["setpriv", "--pdeathsig", "KILL"]
+ISOLATED += ["unshare", "--net", "--pid", "--mount-proc", "--fork", "--kill-child"]
 
 
 class Clients:

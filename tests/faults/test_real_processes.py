@@ -6,7 +6,7 @@ from tests.support.needs import ROOT, needs_program, needs_root
 
 
 @needs_root
-@needs_program("ip", "nft", "unshare", "nsenter")
+@needs_program("ip", "nft", "unshare", "nsenter", "setpriv")
 def test_the_history_is_linearizable_through_one_round_of_each_fault():
     command = [sys.executable, "-m", "tests.faults.rounds", "--rounds", str(len(FAULTS))]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)

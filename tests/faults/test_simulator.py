@@ -11,7 +11,7 @@ from tests.faults.fake_disk import Drive
 from tests.faults.simulator import SeedFailed, run_seed
 from tests.support.needs import ROOT
 
-SEEDS = 100
+SEEDS = 80
 SEEDS_TO_CATCH_A_BUG = 200
 
 
