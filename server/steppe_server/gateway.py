@@ -1,12 +1,14 @@
 """The one way in to the operations: admission, then the access check, then the audit line."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
 from dataclasses import replace
 from importlib import import_module
 from pkgutil import iter_modules
 from typing import Any
+
+import msgspec
 
 from steppe_model.api import acl, cluster, nodes
 from steppe_model.api.common import Read
@@ -15,10 +17,11 @@ from steppe_model.errors import InvalidError, OverloadedError
 from steppe_server import operations
 from steppe_server.access import needs
 from steppe_server.access.audit import Line, audited
-from steppe_server.access.identity import Caller, Identity, identify
+from steppe_server.access.identity import Caller, Identity, digest_of, identify
 from steppe_server.access.rights import Rights
 from steppe_server.operations.registry import OPERATIONS, Context, first_of
 from steppe_server.pacing import breathe
+from steppe_server.store import MAX_REQUEST_ID
 
 MAX_WAITING = 4096
 STARTED_AT_ONCE = 32
@@ -65,7 +68,7 @@ class Gateway:
     async def call(self, method: Unary[Request, Response], request: Request) -> Response:
         with audited(method, request) as line:
             context = await self._admit(method, request, line)
-            response: Response = await OPERATIONS[method](context, request)
+            response: Response = await OPERATIONS[method](context, _with_own_id(context, request))
             if line is None:
                 self._check(method, request)  # a read may have blocked for minutes
             elif job_id := getattr(response, "job_id", ""):
@@ -105,7 +108,7 @@ class Gateway:
             async with aclosing(OPERATIONS[method](context, argument)) as responses:
                 async for response in responses:
                     if method is not cluster.RESTORE:  # which has replaced the tokens by now
-                        context.identity = self._check(method, first)
+                        self._check(method, first)
                     yield response
 
     async def _admit(self, method: Method[Any, Any], request: object, line: Line | None) -> Context:
@@ -118,11 +121,12 @@ class Gateway:
         is_local = (read and read.stale) or method is cluster.METRICS
         if self._needs_token(need) and not is_local:
             await context.store.consensus.read_barrier()  # so that a revocation holds at once
-        identity = self._identify(need)
+        current_identity = self._following(need)
+        identity = current_identity()
         if line:
             line.fields["who"] = identity.rights.who
         need(identity, context.store.state, request)
-        return replace(context, caller=self._caller, identity=identity)
+        return replace(context, caller=self._caller, identify=current_identity)
 
     def _needs_token(self, need: needs.Need) -> bool:
         return self._context.config.acl_enabled and need not in (needs.public, needs.node_agent)
@@ -133,9 +137,32 @@ class Gateway:
             return identify(store.state, self._caller, store.now())
         return Identity(_NODE_AGENT if need is needs.node_agent else _ANYONE, self._caller.role)
 
-    def _check(self, method: Method[Any, Any], request: object) -> Identity:
+    def _following(self, need: needs.Need) -> Callable[[], Identity]:
+        """The caller's identity, worked out again whenever a token or a policy has changed."""
+        known: dict[tuple[int, int], Identity] = {}
+
+        def current() -> Identity:
+            state = self._context.store.state
+            moment = state.tokens.index, state.policies.index
+            if moment not in known:
+                known.clear()
+                known[moment] = self._identify(need)
+            return known[moment]
+
+        return current
+
+    def _check(self, method: Method[Any, Any], request: object) -> None:
         need = needs.NEEDS[method]
         identity = self._identify(need)
         if not identity.rights.manager:
             need(identity, self._context.store.state, request)
-        return identity
+
+
+def _with_own_id(context: Context, request: Request) -> Request:
+    """Callers choose their request ids, and one must never get the result of another's write."""
+    record: Any = request
+    token = context.identity.token
+    if token and 0 < len(getattr(record, "request_id", "")) <= MAX_REQUEST_ID:
+        own_id = digest_of(f"{token.id}/{record.request_id}")[:16].hex()
+        request = msgspec.structs.replace(record, request_id=own_id)
+    return request

@@ -7,7 +7,17 @@ import pytest
 from structlog.testing import capture_logs
 
 from steppe_model.acl import AclPolicy, AclToken, workload_token
-from steppe_model.api import acl, allocations, cluster, events, jobs, namespaces, nodes, variables
+from steppe_model.api import (
+    acl,
+    allocations,
+    cluster,
+    evaluations,
+    events,
+    jobs,
+    namespaces,
+    nodes,
+    variables,
+)
 from steppe_model.api.common import DeleteRequest, Empty, GetRequest, ListRequest, Read
 from steppe_model.base import SECOND
 from steppe_model.cluster import Namespace, Variable
@@ -281,3 +291,73 @@ async def test_a_flood_is_refused_and_a_node_still_gets_in(tmp_path, monkeypatch
         "loop_stall_seconds_count",
     ):
         assert f"\nsteppe_{line}" in text
+
+
+@pytest.mark.parametrize("level", ["read", "write"])
+def test_a_namespaces_level_grants_nothing_on_variables(level):
+    rights = Rights("me", read_policy("p", f'namespace "default" {{ policy = "{level}" }}'))
+    assert rights.allows("namespace", "default", "read-job")
+    for capability in ("list", "read", "write", "destroy"):
+        assert not rights.allows_variable("default", "db", capability)
+
+
+async def test_a_wildcard_rule_attached_to_a_job_holds_in_its_own_namespace(secured):
+    for namespace in ("default", "team"):
+        for path in ("nomad/jobs/web", "shared/db"):
+            await secured.put(path, namespace=namespace)
+    allocation = await secured.run(make_job())
+    rules = 'namespace "*" {\n variables {\n path "shared/*" { capabilities = ["read"] }\n }\n}'
+    await secured.policy("attached", rules, job_namespace="default", job_id="web")
+    workload = secured.server.remote.acting_as(workload_token(allocation.id, "secret"))
+    listed = await workload.call(variables.LIST, ListRequest("*"))
+    assert [(each.namespace, each.path) for each in listed.variables] == [
+        ("default", "nomad/jobs/web"),
+        ("default", "shared/db"),
+        ("team", "shared/db"),
+    ]
+
+
+async def test_a_narrowed_policy_holds_for_reads_that_already_wait(secured):
+    reader = await secured.holder('namespace "*" { policy = "read" }')
+    (name,) = (await reader.call(acl.SELF, Empty())).token.policies
+    read = Read(secured.server.state.index)
+    async with aclosing(reader.feed(events.FOLLOW, events.EventsRequest(("Job",), "*"))) as batches:
+        await anext(batches)
+        waiting = asyncio.gather(
+            reader.call(jobs.LIST, ListRequest("*", read=read)),
+            reader.call(
+                evaluations.LIST, evaluations.ListEvaluationsRequest(namespace="*", read=read)
+            ),
+        )
+        await eventually(lambda: secured.server.api.store.watchers.count == 2, "both to wait")
+        await secured.policy(name, 'namespace "team" { policy = "read" }')
+        await secured.run(make_job("hidden"))
+        await secured.run(make_job("shown", namespace="team"))
+        assert "hidden" not in repr(await waiting)
+        assert [each.key for each in (await anext(batches)).events] == ["shown"]
+
+
+async def test_two_tokens_with_one_request_id_do_not_share_a_write(secured):
+    member = await secured.holder('namespace "team" { policy = "write" }')
+    await secured.root.call(jobs.REGISTER, jobs.SubmitJobRequest(make_job(), request_id="deploy"))
+    own = jobs.SubmitJobRequest(make_job("own", namespace="team"), request_id="deploy")
+    written = await member.call(jobs.REGISTER, own)
+    assert written.job_id == "own"
+    assert await member.call(jobs.REGISTER, own) == written
+
+
+async def test_a_secret_given_for_a_tokens_id_is_not_repeated(secured, tmp_path):
+    update = acl.PutTokenRequest(AclToken(secured.secret, type="management"))
+    with capture_logs() as lines:
+        for method, request in (
+            (acl.GET_TOKEN, GetRequest(secured.secret)),
+            (acl.PUT_TOKEN, update),
+            (acl.DELETE_TOKEN, DeleteRequest(secured.secret)),
+        ):
+            with pytest.raises(SteppeError) as refusal:
+                await secured.root.call(method, request)
+            assert secured.secret not in str(refusal.value)
+    assert [each["outcome"] for each in lines if each["event"] == "audit"] == ["invalid"] * 2
+    assert secured.secret not in repr(lines)
+    for each in (tmp_path / "server0").rglob("*"):
+        assert each.is_dir() or secured.secret.encode() not in each.read_bytes()

@@ -47,8 +47,11 @@ class Line:
     def __init__(self, method: Method[Any, Any], request: object) -> None:
         self.fields = {"who": "an unknown token", "what": f"{method.service}.{method.name}"}
         self.fields |= _subject(request)
+        self._names_token = method in (acl.PUT_TOKEN, acl.DELETE_TOKEN)
 
     def write(self, outcome: str) -> None:
+        if self._names_token and outcome != "ok":
+            self.fields.pop("id", None)  # a secret is easily given for an id: both are UUIDs
         log.info("audit", outcome=outcome, **self.fields)
 
 

@@ -11,7 +11,7 @@ from steppe_model.acl import ANONYMOUS_POLICY, WORKLOAD_PREFIX, AclToken, Permis
 from steppe_model.allocation import Allocation
 from steppe_model.base import Timestamp
 from steppe_model.errors import DeniedError
-from steppe_server.access.rights import Rights
+from steppe_server.access.rights import Rights, closest_patterns
 
 AGENT_ROLES = (None, "node", "server")
 _UNKNOWN = "Permission denied: the ACL token is unknown or has expired"
@@ -78,9 +78,17 @@ def _workload_permissions(state: State, allocation: Allocation) -> Iterator[Perm
     for path in ("nomad/jobs", f"nomad/jobs/{job_id}", group, *tasks):
         if "*" not in path:  # a job's name must not become a pattern
             yield Permission("variables", namespace, path, ("list", "read"))
-    for policy in state.policies.values():
-        if (policy.job_namespace, policy.job_id) == (namespace, job_id):
-            for each in policy.permissions:
-                if each.kind in ("namespace", "variables"):
-                    reading = {"list", "read", "read-job", "deny"}.intersection(each.capabilities)
-                    yield Permission(each.kind, each.pattern, each.path, tuple(reading))
+    attached = [
+        each
+        for policy in state.policies.values()
+        if (policy.job_namespace, policy.job_id) == (namespace, job_id)
+        for each in policy.permissions
+        if each.kind in ("namespace", "variables")
+    ]
+    # The rules above name the namespace exactly, which would hide a wildcard that matches it.
+    at_home = closest_patterns((each.pattern for each in attached), namespace)
+    for each in attached:
+        reading = tuple({"list", "read", "read-job", "deny"}.intersection(each.capabilities))
+        yield Permission(each.kind, each.pattern, each.path, reading)
+        if each.pattern in at_home:
+            yield Permission(each.kind, namespace, each.path, reading)

@@ -89,9 +89,6 @@ class Policy(msgspec.Struct):
     plugin: PluginRule | None = None
 
 
-_VARIABLES_BY_LEVEL = {"read": ("list", "read"), "write": PathRule.OTHERS}
-
-
 def read_policy(name: str, text: str) -> tuple[Permission, ...]:
     permissions = tuple(_permissions(read_settings_text(name, text, Policy)))
     if not permissions:
@@ -104,8 +101,6 @@ def _permissions(policy: Policy) -> Iterator[Permission]:
         for pattern, rule in getattr(policy, kind).items():
             yield Permission(kind, pattern, "", rule.granted)
     for pattern, rule in policy.namespace.items():
-        if implied := _VARIABLES_BY_LEVEL.get(rule.policy):
-            yield Permission("variables", pattern, "*", implied)
         for path, path_rule in rule.variables.path.items():
             listing = ("list",) if "read" in path_rule.capabilities else ()
             yield Permission("variables", pattern, path, (*path_rule.granted, *listing))

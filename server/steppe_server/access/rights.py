@@ -22,7 +22,7 @@ def _matches(pattern: str, name: str) -> bool:
     return name[position:].endswith(rest[-1])
 
 
-def _closest(patterns: Iterable[str], name: str) -> set[str]:
+def closest_patterns(patterns: Iterable[str], name: str) -> set[str]:
     """The patterns that spell out the most of the name. The name itself beats them all."""
     spelt = {
         each: len(each) - each.count("*") + (each == name)
@@ -48,7 +48,7 @@ class Rights:
     def capabilities(self, kind: str, name: str = "") -> frozenset[str]:
         if (kind, name) not in self._known:
             rules = self._by_kind.get(kind, [])
-            closest = _closest((each.pattern for each in rules), name)
+            closest = closest_patterns((each.pattern for each in rules), name)
             found = {c for each in rules if each.pattern in closest for c in each.capabilities}
             self._known[kind, name] = frozenset({DENY} if DENY in found else found)
         return self._known[kind, name]
@@ -68,9 +68,9 @@ class Rights:
     def allows_variable(self, namespace: str, path: str, capability: str) -> bool:
         if self.manager or not self.knows_namespace(namespace):
             return self.manager
-        scopes = _closest((each.pattern for each in self._by_kind["namespace"]), namespace)
+        scopes = closest_patterns((each.pattern for each in self._by_kind["namespace"]), namespace)
         rules = [each for each in self._by_kind.get("variables", []) if each.pattern in scopes]
-        closest = _closest((each.path for each in rules), path)
+        closest = closest_patterns((each.path for each in rules), path)
         found = {c for each in rules if each.path in closest for c in each.capabilities}
         return capability in found and DENY not in found
 

@@ -32,6 +32,12 @@ def _secret(given: str) -> str:
     return given or str(uuid4())
 
 
+def _check_id(context: Context, token_id: str) -> None:
+    """Both are UUIDs, and an id goes into errors and the replicated log."""
+    if token_with(context.store.state, digest_of(token_id)):
+        raise InvalidError("that is a token's secret; name the token by its accessor id")
+
+
 async def _create(
     context: Context, command: commands.Command, secret: str, request_id: str
 ) -> acl.TokenResponse:
@@ -80,6 +86,7 @@ async def put_token(context: Context, request: acl.PutTokenRequest) -> acl.Token
     token, store = request.token, context.store
     _check(token)
     if token.id:
+        _check_id(context, token.id)
         if request.ttl or token.expires not in (
             0,
             find(store.state.tokens, token.id, "token").token.expires,
@@ -103,6 +110,7 @@ async def put_token(context: Context, request: acl.PutTokenRequest) -> acl.Token
 async def get_token(context: Context, request: GetRequest) -> acl.TokenResponse:
     store = context.store
     index = await store.table_ready(request.read, store.state.tokens)
+    _check_id(context, request.id)
     return acl.TokenResponse(find(store.state.tokens, request.id, "token").token, index=index)
 
 
@@ -116,6 +124,7 @@ async def list_tokens(context: Context, request: ListRequest) -> acl.TokenList:
 
 @unary(acl.DELETE_TOKEN)
 async def delete_token(context: Context, request: DeleteRequest) -> Written:
+    _check_id(context, request.id)
     return await context.store.write(commands.DeleteToken(request.id), request.request_id)
 
 

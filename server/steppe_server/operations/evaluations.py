@@ -22,12 +22,13 @@ async def get(context: Context, request: GetRequest) -> evaluations.EvaluationRe
 async def list_evaluations(
     context: Context, request: evaluations.ListEvaluationsRequest
 ) -> evaluations.EvaluationList:
-    status, visible = request.status, context.visible(request.namespace)
+    status = request.status
     if status and status not in STATUSES:
         raise InvalidError(f'no evaluation has the status "{status}"{suggestion(status, STATUSES)}')
     rows, index = await job_or_all(
         context.store, request, "evals", lambda state: state.indexes.evals_by_job
     )
+    visible = context.visible(request.namespace)
     found, token = await paging.by_age(
         rows, request.page, lambda each: status in ("", each.status) and visible(each.namespace)
     )

@@ -38,7 +38,12 @@ class Context:
     metrics: Metrics
     # The rest is set for each call.
     caller: Caller = field(default_factory=Caller)
-    identity: Identity = field(default_factory=lambda: Identity(Rights("nobody")))
+    identify: Callable[[], Identity] = field(default=lambda: Identity(Rights("nobody")))
+
+    @property
+    def identity(self) -> Identity:
+        """By the tokens and policies as they are now, so do not keep it across a wait."""
+        return self.identify()
 
     def visible(self, namespace: str, capability: str = "read-job") -> Callable[[str], bool]:
         """Whether a list for `namespace` shows the rows of some namespace to this caller."""
