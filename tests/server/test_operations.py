@@ -22,7 +22,7 @@ from steppe_proto.v1 import jobs_service_pb2, jobs_service_pb2_grpc
 from steppe_server import event_log
 from steppe_server.operations.registry import OPERATIONS
 from tests.support.needs import needs_program
-from tests.support.records import make_facts, make_job
+from tests.support.records import make_facts, make_group, make_job
 from tests.support.servers import running_server
 from tests.support.waiting import eventually
 
@@ -194,3 +194,34 @@ async def test_a_namespace_in_use_cannot_be_deleted(server):
     await server.remote.call(jobs.STOP, jobs.StopJobRequest("web", "team", purge=True))
     await server.remote.call(namespaces.DELETE, DeleteRequest("team"))
     assert list(server.state.namespaces) == ["default"]
+
+
+async def test_a_list_of_allocations_notices_those_that_leave_it(server):
+    (eval_id,) = (await server.submit(make_job())).eval_ids
+    await eventually(lambda: server.state.allocs, "a placement")
+
+    async def emptied_by(change, **selection):
+        request = allocations.ListAllocationsRequest(**selection)
+        before = await server.remote.call(allocations.LIST, request)
+        assert before.allocations
+        blocked = replace(request, read=Read(before.index, 20_000 * MILLISECOND))
+        waiting = asyncio.ensure_future(server.remote.call(allocations.LIST, blocked))
+        await eventually(lambda: server.api.store.watchers.count, "the list to wait")
+        await change()
+        after = await waiting
+        assert (after.allocations, after.index > before.index) == ((), True)
+
+    await emptied_by(lambda: server.submit(make_job(priority=60)), eval_id=eval_id)
+    (deployment_id,) = (each.deployment_id for each in server.state.allocs.values())
+    await eventually(lambda: not server.state.indexes.open_evals, "the update")
+    await emptied_by(lambda: server.submit(make_job(priority=70)), deployment_id=deployment_id)
+    await server.remote.call(jobs.STOP, jobs.StopJobRequest("web", purge=True))
+    await eventually(lambda: not server.state.indexes.open_evals, "the stop")
+    await emptied_by(lambda: server.submit(make_job(count=0)), job_id="web")
+
+
+async def test_scaling_keeps_to_the_limit_on_a_whole_job(server):
+    groups = [make_group(f"g{number}", count=1_000_000 * (number > 0)) for number in range(6)]
+    await server.submit(make_job(type="batch", groups=tuple(groups), parameterized=Parameterized()))
+    with pytest.raises(InvalidError, match="sum of the groups' counts"):
+        await server.remote.call(jobs.SCALE, jobs.ScaleJobRequest("web", group="g0", count=1))

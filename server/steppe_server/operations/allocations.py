@@ -1,6 +1,7 @@
 """Reading and stopping allocations."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -11,17 +12,31 @@ from steppe_fsm.state import State
 from steppe_model.allocation import Allocation
 from steppe_model.api import allocations
 from steppe_model.api.common import ALL_NAMESPACES, GetRequest, Written
+from steppe_model.base import JobKey
 from steppe_model.errors import InvalidError
 from steppe_model.job import StoredJob
 from steppe_server.operations import paging
-from steppe_server.operations.listing import BY_JOB, rows_ready
+from steppe_server.operations.listing import BY_JOB
 from steppe_server.operations.registry import Context, unary
 from steppe_server.pacing import breathe
-from steppe_server.watchers import Watch, by_field
+from steppe_server.watchers import Selector, Watch, by_field, by_key
 
-BY_NODE, BY_EVAL, BY_DEPLOYMENT = map(by_field, ("node_id", "eval_id", "deployment_id"))
 
-Selection = tuple[Watch, Callable[[State], list[Allocation]]]
+def _by_former(name: str) -> Selector:
+    return lambda change: getattr(change.old, name, None)
+
+
+BY_NODE = by_field("node_id")
+OWNERS = {
+    table: (field, (by_field(field), _by_former(field)))
+    for table, field in (("evals", "eval_id"), ("deployments", "deployment_id"))
+}
+
+
+class Selection(NamedTuple):
+    watches: tuple[Watch, ...]
+    index_of: Callable[[State], int]
+    rows: Callable[[State], list[Allocation]]
 
 
 @unary(allocations.GET)
@@ -35,40 +50,67 @@ async def get(context: Context, request: GetRequest) -> allocations.AllocationRe
     return allocations.AllocationResponse(found, job, node.facts.name if node else "", index)
 
 
-def _selection(request: allocations.ListAllocationsRequest) -> Selection | None:
-    key = request.namespace, request.job_id
+def _latest(state: State, allocs: list[Allocation]) -> int:
+    # A row that was deleted leaves no index of its own.
+    return max(state.allocs.delete_index, max((each.modify_index for each in allocs), default=0))
 
-    def of_job(state: State) -> list[Allocation]:
+
+def _of_job(key: JobKey, purged: bool) -> Selection:
+    def index_of(state: State) -> int:
         stored = state.jobs.get(key)
-        since = stored.create_index if stored and not request.purged else 0
+        born = stored.create_index if stored else state.jobs.delete_index
+        return max(born, _latest(state, state.job_allocs(key)))
+
+    def rows(state: State) -> list[Allocation]:
+        stored = state.jobs.get(key)
+        since = stored.create_index if stored and not purged else 0
         return [each for each in state.job_allocs(key) if each.job_revision >= since]
 
-    def of_eval(state: State) -> list[Allocation]:
-        evaluation = state.evals.get(request.eval_id)
-        found = state.job_allocs(evaluation.job_key) if evaluation else []
-        return [each for each in found if each.eval_id == request.eval_id]
+    return Selection((Watch("allocs", BY_JOB, key), Watch("jobs", by_key, key)), index_of, rows)
 
-    def of_deployment(state: State) -> list[Allocation]:
-        deployment = state.deployments.get(request.deployment_id)
-        found = state.job_allocs(deployment.job_key) if deployment else []
-        return [each for each in found if each.deployment_id == request.deployment_id]
 
-    if (
-        sum(map(bool, (request.job_id, request.node_id, request.eval_id, request.deployment_id)))
-        > 1
-    ):
+def _of_node(node_id: str) -> Selection:
+    return Selection(
+        (Watch("allocs", BY_NODE, node_id),),
+        lambda state: _latest(state, state.node_allocs(node_id)),
+        lambda state: state.node_allocs(node_id),
+    )
+
+
+def _of_owner(table: str, owner_id: str) -> Selection:
+    """An update in place moves an allocation to another owner, so the index is the whole job's."""
+    field, selectors = OWNERS[table]
+
+    def index_of(state: State) -> int:
+        owner = state.tables[table].get(owner_id)
+        if owner is None:
+            return max(state.tables[table].delete_index, state.allocs.delete_index)
+        born: int = owner.create_index
+        return max(born, _latest(state, state.job_allocs(owner.job_key)))
+
+    def rows(state: State) -> list[Allocation]:
+        owner = state.tables[table].get(owner_id)
+        found = state.job_allocs(owner.job_key) if owner else []
+        return [each for each in found if getattr(each, field) == owner_id]
+
+    watches = (Watch("allocs", each, owner_id) for each in selectors)
+    return Selection((*watches, Watch(table, by_key, owner_id)), index_of, rows)
+
+
+def _selection(request: allocations.ListAllocationsRequest) -> Selection | None:
+    named = request.job_id, request.node_id, request.eval_id, request.deployment_id
+    if sum(map(bool, named)) > 1:
         raise InvalidError("list the allocations of one job, node, evaluation or deployment")
     if request.job_id:
         if request.namespace == ALL_NAMESPACES:
             raise InvalidError("a job is named by its id and one namespace")
-        return Watch("allocs", BY_JOB, key), of_job
+        return _of_job((request.namespace, request.job_id), request.purged)
     if request.node_id:
-        watch = Watch("allocs", BY_NODE, request.node_id)
-        return watch, lambda state: state.node_allocs(request.node_id)
+        return _of_node(request.node_id)
     if request.eval_id:
-        return Watch("allocs", BY_EVAL, request.eval_id), of_eval
+        return _of_owner("evals", request.eval_id)
     if request.deployment_id:
-        return Watch("allocs", BY_DEPLOYMENT, request.deployment_id), of_deployment
+        return _of_owner("deployments", request.deployment_id)
     return None
 
 
@@ -78,8 +120,8 @@ async def list_allocations(
 ) -> allocations.AllocationList:
     store, namespace = context.store, request.namespace
     if selection := _selection(request):
-        index = await rows_ready(store, request.read, *selection)
-        rows, namespace = paging.oldest_first(selection[1](store.state)), ALL_NAMESPACES
+        index = await store.ready(request.read, selection.watches, selection.index_of)
+        rows, namespace = paging.oldest_first(selection.rows(store.state)), ALL_NAMESPACES
     else:
         index = await store.table_ready(request.read, store.state.allocs)
         rows = paging.candidates(store.state.allocs, request.page)

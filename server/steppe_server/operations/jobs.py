@@ -105,7 +105,7 @@ async def scale(context: Context, request: jobs.ScaleJobRequest) -> Written:
         for each in job.groups
     )
     for problem in validation.problems(replace(job, groups=tuple(groups))):
-        if "count" in problem.path:
+        if "count" in problem.path or problem.path == ("groups",):
             raise InvalidError(problem.message)
     return await store.write(commands.ScaleJob(request), request.request_id)
 
@@ -121,7 +121,7 @@ async def dispatch(context: Context, request: jobs.DispatchJobRequest) -> Writte
     check_priority(request.priority)
     if len(request.payload) > MAX_PAYLOAD_BYTES:
         raise InvalidError(f"a dispatch's payload has at most {MAX_PAYLOAD_BYTES} bytes")
-    if sum(map(len, request.meta.values())) > MAX_META_BYTES:
+    if sum(len(key) + len(value) for key, value in request.meta.items()) > MAX_META_BYTES:
         raise InvalidError(f"a dispatch's meta has at most {MAX_META_BYTES} bytes")
     if any("\0" in value for value in request.meta.values()):
         raise InvalidError("a dispatch's meta cannot hold a NUL character")
