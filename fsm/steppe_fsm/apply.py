@@ -32,6 +32,7 @@ from steppe_model.errors import SteppeError
 
 KEPT_RECEIPTS = 100_000  # a retry is recognised until this many later requests have been written
 RECEIPTS_DROPPED_AT_ONCE = 1000
+MAX_ERROR = 1000  # characters; an error quotes the request, and is kept with its receipt
 
 HANDLERS: dict[type, Callable[[Transaction, Any], Result | Written | None]] = {
     commands.RegisterJob: jobs.register,
@@ -79,7 +80,7 @@ def apply(state: State, index: int, entry: Entry) -> tuple[bytes, list[Change]]:
         answer = HANDLERS[type(entry.command)](tx, entry.command)
     except SteppeError as error:
         assert not tx.changes, "a handler refuses before it writes"
-        answer = Result(error_kind=type(error).__name__, error=str(error))
+        answer = Result(error_kind=type(error).__name__, error=str(error)[:MAX_ERROR])
     _settle(tx)
     result = encode(answer if isinstance(answer, Result) else Result(answer or Written(index)))
     if entry.request_id:

@@ -307,7 +307,7 @@ def _fallback(state: State, job_key: JobKey) -> tuple[StoredJob | None, str]:
     stable = next((each for each in (current, *older) if each.stable and not each.stop), None)
     if stable is None:
         return None, "no stable job version to auto revert to"
-    if stable.job == current.job:
+    if versions.same_job(stable.job, current.job):
         return None, (
             f"not rolling back to stable job version {stable.version}"
             " as current job has same specification"

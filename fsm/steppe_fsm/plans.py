@@ -7,6 +7,7 @@ from steppe_fsm.sharing import Sharer
 from steppe_fsm.state import State
 from steppe_fsm.transaction import Transaction
 from steppe_fsm.usage import PORT_COLLISION, refusal, would_hold
+from steppe_model.allocation import Allocation
 from steppe_model.api.common import Written
 from steppe_model.api.events import PortCollision
 from steppe_model.job import StoredJob
@@ -55,6 +56,9 @@ def placement_refusal(state: State, placement: Placement, snapshot_index: int) -
         return "the node has changed"
     if version is None or new.id in state.allocs:
         return "the plan is out of date"
+    previous = state.allocs.get(new.previous_id)
+    if previous and previous.job_revision == new.job_revision and _is_finished(state, previous):
+        return "the work has finished"
     leaving_ids = (
         (*new.preempted, placement.replaces.alloc_id) if placement.replaces else new.preempted
     )
@@ -73,6 +77,12 @@ def placement_refusal(state: State, placement: Placement, snapshot_index: int) -
     return refusal(node.facts, usage, new.grant)
 
 
+def _is_finished(state: State, allocation: Allocation) -> bool:
+    """Batch work may finish between a plan and its commit, and must then not run again."""
+    succeeded = (allocation.desired_status, allocation.client_status) == ("run", "complete")
+    return succeeded and state.version_of(allocation).job.runs_to_completion
+
+
 def _announce_collision(tx: Transaction, placement: Placement, reason: str) -> None:
     if reason.startswith(PORT_COLLISION):
         new = placement.allocation
@@ -82,13 +92,13 @@ def _announce_collision(tx: Transaction, placement: Placement, reason: str) -> N
 
 def _stop(tx: Transaction, stop: Stop) -> None:
     allocation = tx.state.allocs.get(stop.alloc_id)
-    if allocation and allocation.desired_status == "run":
+    if allocation and allocation.desired_status == "run" and not _is_finished(tx.state, allocation):
         tx.instruct_alloc(allocation, desired_status="stop", desired_description=stop.description)
 
 
 def _update(tx: Transaction, update: InPlaceUpdate, stored: StoredJob, plan: Plan) -> None:
     allocation = tx.state.allocs.get(update.alloc_id)
-    if allocation is None or not allocation.live:
+    if allocation is None or not (allocation.live or _is_finished(tx.state, allocation)):
         return
     afresh = {"deployment_id": update.deployment_id, "healthy": None, "health_time": 0}
     tx.instruct_alloc(

@@ -4,7 +4,7 @@ import pytest
 
 from steppe_fsm import commands
 from steppe_fsm.versions import KEPT_VERSIONS
-from steppe_model.api.jobs import RevertJobRequest, ScaleJobRequest
+from steppe_model.api.jobs import RevertJobRequest, ScaleJobRequest, StopJobRequest
 from steppe_model.errors import ConflictError, InvalidError, NotFoundError
 from steppe_model.job import GroupSummary, Scaling
 from tests.support.records import make_group, make_job, make_task
@@ -127,3 +127,15 @@ def test_a_finished_allocation_stays_finished(world):
     world.report(allocation, "complete")
     world.report(allocation, "running")
     assert (world.allocs()[0].client_status, world.job().status) == ("complete", "dead")
+
+
+def test_a_config_value_that_changes_only_its_type_makes_a_version(world):
+    for value in (1, True):
+        world.submit(make_job(task=make_task(config={"command": "/bin/echo", "args": [value]})))
+    assert world.job().job.groups[0].tasks[0].config["args"][0] is True
+
+
+def test_a_kept_refusal_is_short_however_long_the_name(world):
+    with pytest.raises(NotFoundError):
+        world.apply(commands.StopJob(StopJobRequest("x" * 1_000_000)), "again")
+    assert len(world.state.receipts["again"].result) < 2000

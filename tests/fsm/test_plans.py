@@ -5,7 +5,9 @@ import pytest
 from steppe_fsm import commands
 from steppe_fsm.usage import would_hold
 from steppe_model.allocation import Allocation, AssignedDevice, AssignedPort, Grant, TaskGrant
-from steppe_model.node import DeviceGroup, NumaNode, Topology
+from steppe_model.api.jobs import EvaluateJobRequest
+from steppe_model.api.nodes import DrainRequest
+from steppe_model.node import DeviceGroup, Drain, NumaNode, Topology
 from steppe_model.plan import Outcome, Placement, Plan, Stop
 from steppe_server.operations.events import events_of
 from tests.support.invariants import check_not_overbooked
@@ -113,3 +115,31 @@ def test_a_port_collision_is_an_event_without_secrets_or_the_job(world):
     assert (event.type, event.key, event.port_collision.alloc_id) == ("PortCollision", "n1", "b")
     assert b"hunter2" not in commands.encode(event)
     assert b"secret" not in commands.encode(event)
+
+
+def finish_during_the_plan(world, allocation):
+    plans = list(world.scheduler.plan(world.ready_evals()[0], world.now, 1))
+    world.report(allocation, "complete")
+    for plan in plans:
+        world.apply(commands.ApplyPlan(plan))
+        world.scheduler.release(plan)
+    world.settle()
+    world.apply(commands.EvaluateJob(EvaluateJobRequest("web")))
+    world.settle()
+
+
+def test_batch_work_that_finishes_as_it_is_moved_does_not_run_again(world):
+    world.run(make_job(type="batch"))
+    (only,) = world.live()
+    world.add_node("n2")
+    world.apply(commands.SetDrain(DrainRequest("n1", Drain(-1))))
+    finish_during_the_plan(world, only)
+    assert [each.id for each in world.allocs()] == [only.id]
+
+
+def test_batch_work_that_finishes_as_it_is_updated_in_place_does_not_run_again(world):
+    world.run(make_job(type="batch"))
+    (only,) = world.live()
+    world.submit(make_job(type="batch", priority=60))
+    finish_during_the_plan(world, only)
+    assert [each.id for each in world.allocs()] == [only.id]
