@@ -213,9 +213,9 @@ def restore(servers, nodes):
         host.stop()
     for server in servers:
         shutil.rmtree(server.folder / "data")
-        joins = json.dumps([each.address for each in servers])
-        founding = f"server {{\n bootstrap_expect = 3\n server_join {{ retry_join = {joins} }}\n}}"
-        (server.folder / "founding.hcl").write_text(founding)
+        joining = {"retry_join": [each.address for each in servers]}
+        founding = {"bootstrap_expect": 3, "heartbeat_grace": "5m", "server_join": joining}
+        (server.folder / "founding.json").write_text(json.dumps({"server": founding}))
     bootstrap(servers)
     with steppe.Client() as client:
         assert client.list_jobs() == []
