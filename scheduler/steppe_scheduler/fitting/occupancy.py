@@ -9,8 +9,10 @@ from steppe_fsm.table import Change
 from steppe_fsm.usage import Usage, would_hold
 from steppe_model.allocation import Allocation
 from steppe_scheduler.filtering.columns import Columns, Ints, resized
-from steppe_scheduler.fitting.amounts import DIMENSIONS, Amount, Supply, amount_of, plus, supply_of
+from steppe_scheduler.fitting.amounts import DIMENSIONS, Amount, Supply, plus, supply_of
+from steppe_scheduler.fitting.holdings import Holdings
 
+_NONE = (0,) * len(DIMENSIONS)
 _NO_SUPPLY = Supply(0, 0, 0, 0, frozenset(), frozenset())
 
 
@@ -103,19 +105,20 @@ class Occupancy:
         Returns how many it looked at: fewer than the limit when it is done.
         """
         nodes, state, seen = self.columns.nodes, self.state, 0
+        holdings = Holdings(state)
         tables = {p: resized(held, len(nodes)) for p, held in self.by_priority.items()}
         while self._uncounted and seen < limit:
             row = self._uncounted.pop()
             if row >= len(nodes):
                 continue
-            totals: dict[int, Amount] = dict.fromkeys(tables, (0,) * len(DIMENSIONS))
+            totals: dict[int, Amount] = dict.fromkeys(tables, _NONE)
             allocations = state.node_allocs(nodes[row].id)
             seen += 1 + len(allocations)
             for each in allocations:
                 if each.live:
-                    priority, amount = state.version_of(each).job.priority, amount_of(each.grant)
-                    totals[priority] = (
-                        plus(totals[priority], amount) if priority in totals else amount
+                    holding = holdings.of(each)
+                    totals[holding.priority] = plus(
+                        totals.get(holding.priority, _NONE), holding.amount
                     )
             for priority, total in totals.items():
                 if priority not in tables:

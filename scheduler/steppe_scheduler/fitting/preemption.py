@@ -1,19 +1,19 @@
 """Choosing which allocations on a node make way for a more important one."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from steppe_fsm.state import State
 from steppe_model.allocation import Allocation
-from steppe_model.base import JobKey
+from steppe_model.base import Record
 from steppe_model.cluster import SchedulerConfig
 from steppe_model.job import Job
 from steppe_scheduler.filtering.columns import Ints
-from steppe_scheduler.fitting.amounts import CORES, DEVICES, Amount, amount_of, covers, plus
+from steppe_scheduler.fitting.amounts import CORES, DEVICES, Amount, covers, plus
 from steppe_scheduler.fitting.context import Context, Host
 from steppe_scheduler.fitting.demand import Demand
+from steppe_scheduler.fitting.holdings import Holding, Holdings
 
 PRIORITY_GAP = 10
 PARALLEL_PENALTY = 50  # far above any distance, so that such victims are taken last
@@ -50,12 +50,11 @@ def evictable_room(context: Context, ceiling: int) -> Ints:
     return room
 
 
-class Victim(NamedTuple):
+class Victim(Record, frozen=True, order=True):
     priority: int
     id: str
     allocation: Allocation
-    amount: Amount
-    max_parallel: int  # of its group's migrate block; 0 without one
+    holding: Holding
 
 
 class Preemptor:
@@ -67,27 +66,20 @@ class Preemptor:
         self._demand = demand
         self.ceiling = priority_ceiling(job, context.state.scheduler_config)
         self._on_row: dict[int, list[Victim]] = {}
-        self._kinds: dict[tuple[JobKey, int, str], tuple[int, int]] = {}
+        self._holdings = Holdings(context.state)
 
     def candidates(self, host: Host, ceiling: int) -> list[Victim]:
         """Lowest priority first."""
         if host.row not in self._on_row:
-            others = self._context.state.node_allocs(host.node.id)
-            held = [a for a in others if self._context.holds(a) and a.job_key != self._job_key]
-            self._on_row[host.row] = sorted(map(self._victim, held))
+            victims = self._on_row[host.row] = []
+            leaving = self._context.leaving.get(host.node.id, ())
+            for each in self._context.state.node_allocs(host.node.id):
+                if each.live and each.id not in leaving:
+                    holding = self._holdings.of(each)
+                    if holding.priority <= self.ceiling and holding.group[0] != self._job_key:
+                        victims.append(Victim(holding.priority, each.id, each, holding))
+            victims.sort()
         return [each for each in self._on_row[host.row] if each.priority <= ceiling]
-
-    def _victim(self, allocation: Allocation) -> Victim:
-        key = allocation.job_key, allocation.job_revision, allocation.group
-        if key not in self._kinds:
-            job = self._context.state.version_of(allocation).job
-            group = job.group(allocation.group)
-            self._kinds[key] = (
-                job.priority,
-                group.migrate.max_parallel if group and group.migrate else 0,
-            )
-        priority, parallel = self._kinds[key]
-        return Victim(priority, allocation.id, allocation, amount_of(allocation.grant), parallel)
 
     def make_room(self, host: Host, ceiling: int) -> tuple[str, ...] | None:
         """Evict what the demand needs gone and return the ids, or None if that would not do."""
@@ -140,37 +132,37 @@ class Preemptor:
     def _next(self, left: list[Victim], short: list[int], chosen: list[Victim]) -> Victim | None:
         """The lowest priority that helps, and of that the closest to what is still needed."""
         gaps = [(dimension, gap) for dimension, gap in enumerate(short) if gap]
-        best, least = None, 0.0
+        best, least, judged = None, 0.0, None
         for victim in left:
             if best is not None and victim.priority > best.priority:
                 break
-            amount = victim.amount
+            amount = victim.holding.amount
             if not gaps:  # the counts suffice, so it is a matter of which ports, cores or devices
                 if amount[CORES] or amount[DEVICES] or victim.allocation.grant.ports:
                     return victim
                 continue
-            distance, helps = 0.0, 0
+            if victim.holding is judged:
+                continue
+            distance, helps, judged = 0.0, 0, victim.holding
             for dimension, gap in gaps:
                 helps += amount[dimension]
                 distance += (1 - amount[dimension] / gap) ** 2
             if helps:
-                distance = distance**0.5 + PARALLEL_PENALTY * self._excess(victim, chosen)
+                distance = distance**0.5 + PARALLEL_PENALTY * self._excess(judged, chosen)
                 if best is None or distance < least:
                     best, least = victim, distance
         return best
 
-    def _excess(self, victim: Victim, chosen: list[Victim]) -> int:
-        """By how many its eviction would exceed its group's `migrate.max_parallel`."""
-        if not victim.max_parallel:
+    def _excess(self, holding: Holding, chosen: list[Victim]) -> int:
+        """By how many one more eviction would exceed the group's `migrate.max_parallel`."""
+        if not holding.max_parallel:
             return 0
-        key = victim.allocation.job_key, victim.allocation.group
-        gone = self._context.evictions[key]
-        for each in chosen:
-            gone += (each.allocation.job_key, each.allocation.group) == key
-        return max(gone + 1 - victim.max_parallel, 0)
+        gone = self._context.evictions[holding.group]
+        gone += sum(each.holding.group == holding.group for each in chosen)
+        return max(gone + 1 - holding.max_parallel, 0)
 
 
 def freed(free: Amount, victims: list[Victim]) -> Amount:
     for victim in victims:
-        free = plus(free, victim.amount)
+        free = plus(free, victim.holding.amount)
     return free
