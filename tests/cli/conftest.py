@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.cluster import Cluster
+from tests.cli.helpers import QuickCluster
 
 ROOMY = "client {\n cpu_total_compute = 100000\n memory_total_mb = 100000\n}"
 
@@ -8,6 +8,6 @@ ROOMY = "client {\n cpu_total_compute = 100000\n memory_total_mb = 100000\n}"
 @pytest.fixture(scope="package")
 def dev(tmp_path_factory):
     """One dev agent for the tests that leave its node as they found it."""
-    with Cluster(tmp_path_factory.mktemp("dev")) as cluster:
+    with QuickCluster(tmp_path_factory.mktemp("dev")) as cluster:
         cluster.start_dev(ROOMY)
         yield cluster

@@ -10,7 +10,8 @@ NO_RETRIES = "restart { attempts = 0 }"
 
 
 def plan(cluster, text, rc):
-    return cluster.cli("job", "plan", "-", stdin=text, rc=rc).stdout
+    (cluster.folder / "planned").write_text(text)
+    return cluster.cli("job", "plan", "planned", rc=rc).stdout
 
 
 def test_the_web_example_answers_and_its_inspected_json_plans_as_unchanged(dev):
@@ -163,10 +164,8 @@ def test_restart_in_place_and_by_replacement(dev):
     run_job(dev, "again", group="count = 2")
     before = {each.id for each in dev.wait("again", "running", 2)}
     dev.cli("job", "restart", "-batch-size", "50%", "again")
-    until(
-        lambda: [each.task_states["t"].restarts for each in dev.allocs("again")] == [1, 1],
-        "both restarts",
-    )
+    states = [each.task_states["t"] for each in dev.allocs("again")]
+    assert [(each.state, each.restarts) for each in states] == [("running", 1)] * 2
     dev.cli("job", "restart", "-reschedule", "-batch-size", "2", "again")
     assert not before & {each.id for each in dev.allocs("again", "running") if each.live}
     assert len([each for each in dev.allocs("again", "running") if each.live]) == 2

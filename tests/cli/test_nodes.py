@@ -2,13 +2,12 @@ import re
 
 import pytest
 
-from tests.cli.helpers import one_sentence, read_json, run_job
-from tests.support.cluster import Cluster
+from tests.cli.helpers import QuickCluster, one_sentence, read_json, run_job
 
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("nodes")) as started:
+    with QuickCluster(tmp_path_factory.mktemp("nodes")) as started:
         started.start_dev()
         yield started
 

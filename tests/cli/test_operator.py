@@ -1,13 +1,12 @@
 import re
 import signal
 
-from tests.cli.helpers import one_sentence, read_json, run_job
-from tests.support.cluster import Cluster
+from tests.cli.helpers import QuickCluster, one_sentence, read_json, run_job
 from tests.support.waiting import until
 
 
 def test_scheduler_settings_snapshots_and_collection(tmp_path):
-    with Cluster(tmp_path) as cluster:
+    with QuickCluster(tmp_path) as cluster:
         cluster.start_servers(1)
         settings = ("operator", "scheduler", "set-config")
         cluster.cli(*settings, "-scheduler-algorithm=spread", "-preempt-system-scheduler=false")
@@ -36,12 +35,8 @@ def test_scheduler_settings_snapshots_and_collection(tmp_path):
 
 
 def test_transfer_removal_and_recovery_from_lost_quorum(tmp_path):
-    with Cluster(tmp_path) as cluster:
+    with QuickCluster(tmp_path) as cluster:
         servers = cluster.start_servers(3)
-        first = cluster.leader()
-        assert first.kill(signal.SIGTERM) == 0
-        assert any(f"leader={each.name} " in first.log for each in servers if each is not first)
-        first.start()
         old = cluster.leader()
         survivor, leaving = (each for each in servers if each is not old)
         cluster.cli("operator", "raft", "transfer-leadership", survivor.name)

@@ -13,8 +13,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 import steppe
 from steppe_server.access.keyring import new_key
 from steppe_wire.tls import ROLE_NAMES
-from tests.cli.helpers import job_text, offline, one_sentence
-from tests.support.cluster import Agent, Cluster
+from tests.cli.helpers import QuickCluster, job_text, offline, one_sentence
+from tests.support.cluster import Agent
 from tests.support.waiting import until
 
 PEM = serialization.Encoding.PEM
@@ -86,7 +86,7 @@ def test_tokens_policies_and_reloading(tmp_path):
     (tmp_path / "keys").write_text(new_key())
     text = secured(authority.issue("server"))
     text += f'\nserver {{ encryption_key_file = "{tmp_path}/keys" }}'
-    with Cluster(tmp_path) as cluster:
+    with QuickCluster(tmp_path) as cluster:
         agent = Agent("dev", tmp_path).configure(text, dev=True).start()
         cluster.servers.append(agent)
         until(lambda: "agent started" in agent.log, "the agent")

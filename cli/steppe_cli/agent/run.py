@@ -1,10 +1,12 @@
 """Starts an agent's parts, waits for a signal or a failure, and stops them in reverse."""
 
 import asyncio
+import gc
 import signal
 import socket
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +15,7 @@ import structlog
 
 from steppe_cli.agent import data_dir
 from steppe_cli.agent.certificate import check_certificate, read_tls
-from steppe_cli.agent.file import LOG_LEVELS
+from steppe_cli.agent.file import LOG_LEVELS, AgentFile
 from steppe_cli.agent.logs import configure_logs
 from steppe_cli.agent.roles import node_config, server_config
 from steppe_cli.agent.settings import Endpoint, Settings
@@ -37,9 +39,20 @@ def run_agent(settings: Settings) -> None:
     _check_port("HTTP", settings.http)
     if file.server.enabled:
         _check_port("rpc", settings.rpc)
+    _load_parts(file)
     directory = data_dir.locked(Path(file.data_dir)) if file.data_dir else data_dir.temporary()
     with directory as path:
         asyncio.run(_Agent(settings, path, tls).serve())
+
+
+def _load_parts(file: AgentFile) -> None:
+    """An import on the running loop would stall it for long enough to cost an election."""
+    import_module("steppe_server.http.server")
+    if file.server.enabled:
+        import_module("steppe_server.server")
+    if file.client.enabled:
+        import_module("steppe_client.agent")
+    gc.freeze()  # no collection need walk the modules again
 
 
 def _check_port(role: str, endpoint: Endpoint) -> None:

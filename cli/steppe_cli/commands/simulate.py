@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from steppe_cli.commands.job.submit import _JobFile as JobFile
+from steppe_cli.commands.job.submit import JobFile
 from steppe_cli.flags import Command, argument, option, switch
 from steppe_cli.session import Session, connected
 from steppe_cli.terminal import heading, say, show_json, table, warn

@@ -55,13 +55,35 @@ class _Restarter:
         return [name for name in self.tasks if name in allocation.grant.tasks]
 
     def _restart_in_place(self, allocation: Allocation) -> None:
-        for task in self.tasks_in(allocation) or [""]:
+        before = self.session.client.get_allocation(allocation.id).task_states or {}
+        named = self.tasks_in(allocation)
+        for task in named or [""]:
             ask(
                 self.session,
                 NodeCall(
                     alloc_id=allocation.id, restart=Restart(task=task, all_tasks=self.all_tasks)
                 ),
             )
+        running = {name: each.restarts for name, each in before.items() if each.state == "running"}
+        self._await_tasks(
+            allocation.id, {t: n for t, n in running.items() if t in (named or running)}
+        )
+
+    def _await_tasks(self, alloc_id: str, restarts: dict[str, int]) -> None:
+        """Until each runs again, so that the next batch cannot take the rest down too."""
+        read = Read()
+        while True:
+            response = self.session.call(allocations.GET, GetRequest(id=alloc_id, read=read))
+            found, states = response.allocation, response.allocation.task_states or {}
+            if found.client_status in ("failed", "lost", "unknown"):
+                raise ConflictError(f"it is {found.client_status} after the restart")
+            if all(
+                states[task].state == "dead"
+                or (states[task].restarts > count and states[task].state == "running")
+                for task, count in restarts.items()
+            ):
+                return
+            read = Read(index=response.index)
 
     def _replace(self, allocation: Allocation) -> None:
         request = allocations.StopAllocationRequest(
@@ -169,10 +191,14 @@ def restart(
         each
         for each in reversed(find.allocations_of(session, stored))
         if each.live
-        and each.client_status == "running"
         and (not group or each.group in group)
         and (not task or restarter.tasks_in(each))
     ]
+    if not reschedule:
+        for each in targets:
+            if each.client_status != "running":
+                say(f"==> Leaving {short(each.id, verbose)} alone: it is {each.client_status}")
+        targets = [each for each in targets if each.client_status == "running"]
     length = _batch_length(batch_size, len(targets))
     failed = False
     for start in range(0, len(targets), length):

@@ -27,7 +27,7 @@ from steppe_model.job import Job, JobSource
 _PLAN_FAILED = 255
 
 
-class _JobFile(NamedTuple):
+class JobFile(NamedTuple):
     """steppe_jobspec is imported late, since most job commands read no file."""
 
     file: str
@@ -115,9 +115,9 @@ def run(
     exclusive(wait=wait, detach=detach)
     exclusive(wait=wait, output=output)
     if output:
-        show_json({"Job": _JobFile(**job_file).document()})
+        show_json({"Job": JobFile(**job_file).document()})
         return 0
-    job, source, warnings = _JobFile(**job_file).load(session)
+    job, source, warnings = JobFile(**job_file).load(session)
     if wait:
         check_can_wait(job)
     request = jobs.SubmitJobRequest(
@@ -173,7 +173,7 @@ def plan(
     \b
       steppe job plan web.nomad.hcl
     """
-    given = _JobFile(**job_file)
+    given = JobFile(**job_file)
     job, _, warnings = given.load(session)
     planned = session.client.plan(job, preserve_counts=preserve_counts)
     warn((*warnings, *planned.warnings))
@@ -191,7 +191,7 @@ def plan(
     return int(changes)
 
 
-def _run_command(session: Session, given: _JobFile, index: int, preserve_counts: bool) -> str:
+def _run_command(session: Session, given: JobFile, index: int, preserve_counts: bool) -> str:
     words = ["steppe", "job", "run", "-check-index", str(index)]
     words += [f"-namespace={session.namespace}"] if session.given_namespace else []
     words += ["-preserve-counts"] if preserve_counts else []
@@ -205,5 +205,5 @@ def _run_command(session: Session, given: _JobFile, index: int, preserve_counts:
 @connected
 def validate(session: Session, **job_file: Any) -> None:
     """Check a job file by the servers' own rules. Contacts no server."""
-    warn(_JobFile(**job_file).load(session)[2])
+    warn(JobFile(**job_file).load(session)[2])
     say("Job validation successful", "green")
