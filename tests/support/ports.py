@@ -1,10 +1,13 @@
 """Ports for tests' servers."""
 
+import os
 import random
 import socket
 
 # Below the dynamic ports that nodes hand out, and those of outgoing connections.
-RANGE = range(10_000, 20_000)
+# Each test process has its own, since a port stays free until its agent has started.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+RANGE = range(10_000 + _WORKER % 4, 20_000, 4)
 _given = set()
 
 
