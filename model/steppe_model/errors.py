@@ -42,7 +42,7 @@ class Problem(NamedTuple):
 
 def suggestion(name: str, valid: Iterable[str]) -> str:
     """`; did you mean "x"?` for the nearest valid name, or nothing if none is near."""
-    nearest = difflib.get_close_matches(name, list(valid), n=1, cutoff=0.5)
+    nearest = difflib.get_close_matches(name[:256], list(valid), n=1, cutoff=0.5)
     return f'; did you mean "{nearest[0]}"?' if nearest else ""
 
 

@@ -5,7 +5,9 @@ import contextlib
 from collections.abc import Callable, Sequence
 from random import Random
 
-from steppe_fsm.commands import Command, Entry, Result, decode_result, encode
+from msgspec import ValidationError
+
+from steppe_fsm.commands import Command, Entry, Result, decode_entry, decode_result, encode
 from steppe_fsm.machine import Machine
 from steppe_fsm.state import State
 from steppe_fsm.table import Key, Row, Table
@@ -42,7 +44,12 @@ class Store:
             raise InvalidError(f"a request id has at most {MAX_REQUEST_ID} characters")
         # The same id on two kinds of write must not give one the other's result.
         scoped = f"{type(command).__name__}/{request_id or self.rng.randbytes(12).hex()}"
-        return decode_result(await self.consensus.propose(self._entry(command, scoped))).checked()
+        try:
+            entry = self._entry(command, scoped)
+            decode_entry(entry)  # one that cannot be read would stop every server, on every replay
+        except (ValidationError, OverflowError, UnicodeError) as error:
+            raise InvalidError(f"the request cannot be stored: {error}") from None
+        return decode_result(await self.consensus.propose(entry)).checked()
 
     async def write(self, command: Command, request_id: str = "") -> Written:
         return (await self.commit(command, request_id)).written
@@ -57,10 +64,11 @@ class Store:
         """Wait as `read` asks, then return the index of the answer that the state now gives."""
         if not read.stale:
             await self.consensus.read_barrier()
+        state = self.state  # a restore replaces it, and may take an answer's index back
         if read.index > 0:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(read.patience / SECOND):
-                    while index_of(self.state) <= read.index:
+                    while self.state is state and index_of(state) <= read.index:
                         await self.watchers.changed(watches)
         return max(index_of(self.state), 1)
 
