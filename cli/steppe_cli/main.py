@@ -1,5 +1,6 @@
 """The `steppe` command. Each group is imported when it is named, to start quickly."""
 
+import gc
 import importlib
 import io
 import os
@@ -14,6 +15,7 @@ from steppe_cli.terminal import complain
 from steppe_model.errors import SteppeError
 
 _INTERRUPTED = 130
+_SHORT_RUN_OBJECTS = 200_000  # a command makes little garbage, so it is seldom collected
 _COMMANDS = {
     "agent": "Run a server, a node, or both.",
     "cluster": "Write the certificates and agent files of a secured cluster.",
@@ -50,7 +52,7 @@ class _Steppe(Group):
             group, name = _SHORTCUTS[cmd_name]
             parent = self.get_command(ctx, group)
             assert isinstance(parent, click.Group)
-            return parent.commands[name]
+            return parent.get_command(ctx, name)
         if cmd_name not in _COMMANDS:
             return None
         command: click.Command = importlib.import_module(f"steppe_cli.commands.{cmd_name}").command
@@ -99,4 +101,8 @@ def main() -> NoReturn:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # each failure gets our own sentence
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
-    sys.exit(run(sys.argv[1:]))
+    if sys.argv[1:2] != ["agent"]:
+        gc.set_threshold(_SHORT_RUN_OBJECTS)
+    status = run(sys.argv[1:])
+    gc.freeze()  # or the interpreter's exit would walk every module
+    sys.exit(status)

@@ -94,7 +94,7 @@ def test_init_writes_a_valid_job_and_never_overwrites(tmp_path, capsys):
     assert "File exists" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("group", ["job", "alloc", "node", "operator", "agent"])
+@pytest.mark.parametrize("group", ["job.read", "job.change", "alloc", "node", "operator", "agent"])
 def test_a_command_group_loads_nothing_heavy(group):
     heavy = {"numpy", "aiohttp", "pysyncobj", "steppe_client", "steppe_jobspec", "croniter"}
     program = f"import sys, steppe_cli.commands.{group}; print(*sys.modules)"

@@ -1,29 +1,43 @@
-"""`steppe job`."""
+"""`steppe job`. Scripts call it in loops, so only the module of the command named is imported."""
 
-from steppe_cli.commands.job import change, example, explain, read, restart, submit
+from importlib import import_module
+
+import click
+
 from steppe_cli.flags import Group
 
-command = Group(
-    name="job",
-    help="Plan, run, inspect and stop jobs.",
-    commands=[
-        submit.run,
-        submit.plan,
-        submit.validate,
-        example.init,
-        read.status,
-        explain.explain,
-        read.inspect,
-        read.history,
-        read.allocs,
-        read.deployments,
-        change.stop,
-        change.revert,
-        change.scale,
-        change.evaluate,
-        change.dispatch,
-        change.periodic,
-        change.promote,
-        restart.restart,
-    ],
-)
+_COMMANDS = {
+    "run": "submit.run",
+    "plan": "submit.plan",
+    "validate": "submit.validate",
+    "init": "example.init",
+    "status": "read.status",
+    "explain": "explain.explain",
+    "inspect": "read.inspect",
+    "history": "read.history",
+    "allocs": "read.allocs",
+    "deployments": "read.deployments",
+    "stop": "change.stop",
+    "revert": "change.revert",
+    "scale": "change.scale",
+    "eval": "change.evaluate",
+    "dispatch": "change.dispatch",
+    "periodic": "change.periodic",
+    "promote": "change.promote",
+    "restart": "restart.restart",
+}
+
+
+class _Job(Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module, name = _COMMANDS[cmd_name].split(".")
+        found: click.Command = getattr(import_module(f"{__name__}.{module}"), name)
+        return found
+
+
+command = _Job(name="job", help="Plan, run, inspect and stop jobs.")
