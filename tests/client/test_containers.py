@@ -1,8 +1,10 @@
 """A container through the whole agent, on a real engine."""
 
 from steppe_client.config import DockerConfig
+from steppe_model.base import MINUTE
+from steppe_model.job import Network, Port
 from steppe_model.node_calls import Exec
-from steppe_model.task import Template
+from steppe_model.task import Service, Template
 from tests.client.docker.engine import IMAGE, needs_engine, real_engine
 from tests.client.harness import IDLE, event, job_of
 from tests.support.records import make_task
@@ -15,13 +17,16 @@ async def test_a_container_outlives_its_agent_and_is_then_stopped(bare_cluster):
     script = f"trap 'echo bye; exit 4' TERM; cat $NOMAD_TASK_DIR/word; {IDLE}"
     task = make_task(
         driver="docker",
-        config={"image": IMAGE, "command": "sh", "args": ["-c", script]},
+        config={"image": IMAGE, "command": "sh", "args": ["-c", script], "port_map": [{"db": 81}]},
+        services=(Service(name="db", port="db", address_mode="driver"),),
         templates=(Template(data="hello\n", destination="local/word"),),
+        kill_timeout=MINUTE,
     )
     with real_engine() as engine:
         docker = DockerConfig(endpoint=engine.endpoint)
         agent = await cluster.add_agent(docker=docker)
-        alloc = await cluster.run(job_of(task))
+        alloc = await cluster.run(job_of(task, network=Network(ports=(Port("db"),))))
+        assert [service.port for service in alloc.services] == [81]
         await cluster.log_with(alloc, "hello")
         replies = await cluster.call(alloc, exec=Exec(command=("sh", "-c", "echo $NOMAD_TASK_DIR")))
         assert (b"".join(r.data for r in replies), replies[-1].exit_code) == (b"/local\n", 0)

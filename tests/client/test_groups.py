@@ -10,7 +10,16 @@ from steppe_model.job import EphemeralDisk, MigratePolicy, Network, Port
 from steppe_model.node import Drain
 from steppe_model.node_calls import Restart
 from steppe_model.task import Check, CheckRestart, RestartPolicy, Service
-from tests.client.harness import IDLE, QUICK_UPDATE, event, event_types, hook, job_of, until_file
+from tests.client.harness import (
+    IDLE,
+    QUICK_UPDATE,
+    alive,
+    event,
+    event_types,
+    hook,
+    job_of,
+    until_file,
+)
 from tests.support.ports import free_port
 from tests.support.records import make_task
 from tests.support.waiting import eventually
@@ -213,10 +222,26 @@ KEEPS_DATA = (
     " trap 'sleep 0.2; echo shared > ../alloc/data/note; echo own > local/note; exit' INT;"
     f" echo up; {IDLE}"
 )
+KEEPER = make_task(script=KEEPS_DATA, kill_timeout=MINUTE)
+
+
+async def test_a_drain_is_complete_only_when_the_process_has_gone(cluster, tmp_path):
+    """Scenario 11."""
+    script = f"trap 'echo leaving' INT; echo $$; {until_file(tmp_path / 'go')}"
+    alloc = await cluster.run(job_of(make_task(script=script, kill_timeout=10 * MINUTE)))
+    pid = int(await cluster.log_with(alloc, "\n"))
+    await cluster.server.remote.call(
+        nodes.DRAIN, nodes.DrainRequest(alloc.node_id, Drain(60 * MINUTE))
+    )
+    await cluster.log_with(alloc, "leaving")
+    assert cluster.server.state.nodes[alloc.node_id].drain and alive(pid)
+    (tmp_path / "go").touch()
+    await eventually(lambda: not cluster.server.state.nodes[alloc.node_id].drain, "the drain's end")
+    assert not alive(pid)
 
 
 async def test_a_sticky_disk_passes_to_the_replacement_after_the_last_write(cluster):
-    job = job_of(make_task(script=KEEPS_DATA), ephemeral_disk=EphemeralDisk(sticky=True))
+    job = job_of(KEEPER, ephemeral_disk=EphemeralDisk(sticky=True))
     old = await cluster.run(job)
     await cluster.log_with(old, "up")
     await cluster.server.remote.call(allocations.STOP, allocations.StopAllocationRequest(old.id))
@@ -227,7 +252,7 @@ async def test_a_sticky_disk_passes_to_the_replacement_after_the_last_write(clus
 
 async def test_a_drain_migrates_the_disk_and_the_replacement_reports_health(cluster):
     job = job_of(
-        make_task(script=KEEPS_DATA),
+        KEEPER,
         ephemeral_disk=EphemeralDisk(sticky=True, migrate=True),
         update=QUICK_UPDATE,
         migrate=MigratePolicy(min_healthy_time=50 * MILLISECOND),

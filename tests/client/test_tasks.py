@@ -128,14 +128,21 @@ async def test_a_rendered_script_runs_with_a_rendered_environment(cluster):
     assert not (cluster.folder / "node/alloc" / alloc.id / "main/secrets").exists()
 
 
-async def test_a_stubborn_task_gets_its_signal_and_its_time_and_is_then_killed(cluster):
-    script = f"trap 'echo not yet' USR1; echo up; {IDLE}"
-    task = make_task(script=script, kill_signal="SIGUSR1", kill_timeout=SECOND)
+async def test_a_task_is_stopped_with_its_own_signal(cluster):
+    script = f"trap 'echo bye; exit' USR1; echo up; {IDLE}"
+    task = make_task(script=script, kill_signal="SIGUSR1", kill_timeout=10 * MINUTE)
+    alloc = await cluster.run(job_of(task))
+    await cluster.log_with(alloc, "up")
+    await cluster.stop()
+    assert await cluster.log(await cluster.reaches(alloc, "complete")) == "up\nbye\n"
+
+
+async def test_a_stubborn_task_gets_its_time_and_is_then_killed(cluster):
+    task = make_task(script="trap '' INT; echo up; exec sleep 600", kill_timeout=SECOND)
     alloc = await cluster.run(job_of(task))
     await cluster.log_with(alloc, "up")
     await cluster.stop()
     state = (await cluster.reaches(alloc, "complete")).task_states["main"]
-    assert await cluster.log(alloc) == "up\nnot yet\n"
     assert event(state, "Killed").time - event(state, "Killing").time >= SECOND
     assert (event(state, "Terminated").signal, state.failed) == (9, False)
 

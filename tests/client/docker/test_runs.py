@@ -204,6 +204,7 @@ async def test_a_run_outlasts_an_absence_of_the_engine(bench, engine):
     assert (health.healthy, attributes) == (False, before.attributes)
     with pytest.raises(UnavailableError):
         await driver.recover(context, "any")
+    await eventually(lambda: "cannot be reached" in str(context.control.events), "an event")
     with pytest.raises(UnavailableError):
         await driver.release(bench.alloc_id)
     (context.dirs.local / "go").touch()
