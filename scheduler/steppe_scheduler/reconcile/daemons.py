@@ -83,6 +83,7 @@ class Daemons(Roster):
                 self.retry(each, self.version, "canary")
             else:
                 self.retry(each, self._version_on(each.node_id, each), "place")
+        self.recall(filter(None, map(self._latest.get, self._empty[max(missing, 0) :])))
         for node_id in self._empty:
             self._occupy(node_id, canary=missing > 0)
             missing -= 1

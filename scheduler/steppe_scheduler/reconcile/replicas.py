@@ -139,8 +139,10 @@ class Replicas(Roster):
                 self.want(each, version, kind if canary else "migrate")
             else:
                 self._stand_in(each, version, kind)
-        fresh = []
-        for index in self._free_indexes(holders, count, canary=canary):
+        free, fresh = self._free_indexes(holders, count, canary=canary), []
+        if self._vacated and not canary:
+            self.recall(filter(None, (self._vacated.get((False, index)) for index in free)))
+        for index in free:
             if gone := self._vacated.get((canary, index)):
                 self._follow(gone, self.version if canary else self.version_after(gone), kind)
             else:

@@ -157,6 +157,12 @@ class Roster(ABC):
             return max(self._older.values(), key=lambda each: (each.stable, each.revision))
         return self.scope.state.version_of(previous) if previous else self.version
 
+    def recall(self, gone: Iterable[Allocation]) -> None:
+        """An older version that is about to return to its places also fills the empty ones."""
+        for version in [self.version_after(each) for each in gone]:
+            if version.revision != self.version.revision:
+                self._older[version.revision] = version
+
     def want(
         self,
         previous: Allocation,

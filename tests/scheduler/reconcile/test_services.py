@@ -1,9 +1,10 @@
 import pytest
 
-from steppe_fsm.commands import ReportAllocations
+from steppe_fsm.commands import ReportAllocations, SteerDeployment
 from steppe_model.allocation import AllocationReport, TaskState
+from steppe_model.api.deployments import SteerDeploymentRequest
 from steppe_model.base import HOUR, MINUTE, SECOND
-from steppe_model.job import ReschedulePolicy
+from steppe_model.job import ReschedulePolicy, UpdatePolicy
 from steppe_model.task import Constraint
 from tests.scheduler.reconcile.stage import (
     AT_ONCE,
@@ -20,7 +21,7 @@ from tests.scheduler.reconcile.stage import (
     scale,
     scripts,
 )
-from tests.support.records import make_group, make_job
+from tests.support.records import make_group, make_job, make_task
 
 
 def test_scaling_keeps_the_lowest_indexes_and_their_processes():
@@ -229,3 +230,19 @@ def test_failures_close_together_share_an_evaluation():
     assert len({fresh(world, each).followup_eval_id for each in failed}) == 1
     world.advance(30)
     assert len(world.live()) == 3
+
+
+@pytest.mark.parametrize("kind", ["service", "system"])
+def test_a_failed_rollout_fills_every_place_at_once_when_its_last_old_one_is_lost(kind):
+    world = cluster(1)
+    update = UpdatePolicy(progress_deadline=0)
+    deploy(world, release(count=1, type=kind, update=update))
+    too_big = make_task(script="v1", cpu=9000)
+    world.run(release(count=3, type=kind, task=too_big, update=update))
+    world.silence("n0")
+    world.apply(SteerDeployment(SteerDeploymentRequest(deployment(world).id, "fail")))
+    world.register("n0")
+    world.add_node("n1")
+    world.add_node("n2")
+    world.settle()
+    assert scripts(world) == {"v0": 3}
