@@ -10,7 +10,16 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from msgspec.structs import replace
 
-from steppe_model.api import allocations, evaluations, events, jobs, namespaces, nodes, variables
+from steppe_model.api import (
+    allocations,
+    deployments,
+    evaluations,
+    events,
+    jobs,
+    namespaces,
+    nodes,
+    variables,
+)
 from steppe_model.api.catalogue import METHODS
 from steppe_model.api.common import DeleteRequest, GetRequest, ListRequest, Page, Read
 from steppe_model.base import MILLISECOND
@@ -225,3 +234,13 @@ async def test_scaling_keeps_to_the_limit_on_a_whole_job(server):
     await server.submit(make_job(type="batch", groups=tuple(groups), parameterized=Parameterized()))
     with pytest.raises(InvalidError, match="sum of the groups' counts"):
         await server.remote.call(jobs.SCALE, jobs.ScaleJobRequest("web", group="g0", count=1))
+
+
+@pytest.mark.parametrize("field", ["groups", "healthy", "unhealthy"])
+async def test_an_action_on_a_deployment_refuses_what_it_would_ignore(server, field):
+    await server.submit(make_job())
+    (deployment_id,) = await eventually(lambda: list(server.state.deployments), "a deployment")
+    request = deployments.SteerDeploymentRequest(deployment_id, "fail", **{field: ("app",)})
+    with pytest.raises(InvalidError, match=field):
+        await server.remote.call(deployments.STEER, request)
+    assert server.state.deployments[deployment_id].active

@@ -4,6 +4,7 @@ from steppe_fsm.commands import SteerDeployment
 from steppe_fsm.lookup import find
 from steppe_model.api import deployments
 from steppe_model.api.common import GetRequest, Written
+from steppe_model.errors import InvalidError
 from steppe_server.operations import paging
 from steppe_server.operations.listing import job_or_all
 from steppe_server.operations.registry import Context, unary
@@ -31,4 +32,8 @@ async def list_deployments(
 
 @unary(deployments.STEER)
 async def steer(context: Context, request: deployments.SteerDeploymentRequest) -> Written:
+    if request.groups and request.action != "promote":
+        raise InvalidError("only promote takes groups; any other action is on the whole deployment")
+    if (request.healthy or request.unhealthy) and request.action != "set-health":
+        raise InvalidError("only set-health takes healthy and unhealthy allocations")
     return await context.store.write(SteerDeployment(request), request.request_id)
