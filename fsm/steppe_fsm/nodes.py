@@ -147,7 +147,7 @@ def _rebalance(tx: Transaction) -> None:
     for key in sorted(tx.state.jobs):
         stored = tx.state.jobs[key]
         job = stored.job
-        rules = (rule for holder in (job, *job.groups) for rule in holder.constraints)
+        rules = (*job.constraints, *(rule for group in job.groups for rule in group.constraints))
         balanced = any(rule.operator == "balance_datacenters" for rule in rules)
         if balanced and stored.status != "dead" and not job.launches_children:
             trigger(tx, key, "node-update")
