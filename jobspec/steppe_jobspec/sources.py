@@ -62,18 +62,18 @@ def load_document(
     path: str | Path, *, variables: Mapping[str, str] = _NONE, var_files: Sequence[Path] = ()
 ) -> Document:
     """Reads a job file, or standard input for "-", without judging whether it can run."""
-    return _load(path, variables, var_files)[0]
+    return load_with_source(path, variables, var_files)[0]
 
 
 def load_job(
     path: str | Path, *, variables: Mapping[str, str] = _NONE, var_files: Sequence[Path] = ()
 ) -> tuple[ParsedJob, JobSource]:
     """Reads and validates a job file, or standard input for "-"."""
-    document, source = _load(path, variables, var_files)
+    document, source = load_with_source(path, variables, var_files)
     return to_job(document), source
 
 
-def _load(
+def load_with_source(
     path: str | Path, variables: Mapping[str, str], var_files: Sequence[Path]
 ) -> tuple[Document, JobSource]:
     piped = str(path) == "-"

@@ -11,6 +11,8 @@ from steppe_model.validation.limits import MAX_JOB_BYTES
 from steppe_model.validation.place import Place
 
 _INT64 = range(-(2**63), 2**63)
+_EXACT_BELOW = 2**53  # a driver's settings travel as a protobuf Struct, which has only doubles
+_INEXACT = "the number is too large to keep exactly; write it in quotes"
 _decode = msgspec.msgpack.Decoder(Job).decode
 
 
@@ -29,24 +31,28 @@ def check_storable(job: Job, top: Place) -> None:
     else:
         for group, at_group in top.each("groups", job.groups):
             for task, at_task in at_group.each("tasks", group.tasks):
-                _check_value(task.config, at_task / "config", MAX_CONFIG_DEPTH)
+                _check_value(task.config, at_task / "config", MAX_CONFIG_DEPTH, exact=True)
 
 
-def _check_value(value: object, at: Place, depth: int) -> None:
+def _check_value(value: object, at: Place, depth: int, exact: bool = False) -> None:
     if isinstance(value, str):
         if not value.isascii() and any("\ud800" <= each <= "\udfff" for each in value):
             at.wrong("the text is not valid Unicode")
     elif isinstance(value, int):
         if int(value) not in _INT64:
             at.wrong("the number does not fit 64 bits")
+        elif exact and abs(value) >= _EXACT_BELOW:
+            at.wrong(_INEXACT)
     elif isinstance(value, float):
         if not math.isfinite(value):
             at.wrong("the number is not finite")
+        elif exact and abs(value) >= _EXACT_BELOW:
+            at.wrong(_INEXACT)
     elif value is not None and not depth:
         at.wrong(f"values may nest at most {MAX_CONFIG_DEPTH} deep")
     elif value is not None:
         for step, part in _parts(value, at):
-            _check_value(part, at / step, depth - 1)
+            _check_value(part, at / step, depth - 1, exact)
 
 
 def _parts(value: object, at: Place) -> Iterable[tuple[str | int, object]]:

@@ -44,10 +44,9 @@ class JobFile(NamedTuple):
         return load_document(self.file, **self._inputs()).data
 
     def load(self, session: Session) -> tuple[Job, JobSource, tuple[str, ...]]:
-        from steppe_jobspec import to_job
-        from steppe_jobspec.sources import _load
+        from steppe_jobspec import load_with_source, to_job
 
-        document, source = _load(self.file, **self._inputs())
+        document, source = load_with_source(self.file, **self._inputs())
         job, warnings = to_job(document)
         if self.must_be_json and source.format != "json":
             raise InvalidError(f"{source.filename} is not JSON; leave out -json for HCL.")
