@@ -42,6 +42,8 @@ def _allocation(state: State, allocation: Allocation, cutoff: Timestamp) -> bool
     followup = state.evals.get(allocation.followup_eval_id)
     if (deployment and deployment.active) or (followup and not followup.ended):
         return False
+    if stored.job.type == "system" and allocation.node_id not in state.nodes:
+        return True
     # Otherwise it is the only proof that this instance finished, or used up its attempts.
     return allocation.desired_status != "run" or allocation.job_revision != stored.revision
 

@@ -68,3 +68,15 @@ def test_replaced_allocations_purged_jobs_and_down_nodes_go():
     world.settle()
     collect(world)
     assert sizes(world) == sizes(World())
+
+
+def test_a_system_jobs_failure_goes_with_its_node():
+    world = World()
+    world.add_node("gone")
+    world.run(make_job(type="system"))
+    world.report(world.live()[0], "failed")  # as when its machine shuts down
+    world.silence("gone")
+    world.advance(3600)
+    for table in ("nodes", "allocs"):
+        world.apply(commands.Collect(table, tuple(world.state.tables[table]), world.now))
+    assert not world.allocs()
