@@ -31,7 +31,7 @@ from steppe_proto.v1 import jobs_service_pb2, jobs_service_pb2_grpc
 from steppe_server import event_log
 from steppe_server.operations.registry import OPERATIONS
 from tests.support.needs import needs_program
-from tests.support.records import make_facts, make_group, make_job
+from tests.support.records import make_facts, make_group, make_job, make_task
 from tests.support.servers import running_server
 from tests.support.waiting import eventually
 
@@ -244,3 +244,13 @@ async def test_an_action_on_a_deployment_refuses_what_it_would_ignore(server, fi
     with pytest.raises(InvalidError, match=field):
         await server.remote.call(deployments.STEER, request)
     assert server.state.deployments[deployment_id].active
+
+
+async def test_a_plan_is_an_edit_whenever_submitting_makes_a_version(server):
+    one, true = (
+        make_job(task=make_task(config={"command": "/bin/echo", "args": [value]}))
+        for value in (1, True)
+    )
+    await server.submit(one)
+    assert (await server.remote.call(jobs.PLAN, jobs.SubmitJobRequest(true))).diff.type == "Edited"
+    assert (await server.submit(true)).job_version == 1
