@@ -20,7 +20,7 @@ class Connection:
         self,
         peer: socket.socket,
         selector: selectors.BaseSelector,
-        on_request: Callable[["Connection", dict[str, Any]], None],
+        on_request: Callable[["Connection", bytes], None],
         on_close: Callable[["Connection"], None],
     ) -> None:
         self.descriptors: list[int] = []
@@ -55,8 +55,8 @@ class Connection:
         elif len(self._received) > MAX_MESSAGE_BYTES:
             self.answer(error="the task's command and environment are too large", invalid=True)
         elif self._received.endswith(b"\n"):
-            request, self._received = json.loads(self._received), b""
-            self._on_request(self, request)
+            line, self._received = self._received, b""
+            self._on_request(self, line)
 
     def _close(self) -> None:
         if self._peer.fileno() >= 0:

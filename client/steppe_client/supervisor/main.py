@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import fcntl
+import json
 import os
 import resource
 import selectors
@@ -142,13 +143,17 @@ class Supervisor:
                 with contextlib.suppress(OSError):
                     os.kill(victim, signal.SIGKILL)
 
-    def _on_request(self, connection: Connection, request: dict[str, Any]) -> None:
+    def _on_request(self, connection: Connection, line: bytes) -> None:
         try:
+            request = json.loads(line)
             if request["version"] > VERSION:
                 raise ValueError("the running supervisor is too old for this agent")
             self._carry_out(connection, request)
         except (SpawnError, OSError, ValueError) as error:
             connection.answer(error=str(error), invalid=isinstance(error, SpawnError))
+        except Exception as error:  # unanswered, the agent would wait for ever
+            connection.answer(error=f"the supervisor failed: {error!r}", invalid=False)
+            raise
 
     def _carry_out(self, connection: Connection, request: dict[str, Any]) -> None:
         run_id = request["id"]
