@@ -1,6 +1,11 @@
 """Records that belong to the cluster rather than to a job or a node."""
 
+import re
+
 from steppe_model.base import DEFAULT_NAMESPACE, SECOND, Duration, Record, Timestamp
+
+SCOPE_NAME = re.compile(r"[A-Za-z0-9_-]{1,128}")  # of a namespace, a node pool or a policy
+SCOPE_NAME_RULE = "1 to 128 letters, digits, - or _"
 
 
 class Namespace(Record, frozen=True):

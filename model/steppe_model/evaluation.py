@@ -3,6 +3,8 @@
 from steppe_model.base import DEFAULT_NAMESPACE, JobKey, Record, Timestamp
 from steppe_model.placement import Blockage, PlacementMetrics
 
+STATUSES = ("pending", "blocked", "complete", "failed", "canceled")
+
 
 class Evaluation(Record, frozen=True):
     """A request to bring one job's allocations in line with its description."""

@@ -6,13 +6,14 @@ from typing import ClassVar
 
 from msgspec import Struct, field
 
-from steppe_model.base import DEFAULT_POOL, SECOND, Duration
+from steppe_model.addresses import LAST_PORT
+from steppe_model.base import ALL_POOLS, DEFAULT_POOL, SECOND, Duration
+from steppe_model.cluster import SCOPE_NAME, SCOPE_NAME_RULE
 from steppe_model.errors import InvalidError, suggestion
 from steppe_wire.failover import host_and_port
 
 LOG_LEVELS = {"trace": 10, "debug": 10, "info": 20, "warn": 30, "error": 40}
 
-_LAST_PORT = 65_535
 _LARGEST = 2**31 - 1
 _NO_GOSSIP = "Steppe has no gossip: Raft travels on the rpc port, so remove this setting"
 
@@ -53,8 +54,8 @@ def numbers_in(name: str, text: str) -> tuple[int, ...]:
     numbers: set[int] = set()
     for part in filter(str.strip, text.split(",")):
         match = re.fullmatch(r"\s*([0-9]{1,9})\s*(?:-\s*([0-9]{1,9})\s*)?", part)
-        if not match or not int(match[1]) <= int(match[2] or match[1]) <= _LAST_PORT:
-            raise InvalidError(f'{name} takes numbers up to {_LAST_PORT} and ranges, not "{part}"')
+        if not match or not int(match[1]) <= int(match[2] or match[1]) <= LAST_PORT:
+            raise InvalidError(f'{name} takes numbers up to {LAST_PORT} and ranges, not "{part}"')
         numbers.update(range(int(match[1]), int(match[2] or match[1]) + 1))
     return tuple(sorted(numbers))
 
@@ -66,8 +67,8 @@ class Ports(Struct, frozen=True):
     rpc: int = 4647
 
     def __post_init__(self) -> None:
-        _between("http", self.http, 1, _LAST_PORT)
-        _between("rpc", self.rpc, 1, _LAST_PORT)
+        _between("http", self.http, 1, LAST_PORT)
+        _between("rpc", self.rpc, 1, LAST_PORT)
 
 
 class Addresses(Struct, frozen=True):
@@ -86,7 +87,7 @@ class Advertise(Addresses, frozen=True):
         for name, text in (("http", self.http), ("rpc", self.rpc)):
             host, port = split_address(text)
             _check_host(name, host)
-            _between(f"{name} port", port, 1, _LAST_PORT)
+            _between(f"{name} port", port, 1, LAST_PORT)
 
 
 class ClientJoin(Struct, frozen=True):
@@ -214,12 +215,12 @@ class ClientBlock(Struct, frozen=True):
             host_and_port(address)
         for name in ("cpu_total_compute", "memory_total_mb", "disk_total_mb", "gc_max_allocs"):
             _between(name, getattr(self, name), 0)
-        _between("min_dynamic_port", self.min_dynamic_port, 1, _LAST_PORT)
-        _between("max_dynamic_port", self.max_dynamic_port, self.min_dynamic_port, _LAST_PORT)
+        _between("min_dynamic_port", self.min_dynamic_port, 1, LAST_PORT)
+        _between("max_dynamic_port", self.max_dynamic_port, self.min_dynamic_port, LAST_PORT)
         _between("gc_disk_usage_threshold", self.gc_disk_usage_threshold, 0, 100)
         _positive(self, "max_kill_timeout", "gc_interval")
-        if not re.fullmatch(r"[A-Za-z0-9_-]{1,128}", self.node_pool) or self.node_pool == "all":
-            raise InvalidError('node_pool must be 1 to 128 letters, digits, - or _, and not "all"')
+        if not SCOPE_NAME.fullmatch(self.node_pool) or self.node_pool == ALL_POOLS:
+            raise InvalidError(f'node_pool must be {SCOPE_NAME_RULE}, and not "{ALL_POOLS}"')
 
 
 class DockerVolumes(Struct, frozen=True):

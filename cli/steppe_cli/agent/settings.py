@@ -3,7 +3,6 @@
 import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
-from ipaddress import ip_address
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 
 from steppe_cli.agent.file import AgentFile, split_address
 from steppe_cli.flags import pairs
+from steppe_model.addresses import is_loopback, with_port
 from steppe_model.base import Duration
 from steppe_model.errors import InvalidError
 from steppe_wire.failover import host_and_port
@@ -45,18 +45,11 @@ class Endpoint(NamedTuple):
     port: int
 
     def __str__(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+        return with_port(self.host, self.port)
 
     @property
     def is_wildcard(self) -> bool:
         return self.host in ("0.0.0.0", "::")
-
-    @property
-    def is_loopback(self) -> bool:
-        try:
-            return ip_address(self.host).is_loopback
-        except ValueError:
-            return self.host == "localhost"
 
 
 @dataclass(frozen=True)
@@ -89,7 +82,7 @@ def read_settings(paths: Sequence[Path], flags: Flags) -> Settings:
     http = Endpoint(file.addresses.http or file.bind_addr, file.ports.http)
     rpc = Endpoint(file.addresses.rpc or file.bind_addr, file.ports.rpc)
     listening = (http, rpc) if file.server.enabled else (http,)
-    exposed = [endpoint for endpoint in listening if not endpoint.is_loopback]
+    exposed = [endpoint for endpoint in listening if not is_loopback(endpoint.host)]
     secured = file.tls.http and file.tls.rpc and file.acl.enabled
     if exposed and not secured and not flags.insecure:
         raise InvalidError(

@@ -12,11 +12,10 @@ from steppe_cli.views import tables
 from steppe_cli.views.placement import show_failures
 from steppe_model.api import allocations, evaluations
 from steppe_model.api.common import Page
+from steppe_model.evaluation import STATUSES
 from steppe_server.http.shapes.evaluations import evaluation_json
 
 command = Group(name="eval", help="Inspect the scheduler's evaluations.")
-
-_STATUSES = click.Choice(("pending", "blocked", "complete", "failed", "canceled"))
 
 
 @command.command()
@@ -66,7 +65,7 @@ def status(session: Session, evaluation: str, monitor: bool, as_json: bool, verb
 
 @command.command("list")
 @option("job", "JOB", "Only this job's.", default="")
-@option("status", "STATUS", "Only those with this status.", type=_STATUSES)
+@option("status", "STATUS", "Only those with this status.", type=click.Choice(STATUSES))
 @option("per-page", "N", "At most this many.", type=INDEX, default=0)
 @option("page-token", "TOKEN", "Where the page before ended.", default="")
 @json_flag

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from steppe_cli.flags import Group, option
 from steppe_cli.session import Session, connected, json_flag
-from steppe_cli.terminal import fields, heading, say, show_json, table
+from steppe_cli.terminal import say, show_json
+from steppe_cli.views.scopes import show_scope, show_scopes
 from steppe_model.api import namespaces
 from steppe_model.api.common import DeleteRequest, ListRequest
 from steppe_model.cluster import Namespace
@@ -44,7 +45,7 @@ def list_namespaces(session: Session, as_json: bool) -> None:
     if as_json:
         show_json([namespace_json(each) for each in found])
     else:
-        table("Name|Description", ((each.name, each.description) for each in found))
+        show_scopes(found)
 
 
 @command.command()
@@ -56,11 +57,8 @@ def status(session: Session, name: str, as_json: bool) -> None:
     found = _find(session, name)
     if as_json:
         show_json(namespace_json(found))
-        return
-    fields([("Name", found.name), ("Description", found.description)])
-    if found.meta:
-        heading("Metadata")
-        fields(sorted(found.meta.items()))
+    else:
+        show_scope(found)
 
 
 @command.command()

@@ -6,11 +6,11 @@ from steppe_cli.flags import Group
 from steppe_cli.session import Session, connected, json_flag, verbose_flag
 from steppe_cli.terminal import show_json, table
 from steppe_cli.units import short
-from steppe_cli.views import api_json
+from steppe_model.addresses import with_port
 from steppe_model.api import services
 from steppe_model.api.common import ListRequest
 from steppe_model.errors import NotFoundError
-from steppe_server.http.shapes.cluster import instance_json
+from steppe_server.http.shapes.cluster import instance_json, service_names_json
 
 command = Group(name="service", help="Read the service catalogue.")
 
@@ -22,7 +22,7 @@ def list_services(session: Session, as_json: bool) -> None:
     """List the services that have an instance."""
     found = session.call(services.LIST, ListRequest(session.namespace)).services
     if as_json:
-        show_json(api_json.service_names(found))
+        show_json(service_names_json(found))
         return
     rows = ((each.name, each.namespace, f"[{','.join(each.tags)}]") for each in found)
     table("Service Name|Namespace|Tags", rows, empty="No service registrations found")
@@ -58,6 +58,4 @@ def info(session: Session, name: str, as_json: bool, verbose: bool) -> None:
 
 
 def _address(host: str, port: int) -> str:
-    if not port:
-        return host
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    return with_port(host, port) if port else host

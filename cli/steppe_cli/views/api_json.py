@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from steppe_model.api.allocations import AllocationList, AllocationResponse
 from steppe_model.api.cluster import ClusterStatus
 from steppe_model.api.jobs import JobList
-from steppe_model.api.services import ServiceName
 from steppe_model.deployment import Deployment
 from steppe_model.evaluation import Evaluation
 from steppe_model.job import JobSummary, StoredJob
@@ -71,13 +70,6 @@ def allocation(response: AllocationResponse) -> Json:
 
 def checks(results: Iterable[CheckResult]) -> Json:
     return {each.id: check_json(each) for each in results}
-
-
-def service_names(services: Iterable[ServiceName]) -> list[Json]:
-    grouped: dict[str, list[Json]] = {}
-    for each in services:
-        grouped.setdefault(each.namespace, []).append({"ServiceName": each.name, "Tags": each.tags})
-    return [{"Namespace": name, "Services": entries} for name, entries in grouped.items()]
 
 
 def raft_configuration(status: ClusterStatus) -> Json:

@@ -5,6 +5,8 @@ from steppe_model.api.method import Duplex, Feed, Unary
 from steppe_model.base import Record
 from steppe_model.cluster import SchedulerConfig, Server
 
+MAX_SNAPSHOT_BYTES = 4 << 30  # of a file to restore
+
 
 class StatusRequest(Record, frozen=True):
     """Asks one server for its view. It answers even without a leader."""

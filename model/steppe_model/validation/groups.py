@@ -2,6 +2,7 @@
 
 from ipaddress import ip_address
 
+from steppe_model.addresses import LAST_PORT
 from steppe_model.job import Group, Job, Network, Scaling
 from steppe_model.validation import limits
 from steppe_model.validation.names import check_name, check_variables
@@ -12,8 +13,6 @@ from steppe_model.validation.rules import check_rules, check_spreads
 from steppe_model.validation.services import check_services
 from steppe_model.validation.tasks import check_task
 from steppe_model.validation.unsupported import refusal
-
-_LAST_PORT = 65_535
 
 
 def check_group(job: Job, group: Group, at: Place) -> None:
@@ -103,8 +102,8 @@ def _check_ports(network: Network, at: Place) -> None:
         if "=" in port.label:
             (place / "label").wrong("a port's label may not hold =")
         check_name(port.host_network, place / "host_network", "host_network")
-        place.between("static", port.static, 0, _LAST_PORT)
-        place.between("to", port.to, -1, _LAST_PORT)
+        place.between("static", port.static, 0, LAST_PORT)
+        place.between("to", port.to, -1, LAST_PORT)
         holder = holders.setdefault((port.host_network, port.static), port.label)
         if port.static and holder != port.label:
             (place / "static").wrong(f"port {port.static} is already taken by {quoted(holder)}")

@@ -4,11 +4,11 @@ import posixpath
 import re
 import signal
 
+from steppe_model.cluster import SCOPE_NAME, SCOPE_NAME_RULE
 from steppe_model.validation.limits import MAX_NAME_BYTES
 from steppe_model.validation.place import Place, nearest, quoted
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-_SCOPE = re.compile(r"[A-Za-z0-9_-]{1,128}")
 _SIGNALS = tuple(signal.Signals.__members__)
 _TASK_DIRECTORIES = {
     "${NOMAD_ALLOC_DIR}": "../alloc",
@@ -37,8 +37,8 @@ def check_task_name(name: str, at: Place) -> None:
 
 def check_scope_name(name: str, at: Place, called: str) -> None:
     """The name of a namespace or of a node pool."""
-    if not _SCOPE.fullmatch(name):
-        at.wrong(f"{called} {quoted(name)} must be 1 to 128 letters, digits, - or _")
+    if not SCOPE_NAME.fullmatch(name):
+        at.wrong(f"{called} {quoted(name)} must be {SCOPE_NAME_RULE}")
 
 
 def check_signal(name: str, at: Place) -> None:

@@ -1,18 +1,10 @@
 """Keeps web pages out. A browser would otherwise carry their requests to a loopback port."""
 
-from ipaddress import ip_address
-
 from aiohttp import web
 
+from steppe_model.addresses import is_loopback
 from steppe_model.errors import DeniedError
 from steppe_server.http.errors import shown
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def refuse_foreign(request: web.BaseRequest, on_loopback: bool) -> None:

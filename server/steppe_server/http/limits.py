@@ -5,7 +5,6 @@ MIB = 1 << 20
 MAX_REQUESTS = 10_000  # in progress at once, blocking queries and streams included
 MAX_BODY_BYTES = 16 * MIB
 MAX_HELD_BODY_BYTES = 128 * MIB  # of all requests in progress
-MAX_SNAPSHOT_BYTES = 4096 * MIB  # an upload to restore, which goes to disk
 MAX_URL_BYTES = 64 * 1024
 MAX_EXEC_FRAME_BYTES = MIB
 STALL_TIMEOUT_S = 30.0  # for a client that stops sending its body or reading its answer

@@ -6,13 +6,14 @@ import ssl
 import structlog
 from aiohttp import web
 
+from steppe_model.addresses import is_loopback
 from steppe_model.api.method import Entrance
 from steppe_model.errors import InvalidError, OverloadedError, SteppeError
 from steppe_server.http import limits, rights
 from steppe_server.http.bodies import BodyBudget
 from steppe_server.http.call import AgentInfo, Call
 from steppe_server.http.errors import HttpError, status_of
-from steppe_server.http.guard import is_loopback, refuse_foreign
+from steppe_server.http.guard import refuse_foreign
 from steppe_server.http.replies import Reply, text_reply
 from steppe_server.http.routes import LACKING, PUBLIC, ROUTES
 from steppe_server.http.routing import Route, Router

@@ -16,7 +16,6 @@ from steppe_server.pacing import breathe
 from steppe_server.raft.interface import Member
 
 ALGORITHMS = ("binpack", "spread")
-MAX_SNAPSHOT_BYTES = 4 << 30
 PROBE_S = 1.0
 
 
@@ -97,8 +96,8 @@ async def restore(
     content = bytearray()
     async for chunk in chunks:
         content += chunk.data
-        if len(content) > MAX_SNAPSHOT_BYTES:
-            raise InvalidError(f"a snapshot has at most {MAX_SNAPSHOT_BYTES >> 30} GiB")
+        if len(content) > cluster.MAX_SNAPSHOT_BYTES:
+            raise InvalidError(f"a snapshot has at most {cluster.MAX_SNAPSHOT_BYTES >> 30} GiB")
     await context.store.consensus.restore_snapshot(bytes(content))
     yield Written(context.store.state.index)
 

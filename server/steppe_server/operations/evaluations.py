@@ -4,11 +4,10 @@ from steppe_fsm.lookup import find
 from steppe_model.api import evaluations
 from steppe_model.api.common import GetRequest
 from steppe_model.errors import InvalidError, suggestion
+from steppe_model.evaluation import STATUSES
 from steppe_server.operations import paging
 from steppe_server.operations.listing import job_or_all
 from steppe_server.operations.registry import Context, unary
-
-STATUSES = ("pending", "blocked", "complete", "failed", "canceled")
 
 
 @unary(evaluations.GET)

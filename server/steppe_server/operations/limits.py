@@ -1,12 +1,10 @@
 """Checks that several operations share."""
 
-import re
-
+from steppe_model.cluster import SCOPE_NAME, SCOPE_NAME_RULE
 from steppe_model.errors import InvalidError
 
 MAX_META_BYTES = 256 << 10
 MAX_DESCRIPTION = 256
-_SCOPE_NAME = re.compile(r"[A-Za-z0-9_-]{1,128}")
 
 
 def check_meta(meta: dict[str, str]) -> None:
@@ -15,7 +13,7 @@ def check_meta(meta: dict[str, str]) -> None:
 
 
 def check_scope(noun: str, name: str, description: str = "") -> None:
-    if not _SCOPE_NAME.fullmatch(name):
-        raise InvalidError(f'{noun} "{name[:200]}" must be 1 to 128 letters, digits, - and _')
+    if not SCOPE_NAME.fullmatch(name):
+        raise InvalidError(f'{noun} "{name[:200]}" must be {SCOPE_NAME_RULE}')
     if len(description) > MAX_DESCRIPTION:
         raise InvalidError(f"a {noun}'s description has at most {MAX_DESCRIPTION} characters")

@@ -8,6 +8,7 @@ from ipaddress import ip_address
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from steppe_model.addresses import with_port
 from steppe_model.errors import InvalidError
 from steppe_wire.tls import ROLE_NAMES
 
@@ -42,7 +43,7 @@ def agent_file(
     def file(name: str) -> str:
         return _quoted(str(PurePosixPath(places.config_dir, name)))
 
-    addresses = json.dumps([_with_port(server, 4647) for server in servers])
+    addresses = json.dumps([with_port(server, 4647) for server in servers])
     if role == "server":
         founding = f"\n  bootstrap_expect    = {founders}" if founders else ""
         own = f"""server {{
@@ -61,14 +62,14 @@ def agent_file(
 
 # To run containers:
 # plugin "docker" {{}}"""
-    rpc = f'\n  rpc  = "{_with_port(host, 4647)}"' if role == "server" else ""
+    rpc = f'\n  rpc  = "{with_port(host, 4647)}"' if role == "server" else ""
     return f"""name       = "{host}"
 datacenter = {_quoted(datacenter)}
 data_dir   = {_quoted(places.data_dir)}
 bind_addr  = "{"::" if ":" in host else "0.0.0.0"}"
 
 advertise {{
-  http = "{_with_port(host, 4646)}"{rpc}
+  http = "{with_port(host, 4646)}"{rpc}
 }}
 
 tls {{
@@ -89,16 +90,12 @@ acl {{
 
 def shell_settings(servers: Sequence[str], folder: Path) -> str:
     settings = {
-        "STEPPE_ADDR": ",".join(_with_port(server, 4647) for server in servers),
+        "STEPPE_ADDR": ",".join(with_port(server, 4647) for server in servers),
         "STEPPE_CACERT": folder / "ca.pem",
         "STEPPE_CLIENT_CERT": folder / "cert.pem",
         "STEPPE_CLIENT_KEY": folder / "key.pem",
     }
     return "".join(f"export {name}={shlex.quote(str(value))}\n" for name, value in settings.items())
-
-
-def _with_port(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def _quoted(text: str) -> str:

@@ -8,10 +8,11 @@ from msgspec import Struct
 from steppe_cli import find
 from steppe_cli.flags import Group, argument
 from steppe_cli.session import Session, connected, json_flag, verbose_flag
-from steppe_cli.terminal import fields, heading, say, show_json, table
+from steppe_cli.terminal import say, show_json
 from steppe_cli.views import api_json
 from steppe_cli.views.job import show_jobs
 from steppe_cli.views.node import show_nodes
+from steppe_cli.views.scopes import show_scope, show_scopes
 from steppe_model.api import jobs, node_pools
 from steppe_model.api.common import ALL_NAMESPACES, DeleteRequest, ListRequest
 from steppe_model.base import ALL_POOLS
@@ -48,7 +49,7 @@ def list_pools(session: Session, as_json: bool) -> None:
     if as_json:
         show_json([pool_json(each) for each in found])
     else:
-        table("Name|Description", ((each.name, each.description) for each in found))
+        show_scopes(found)
 
 
 @pool.command()
@@ -60,11 +61,8 @@ def info(session: Session, name: str, as_json: bool) -> None:
     found = _find(session, name)
     if as_json:
         show_json(pool_json(found))
-        return
-    fields([("Name", found.name), ("Description", found.description)])
-    if found.meta:
-        heading("Metadata")
-        fields(sorted(found.meta.items()))
+    else:
+        show_scope(found)
 
 
 @pool.command()

@@ -134,7 +134,7 @@ async def restore_snapshot(call: Call) -> Reply:
     await cluster_status(call, management)  # before a stranger fills the disk
     with tempfile.TemporaryFile() as file:
         async for data in body_chunks(call.request):
-            check_body_size(file.tell() + len(data), limits.MAX_SNAPSHOT_BYTES)
+            check_body_size(file.tell() + len(data), cluster.MAX_SNAPSHOT_BYTES)
             file.write(data)
         file.seek(0)
 

@@ -13,7 +13,7 @@ from steppe_server.http.listing import Listed, page_of, select
 from steppe_server.http.replies import Reply, json_reply, list_reply
 from steppe_server.http.routing import LISTED, Routes
 from steppe_server.http.shapes import Json
-from steppe_server.http.shapes.cluster import instance_json
+from steppe_server.http.shapes.cluster import instance_json, service_names_json
 from steppe_server.http.values import parse_whole
 
 routes = Routes()
@@ -29,11 +29,7 @@ async def list_services(call: Call) -> Reply:
         return Listed(found.services, shape, found.index, found.next_token)
 
     found = await select(call, fetch)
-    grouped: dict[str, list[Json]] = {}
-    for entry in map(shape, found.items):
-        grouped.setdefault(entry.pop("Namespace"), []).append(entry)
-    body = [{"Namespace": name, "Services": entries} for name, entries in grouped.items()]
-    return await json_reply(call, body, found.index, found.next_token)
+    return await json_reply(call, service_names_json(found.items), found.index, found.next_token)
 
 
 @routes.get("/v1/service/{path}", *LISTED, "choose")

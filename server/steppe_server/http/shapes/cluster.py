@@ -1,6 +1,8 @@
 """Namespaces, pools, variables, services, servers and the scheduler's settings."""
 
-from steppe_model.api.services import ServiceInstance
+from collections.abc import Iterable
+
+from steppe_model.api.services import ServiceInstance, ServiceName
 from steppe_model.cluster import Namespace, NodePool, SchedulerConfig, Server, Variable
 from steppe_server.http.shapes import Json
 from steppe_server.http.values import REGION, duration_text
@@ -40,6 +42,13 @@ def variable_stub(variable: Variable) -> Json:
 
 def variable_json(variable: Variable) -> Json:
     return variable_stub(variable) | {"Items": variable.items}
+
+
+def service_names_json(services: Iterable[ServiceName]) -> list[Json]:
+    grouped: dict[str, list[Json]] = {}
+    for each in services:
+        grouped.setdefault(each.namespace, []).append({"ServiceName": each.name, "Tags": each.tags})
+    return [{"Namespace": name, "Services": entries} for name, entries in grouped.items()]
 
 
 def instance_json(instance: ServiceInstance) -> Json:
