@@ -1,6 +1,5 @@
 """The one way in to the operations: admission, then the access check, then the audit line."""
 
-import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
 from dataclasses import replace
@@ -20,7 +19,7 @@ from steppe_server.access.audit import Line, audited
 from steppe_server.access.identity import Caller, Identity, digest_of, identify
 from steppe_server.access.rights import Rights
 from steppe_server.operations.registry import OPERATIONS, Context, first_of
-from steppe_server.pacing import breathe
+from steppe_server.pacing import Ration
 from steppe_server.store import MAX_REQUEST_ID
 
 MAX_WAITING = 4096
@@ -37,8 +36,7 @@ class Admission:
     """Starts requests a few at a time, so that a flood of them cannot starve Raft or heartbeats."""
 
     def __init__(self) -> None:
-        self._lock = asyncio.Lock()
-        self._started = 0
+        self._starts = Ration(STARTED_AT_ONCE)
         self.waiting = 0
 
     async def enter(self) -> None:
@@ -46,10 +44,8 @@ class Admission:
             raise OverloadedError(f"{MAX_WAITING} requests already wait on this server; try again")
         self.waiting += 1
         try:
-            async with self._lock:
-                self._started += 1
-                if self._started % STARTED_AT_ONCE == 0:
-                    await breathe()
+            await self._starts.wait()
+            self._starts.use(1)
         finally:
             self.waiting -= 1
 

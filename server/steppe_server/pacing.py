@@ -14,21 +14,41 @@ async def breathe() -> None:
     await asyncio.sleep(BREATH_S)
 
 
+class Ration:
+    """Lets callers through until they have used `amount`, then gives the loop a breath."""
+
+    def __init__(self, amount: float) -> None:
+        self._amount = amount
+        self._used = 0.0
+        self._renewed: asyncio.Event | None = None
+
+    async def wait(self) -> None:
+        # Unlike a lock, this lets a whole queue go in one turn, so its writes share one commit.
+        while self._used >= self._amount:
+            if self._renewed is None:
+                self._renewed = asyncio.Event()
+                asyncio.get_running_loop().call_later(BREATH_S, self._renew, self._renewed)
+            await self._renewed.wait()
+
+    def use(self, amount: float) -> None:
+        self._used += amount
+
+    def _renew(self, renewed: asyncio.Event) -> None:
+        self._used, self._renewed = 0.0, None
+        renewed.set()
+
+
 class Pacer:
-    """Runs steps of heavy work one at a time, so that many callers cannot fill one turn."""
+    """Runs steps of heavy work so that many callers together cannot fill one turn."""
 
     def __init__(self) -> None:
-        self._lock = asyncio.Lock()
-        self._spent = 0.0
+        self._seconds = Ration(TURN_S)
 
     async def run(self, step: Callable[[], Value]) -> Value:
-        async with self._lock:
-            if self._spent > TURN_S:
-                self._spent = 0.0
-                await breathe()
-            clock = asyncio.get_running_loop().time
-            start = clock()
-            try:
-                return step()
-            finally:
-                self._spent += clock() - start
+        await self._seconds.wait()
+        clock = asyncio.get_running_loop().time
+        start = clock()
+        try:
+            return step()
+        finally:
+            self._seconds.use(clock() - start)

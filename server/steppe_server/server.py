@@ -8,6 +8,7 @@ from functools import partial
 from importlib.metadata import version
 
 import grpc
+import structlog
 
 from steppe_fsm.machine import Machine
 from steppe_model.errors import SteppeError
@@ -24,6 +25,8 @@ from steppe_wire.tls import dial, peer_role
 
 STOP_GRACE_S = 0.2
 HAND_OVER_S = 3.0
+
+log = structlog.get_logger()
 
 _OPTIONS = (
     ("grpc.so_reuseport", 0),  # or two servers would share a port without a word
@@ -99,10 +102,16 @@ class Server:
 
     async def hand_over(self) -> None:
         """If this server leads, let another, so that stopping it costs no election timeout."""
-        if self.api.leadership and sum(each.voter for each in self._raft.members) > 1:
+        leader = self._raft.leader
+        if (
+            leader
+            and leader.id == self._raft.me.id
+            and sum(each.voter for each in self._raft.members) > 1
+        ):
             with contextlib.suppress(SteppeError, TimeoutError):
                 async with asyncio.timeout(HAND_OVER_S):
                     await self._raft.transfer_leadership()
+                log.info("handed over the leadership")
 
     async def stop(self) -> None:
         if self._stall_watch:

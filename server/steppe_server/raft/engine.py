@@ -14,6 +14,7 @@ from steppe_server.raft.stock import FOLLOWER, Core, Peer, now
 
 AT_ONCE = -1.0  # a delay: the core acts only on a deadline that has passed
 COMMIT_NOTICE_S = 0.003  # how long news of a commit waits for a message that it can ride on
+FULL_MESSAGE_BYTES = 64 << 10
 TAKEOVER_STAGGER_S = 0.05  # between the voters' pre-votes, when the leader's stream breaks
 
 
@@ -363,6 +364,7 @@ class Engine(Core):
             while (
                 sent < log.last_index
                 and log.bytes_between(progress.acked, sent) < config.window_bytes
+                and (due or self._is_worth_a_message(progress, sent))
             ):
                 sent = log.reach(sent, config.batch_bytes)
                 self.send_entries(peer, sent)
@@ -374,6 +376,11 @@ class Engine(Core):
         if due:
             self.send_entries(peer, sent)
             progress.commit_sent = log.commit
+
+    def _is_worth_a_message(self, progress: Progress, sent: int) -> bool:
+        """A message costs more than many entries, so a few wait for the one in flight."""
+        waiting = self.log.bytes_between(sent, self.log.last_index)
+        return progress.acked >= sent or waiting >= min(FULL_MESSAGE_BYTES, self.config.batch_bytes)
 
     _SyncObj__connectedToAnyone = _campaign_only_after_pre_vote
     _SyncObj__sendAppendEntries = _replicate_within_window
