@@ -197,6 +197,10 @@ def test_named_devices_share_the_cores_numa_node():
         (DeviceRequest("gpu", 1, (Constraint("${device.attr.memory}", ">", "1 MHz"),)), []),
         (DeviceRequest("gpu", 1, (Constraint("${device.model}", "regexp", "^h"),)), ["l0"]),
         (DeviceRequest("gpu", 1, (Constraint("${device.ids}", "set_contains", "l1"),)), ["l1"]),
+        (DeviceRequest("gpu", 1, (Constraint("${device.ids}", "regexp", "^l1$"),)), ["l1"]),
+        (DeviceRequest("gpu", 1, (Constraint("${device.ids}", "!=", "s0,s1,l0"),)), ["l1"]),
+        (DeviceRequest("gpu", 1, (Constraint("${device.ids}", "=", "l1,x9"),)), ["l1"]),
+        (DeviceRequest("gpu", 1, (), (Affinity("${device.ids}", "regexp", "^l1$"),)), ["l1"]),
         (DeviceRequest("gpu", 1, (), (Affinity("${device.attr.memory}", ">=", "40 GB"),)), ["l0"]),
     ],
 )

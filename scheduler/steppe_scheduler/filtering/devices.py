@@ -10,6 +10,7 @@ from steppe_scheduler.filtering.operators import EQUAL, NUMBER, ORDERS, UNEQUAL,
 
 CACHED_QUANTITIES = 1024
 IDS = "${device.ids}"
+_HAS_ALL = ("set_contains", "set_contains_all")
 _ATTRIBUTE = "${device.attr."
 _QUANTITY = re.compile(rf"({NUMBER.pattern})\s*([A-Za-z/]*)", re.ASCII)
 _BYTES = {
@@ -51,8 +52,8 @@ def _resolve(target: str, group: DeviceGroup) -> str | None:
 
 def group_meets(group: DeviceGroup, rule: Constraint | Affinity) -> bool:
     left, sign, right = _resolve(rule.attribute, group), rule.operator, _resolve(rule.value, group)
-    if rule.attribute == IDS and sign in EQUAL:
-        return right == left or right in group.ids
+    if rule.attribute == IDS and sign not in _HAS_ALL:
+        return any(instance_meets(each, rule) for each in group.ids)
     if sign not in (*EQUAL, *UNEQUAL, *ORDERS):
         return holds(left, sign, right)
     actual, wanted = _quantity(left), _quantity(right)
@@ -69,6 +70,8 @@ def instance_meets(instance: str, rule: Constraint | Affinity) -> bool:
         return True
     if rule.operator in EQUAL or rule.operator.startswith("set_contains"):
         return instance in members(rule.value)
+    if rule.operator in UNEQUAL:
+        return instance not in members(rule.value)
     return holds(instance, rule.operator, rule.value)
 
 
