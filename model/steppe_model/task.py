@@ -4,6 +4,8 @@ from typing import Any
 
 from steppe_model.base import MINUTE, SECOND, Duration, Record
 
+NO_MEMORY_CAP = -1  # as memory_max_mb
+
 
 class Constraint(Record, frozen=True):
     """A rule that a node must meet."""

@@ -7,7 +7,7 @@ import pytest
 
 from steppe_client.agent import NodeAgent
 from steppe_client.config import HostNetworkConfig, NodeConfig
-from steppe_client.drivers.cgroups import find_cgroups
+from steppe_client.drivers.cgroups import Cgroups, find_cgroups
 from steppe_client.fingerprint.gpus import Gpu, group_gpus
 from steppe_client.fingerprint.host import read_host
 from steppe_client.fingerprint.topology import read_numa_nodes
@@ -124,6 +124,14 @@ def test_version_2_limits_go_beside_the_agents_leaf(tmp_path, own):
     assert planned["path"] == str(unit / "steppe-run")
     expected = {"memory.max": "2097152", "memory.low": "1048576", "cpu.weight": "200"}
     assert planned["settings"] == expected
+
+
+@pytest.mark.parametrize(
+    ("version", "setting", "none"), [(1, "memory.limit_in_bytes", "-1"), (2, "memory.max", "max")]
+)
+def test_a_memory_max_of_minus_one_lifts_the_cap(version, setting, none):
+    (planned,) = Cgroups(version).plan("node", "run", TaskGrant(memory_mb=64, memory_max_mb=-1))
+    assert planned["settings"][setting] == none
 
 
 def test_without_a_memory_controller_there_are_no_limits(tmp_path):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from steppe_client.supervisor.protocol import Cgroup
 from steppe_model.allocation import TaskGrant
+from steppe_model.task import NO_MEMORY_CAP
 
 AGENT_LEAF = "steppe-agent"
 MEGABYTE = 1024 * 1024
@@ -26,6 +27,8 @@ class Cgroups:
         name = f"steppe-{run_id}"
         reserved = str(grant.memory_mb * MEGABYTE)
         limit = str(max(grant.memory_mb, grant.memory_max_mb) * MEGABYTE)
+        if grant.memory_max_mb == NO_MEMORY_CAP:
+            limit = "max" if self.version == 2 else "-1"
         shares = min(max(grant.cpu, MIN_SHARES), MAX_SHARES)
         if self.version == 0:
             return []

@@ -66,7 +66,7 @@ def task_variables(
         "NOMAD_CPU_LIMIT": str(grant.cpu),
         "NOMAD_MEMORY_LIMIT": str(grant.memory_mb),
     }
-    if grant.memory_max_mb:
+    if grant.memory_max_mb > 0:
         variables["NOMAD_MEMORY_MAX_LIMIT"] = str(grant.memory_max_mb)
     if grant.cores:
         variables["NOMAD_CPU_CORES"] = ",".join(map(str, grant.cores))

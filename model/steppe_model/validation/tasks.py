@@ -1,7 +1,7 @@
 """A task's own settings and its resources."""
 
 from steppe_model.job import Group, Job
-from steppe_model.task import Numa, Resources, Task
+from steppe_model.task import NO_MEMORY_CAP, Numa, Resources, Task
 from steppe_model.validation.drivers import check_driver
 from steppe_model.validation.files import check_artifact, check_templates
 from steppe_model.validation.names import (
@@ -77,7 +77,7 @@ def _check_resources(job: Job, resources: Resources, at: Place) -> None:
     elif resources.cpu:
         (at / "cores").wrong("set cpu or cores, not both")
     at.between("memory_mb", resources.memory_mb, _LEAST_MEMORY_MB, called="memory")
-    if resources.memory_max_mb not in (0, -1):
+    if resources.memory_max_mb not in (0, NO_MEMORY_CAP):
         at.between(
             "memory_max_mb", resources.memory_max_mb, resources.memory_mb, called="memory_max"
         )

@@ -95,6 +95,12 @@ def test_limits(tmp_path):
     assert request(context)["HostConfig"].items() >= expected.items()
 
 
+def test_a_memory_max_of_minus_one_lifts_the_cap(tmp_path):
+    context = context_of(tmp_path, {}, grant=TaskGrant(memory_mb=64, memory_max_mb=-1))
+    expected = {"Memory": 0, "MemorySwap": 0, "MemoryReservation": 64 * MB}
+    assert request(context)["HostConfig"].items() >= expected.items()
+
+
 def test_no_setting_is_ignored(tmp_path):
     """Those left out here are shown at work on the real engine."""
     changes = {

@@ -6,6 +6,7 @@ from steppe_client.drivers.docker.engine import Json
 from steppe_client.drivers.docker.mounts import mount_options
 from steppe_model.docker_settings import DockerSettings
 from steppe_model.errors import InvalidError
+from steppe_model.task import NO_MEMORY_CAP
 
 MB = 1024 * 1024
 _CPU_PERIOD_US = 100_000
@@ -82,10 +83,12 @@ def _capabilities(settings: DockerSettings, config: DockerConfig) -> Json:
 def _limits(context: TaskContext, settings: DockerSettings) -> Json:
     grant = context.grant
     most = max(grant.memory_mb, grant.memory_max_mb, settings.memory_hard_limit) * MB
+    if grant.memory_max_mb == NO_MEMORY_CAP:
+        most = 0
     limits: Json = {
         "Memory": most,
         "MemorySwap": most,  # memory and swap together, so no swap
-        "MemoryReservation": grant.memory_mb * MB if most > grant.memory_mb * MB else 0,
+        "MemoryReservation": grant.memory_mb * MB if most != grant.memory_mb * MB else 0,
         "CpuShares": min(max(grant.cpu, _CPU_SHARES[0]), _CPU_SHARES[1]),
         "CpusetCpus": ",".join(map(str, grant.cores)),
         "PidsLimit": settings.pids_limit or None,
