@@ -100,7 +100,13 @@ def _service(service: Service, *owners: str) -> Service:
     for placeholder, owner in zip(("${JOB}", "${TASKGROUP}", "${TASK}"), owners, strict=False):
         name = name.replace(placeholder, owner)
     checks = (
-        replace(check, name=check.name or f'service: "{name}" check') for check in service.checks
+        replace(
+            check,
+            name=check.name or f'service: "{name}" check',
+            type=check.type.lower(),
+            protocol=check.protocol.lower(),
+        )
+        for check in service.checks
     )
     return replace(service, name=name, checks=tuple(checks))
 

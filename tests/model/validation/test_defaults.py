@@ -57,6 +57,12 @@ def test_service_and_check_names():
     assert group.services[0].checks[0].name == 'service: "j-g" check'
 
 
+def test_a_checks_type_and_protocol_may_be_in_capitals():
+    services = (Service(checks=(Check(type="HTTP", protocol="HTTPS"),)),)
+    (check,) = group_of(services=services).services[0].checks
+    assert (check.type, check.protocol) == ("http", "https")
+
+
 def test_whole_floats_in_a_driver_config_become_integers():
     config = {"args": (80.0, 1.5, True), "mount": [{"size": 1e6}]}
     assert repr(group_of(task={"config": config}).tasks[0].config) == repr(
