@@ -60,6 +60,10 @@ class Logging(_Block, frozen=True):
     config: dict[str, str] = {}
 
 
+class Healthchecks(_Block, frozen=True):
+    disable: bool = False  # the image's own HEALTHCHECK
+
+
 class DockerSettings(_Block, frozen=True):
     image: Annotated[str, msgspec.Meta(min_length=1)]
     load: str = ""
@@ -73,6 +77,7 @@ class DockerSettings(_Block, frozen=True):
     work_dir: str = ""
     interactive: bool = False
     init: bool = False
+    healthchecks: Healthchecks = Healthchecks()
     labels: dict[str, str] = {}
     logging: Logging | None = None
     network_mode: str = ""

@@ -105,6 +105,7 @@ def test_no_setting_is_ignored(tmp_path):
     """Those left out here are shown at work on the real engine."""
     changes = {
         "init": True,
+        "healthchecks": [{"disable": True}],
         "interactive": True,
         "labels": {"a": "b"},
         "logging": {"type": "journald"},

@@ -32,6 +32,8 @@ def container_request(context: TaskContext, settings: DockerSettings, config: Do
     }
     if settings.entrypoint is not None:
         request["Entrypoint"] = settings.entrypoint or [""]  # the engine's way to say "none"
+    if settings.healthchecks.disable:
+        request["Healthcheck"] = {"Test": ["NONE"]}
     return request
 
 
