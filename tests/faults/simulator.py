@@ -114,8 +114,19 @@ class Simulation:
             if not stored.job.launches_children and stored.status != "dead":
                 await self.client.call(jobs.EVALUATE, jobs.EvaluateJobRequest(stored.job.id))
         state = await self.at_rest()
-        late = [each.name for each in state.allocs.values() if each.create_index > before]
+        late = [
+            each.name
+            for each in state.allocs.values()
+            if each.create_index > before and not self._fell_back_after_collection(state, each)
+        ]
         assert not late, f"{late} waited for an evaluation that never came"
+
+    def _fell_back_after_collection(self, state, allocation):
+        """After a failed rollout a place waits for the version that it had, until that record is
+        collected; from then on it takes the older one. Collection evaluates nothing.
+        """
+        is_older = allocation.job_revision != state.jobs[allocation.job_key].revision
+        return is_older and allocation.name in self.witness.collected_places
 
     async def check_every_job_converges(self):
         """With room for everything, and failed rollouts mended, each job gets what it asks for."""

@@ -15,6 +15,7 @@ from steppe_server.raft.storage import GENESIS
 
 RESTORES_REMEMBERED = 16
 RESTORE_PATIENCE_ENTRIES = 20_000  # between two chunks, before an upload counts as abandoned
+RESTORE_PATIENCE_BYTES = 128 << 20
 
 
 class RestoreChunk(msgspec.Struct, frozen=True, array_like=True):
@@ -31,6 +32,7 @@ class _Upload:
     restore_id: str
     chunks: list[bytes]
     last_index: int
+    bytes_since: int = 0
 
 
 class Applier:
@@ -53,8 +55,13 @@ class Applier:
         index = self.applied + 1
         content = self._log.entry(index)[0]
         result = b""
-        if self._upload and index - self._upload.last_index > RESTORE_PATIENCE_ENTRIES:
-            self._upload = None
+        if upload := self._upload:
+            upload.bytes_since += len(content)
+            if (
+                index - upload.last_index > RESTORE_PATIENCE_ENTRIES
+                or upload.bytes_since > RESTORE_PATIENCE_BYTES
+            ):
+                self._upload = None
         if content[:1] == COMMAND:
             try:
                 result = self._machine.apply(index + self._index_shift, content[1:])
@@ -96,7 +103,7 @@ class Applier:
             return "The restore was interrupted and changed nothing; run it again."
         if chunk.number == len(upload.chunks):
             upload.chunks.append(chunk.content)
-        upload.last_index = index
+        upload.last_index, upload.bytes_since = index, 0
         self._upload = None if chunk.is_last else upload
         return self._restore(index, upload) if chunk.is_last else ""
 

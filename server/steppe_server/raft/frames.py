@@ -68,6 +68,8 @@ def has_frame_after(file: BinaryIO, offset: int) -> bool:
     """Whether a frame was begun anywhere past `offset`."""
     file.seek(offset)
     rest = file.read()
+    if _is_prefix(rest[:_PREFIX_BYTES], offset):
+        return len(rest) > _PREFIX_BYTES + int(_PREFIX.unpack_from(rest)[1])
     at = 0
     while (at := rest.find(_MARK, at + 1)) > 0:
         if _is_prefix(rest[at : at + _PREFIX_BYTES], offset + at):

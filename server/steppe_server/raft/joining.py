@@ -87,6 +87,12 @@ class Joiner:
         if not log.roster.members and not any(h.cluster_id == state.cluster_id for h in founded):
             sponsor = answers.get(state.sponsor)
             if state.cluster_id and (sponsor is None or sponsor.cluster_id == state.cluster_id):
+                if sponsor is None:
+                    self._warn(
+                        f"Waiting for the server at {state.sponsor}, whose cluster this one agreed "
+                        f"to join; if it is gone for good, empty "
+                        f"{self._replica.storage.disk.describe()} and start again."
+                    )
                 return
             if founded:
                 log.pledge(founded[0].cluster_id, founded[0].member.address)

@@ -130,8 +130,9 @@ class RaftNode:
     async def read_barrier(self) -> None:
         replica = self.replica
         if replica.ready_term is not None and replica.leads_in(replica.ready_term):
-            if len(self._log.roster.voters) == 1:
-                return  # it has applied whatever it acknowledged, and nobody can depose it
+            # A newcomer may have applied, and shown, what is committed but not yet applied here.
+            if len(self._log.roster.voters) == 1 and self._applier.applied == self._log.commit:
+                return  # nobody can depose it
         elif not replica.running:
             raise UnavailableError("This server is not running.")
         async with deadline(self._config.request_timeout_s):

@@ -12,6 +12,7 @@ from steppe_server.raft.disk import Disk
 from steppe_server.raft.log import Batch, Entry, HardState
 
 MAGIC = b"STEPPELG"
+MAX_FIRST_WRITE_BYTES = 256  # a new log begins with the server's id alone
 _NAME = re.compile(r"log-(\d{12})")
 _decode = msgspec.msgpack.Decoder(Batch).decode
 
@@ -95,7 +96,9 @@ class Segments:
             except frames.DamageError as damage:
                 # A write begins only when the one before is synced, so only the last can be torn.
                 start = max(damage.offset, frames.HEADER_BYTES)
-                if not is_last or frames.has_frame_after(file, start):
+                is_blank = segment.number == 1 and not segment.size
+                was_used = is_blank and file.seek(0, 2) > MAX_FIRST_WRITE_BYTES
+                if not is_last or was_used or frames.has_frame_after(file, start):
                     raise unusable(self._disk, segment.name, f"is {damage}") from None
 
     async def drop_torn_tail(self) -> None:

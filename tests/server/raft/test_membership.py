@@ -1,4 +1,5 @@
 import asyncio
+from unittest import mock
 
 import pytest
 
@@ -62,6 +63,28 @@ async def test_five_new_servers_that_expect_three_form_one_cluster_whatever_happ
     switch.heal()
     await fleet.settled(machines)
     assert len(cluster_ids(machines)) == 1
+
+
+@in_virtual_time
+async def test_founders_whose_sponsor_is_gone_say_what_they_wait_for():
+    fleet = Fleet(1, Ledger, bootstrap_expect=3, retry_join=("a:4647", "b:4647", "c:4647"))
+    machines, warnings = [fleet.add(name) for name in "abc"], []
+    await asyncio.gather(*(machine.start() for machine in machines))
+    sponsor, *pledged = sorted(machines, key=lambda each: each.node.me.id)
+    logs = [each.node.replica.log for each in pledged]
+    await wait_for(lambda: all(log.state.cluster_id for log in logs), "pledges", poll=0.0001)
+    sponsor.lose_power()
+    pledged[0].node.replica.logger = mock.Mock(warning=warnings.append)
+    await fleet.add("d").start()
+    await asyncio.sleep(30)
+    assert not cluster_ids(pledged)
+    (warning,) = warnings
+    assert sponsor.address in warning and "empty raft" in warning
+    for machine in pledged:
+        machine.kill()
+        machine.wipe()
+        await machine.start()
+    await fleet.settled([*pledged, fleet.machines[-1]])
 
 
 @in_virtual_time

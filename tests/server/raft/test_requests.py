@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from steppe_model.errors import ConflictError, InvalidError, OverloadedError, UnavailableError
+from steppe_server.raft import replica
 from steppe_server.raft.interface import MAX_COMMAND_BYTES, NotLeaderError
 from tests.faults.machines import Fleet, in_virtual_time
 from tests.server.raft.ledger import Ledger
@@ -204,3 +205,16 @@ async def test_news_of_a_commit_rides_on_the_next_write_or_follows_within_millis
     assert len(frames) < 430  # an append and an ack for each write and follower
     figures = leader.node.figures()
     assert figures["applied_index"] == figures["last_index"] == leader.state.index
+
+
+@in_virtual_time
+async def test_a_read_on_the_only_voter_waits_for_what_a_newcomer_could_have_shown(monkeypatch):
+    (machine,) = await Fleet(1, Ledger).found("a")
+    monkeypatch.setattr(replica, "APPLY_SLICE_S", -1)
+    writes = asyncio.gather(*(write(machine, command) for command in numbered(50)))
+    applying = asyncio.Event()
+    machine.node.replica.after_step.append(lambda: machine.state.entries and applying.set())
+    await applying.wait()
+    assert len(machine.state.entries) < 50
+    assert await read(machine) == numbered(50)
+    await writes

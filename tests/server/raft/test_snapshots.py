@@ -1,9 +1,11 @@
 import asyncio
 
+import msgspec
 import pytest
 
 from steppe_model.errors import InvalidError
-from steppe_server.raft import snapshot_file
+from steppe_server.raft import applier, snapshot_file
+from steppe_server.raft.log import RESTORE
 from tests.faults.machines import Fleet, in_virtual_time
 from tests.server.raft.ledger import Ledger
 from tests.server.raft.writes import SMALL, assert_all_hold, numbered, read, steady_writes, write
@@ -146,3 +148,14 @@ async def test_a_slow_follower_is_not_made_to_copy_a_snapshot():
     await write(leader, *numbered(120))
     assert leader.node.replica.storage.head.log_index > slow.node.replica.log.durable + 20
     assert await read(slow) == numbered(120)
+
+
+@in_virtual_time
+async def test_an_abandoned_restore_holds_up_trimming_for_a_bounded_size(monkeypatch):
+    monkeypatch.setattr(applier, "RESTORE_PATIENCE_BYTES", 50_000)
+    (machine,) = await Fleet(1, Ledger, **SMALL).found("a")
+    chunk = applier.RestoreChunk("abandoned", 0, False, b"the first of many")
+    await machine.ask(machine.node.replica.commit(RESTORE + msgspec.msgpack.encode(chunk)))
+    for _ in range(200):
+        await write(machine, bytes(1_000))
+        assert machine.drive.used < 80_000

@@ -69,6 +69,18 @@ async def test_no_flipped_byte_in_the_log_loses_a_write_silently(ending):
         content[position] ^= 0x10
 
 
+@pytest.mark.parametrize("spared", ["the first writes", "nothing"])
+@in_virtual_time
+async def test_zeros_over_many_writes_to_the_end_of_the_log_are_no_torn_tail(spared):
+    machine = await alone()
+    await write(machine, *numbered(20))
+    await machine.stop()
+    content = machine.drive.files[FIRST]
+    start = 0 if spared == "nothing" else content.index(COMMAND + b"w10")
+    content[start:] = bytes(len(content) - start)
+    await assert_refused(machine, f"raft/{FIRST} is damaged at byte")
+
+
 @in_virtual_time
 async def test_a_damaged_or_missing_file_is_named_and_left_alone():
     machine = await alone(**SMALL | {"segment_bytes": 1_000})
