@@ -270,6 +270,12 @@ def test_the_consul_provider_is_warned_of_once():
     assert warnings(group(services=(Service("a", provider="nomad"),))) == []
 
 
+def test_a_stagger_is_warned_of_unless_it_is_the_default_that_every_client_sends():
+    (warning,) = warnings(group(update=UpdatePolicy(stagger=MINUTE)))
+    assert "stagger has no effect" in warning
+    assert warnings(group(update=UpdatePolicy(stagger=30 * SECOND))) == []
+
+
 def _leaves(value):
     for key, part in value.items() if isinstance(value, dict) else enumerate(value):
         if isinstance(part, dict | list):
