@@ -44,8 +44,18 @@ def _allocation(state: State, allocation: Allocation, cutoff: Timestamp) -> bool
         return False
     if stored.job.type == "system" and allocation.node_id not in state.nodes:
         return True
+    if not allocation.next_id and _is_held_back(state, stored):
+        return False  # it says which version its place runs, and how often that has failed
     # Otherwise it is the only proof that this instance finished, or used up its attempts.
     return allocation.desired_status != "run" or allocation.job_revision != stored.revision
+
+
+def _is_held_back(state: State, stored: StoredJob) -> bool:
+    """Whether the job's rollout is unfinished, so that its places may run different versions."""
+    latest = state.latest_deployment(stored.key)
+    if latest is None or latest.job_revision != stored.revision:
+        return False
+    return latest.active or latest.status == "failed"
 
 
 def _evaluation(state: State, evaluation: Evaluation, cutoff: Timestamp) -> bool:

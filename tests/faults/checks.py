@@ -15,16 +15,10 @@ class StateWitness(Witness):
     def __init__(self):
         super().__init__()
         self.known_allocations = set()
-        self.collected_places = set()  # whose last allocation was collected before it was replaced
-        self._allocations = {}
 
     def inspect(self, machine, index):
         state = machine.state
         if state.allocs.index == index:
-            for key, gone in self._allocations.items():
-                if key not in state.allocs and not gone.next_id:
-                    self.collected_places.add(gone.name)
-            self._allocations = dict(state.allocs)
             placed = [key for key in state.allocs if key not in self.known_allocations]
             self.known_allocations.update(placed)
             # Only these nodes: another may have shrunk under its load.

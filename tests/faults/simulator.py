@@ -114,19 +114,8 @@ class Simulation:
             if not stored.job.launches_children and stored.status != "dead":
                 await self.client.call(jobs.EVALUATE, jobs.EvaluateJobRequest(stored.job.id))
         state = await self.at_rest()
-        late = [
-            each.name
-            for each in state.allocs.values()
-            if each.create_index > before and not self._fell_back_after_collection(state, each)
-        ]
+        late = [each.name for each in state.allocs.values() if each.create_index > before]
         assert not late, f"{late} waited for an evaluation that never came"
-
-    def _fell_back_after_collection(self, state, allocation):
-        """After a failed rollout a place waits for the version that it had, until that record is
-        collected; from then on it takes the older one. Collection evaluates nothing.
-        """
-        is_older = allocation.job_revision != state.jobs[allocation.job_key].revision
-        return is_older and allocation.name in self.witness.collected_places
 
     async def check_every_job_converges(self):
         """With room for everything, and failed rollouts mended, each job gets what it asks for."""
@@ -136,7 +125,7 @@ class Simulation:
         state = await self.at_rest(_deployment_under_way)
         for name in JOBS:
             stored = state.jobs.get(("default", name))
-            if stored and not stored.stop and _needs_mending(stored):
+            if stored and not stored.stop and _needs_mending(state, stored):
                 await self.workload.register(self.workload.new_job(name, may_be_unhealthy=False))
         await self.at_rest(checks.shortfall)
 
@@ -157,8 +146,11 @@ def _deployment_under_way(state):
     return f"the deployments of {active} are not over" if active else None
 
 
-def _needs_mending(stored):
+def _needs_mending(state, stored):
     """A version that is unhealthy, or whose rollout failed, rightly stays short."""
     update = stored.job.groups[0].update
     rolls = not stored.job.runs_to_completion and update.max_parallel
-    return "unhealthy" in stored.job.meta or (rolls and not stored.stable)
+    # A stable version's too: a node that returns with an older one gets a rollout of its own.
+    latest = state.latest_deployment(stored.key)
+    failed = latest and (latest.job_revision, latest.status) == (stored.revision, "failed")
+    return "unhealthy" in stored.job.meta or failed or (rolls and not stored.stable)
