@@ -147,11 +147,14 @@ class Roster(ABC):
         return (*fitness, running, allocation.score.final if allocation.score else 0.0)
 
     def version_after(self, previous: Allocation | None) -> StoredJob:
-        """A version that awaits promotion, or whose rollout has halted, does not spread."""
-        holds_back = self.stage.canaries or (
-            self.stage.halted and (previous is None or self.differs(previous))
+        """A version that awaits promotion, or whose rollout has halted, does not spread.
+
+        A stable one still takes new places: what halted only brought stragglers up to it.
+        """
+        is_risk = self.stage.halted and (
+            self.differs(previous) if previous else not self.version.stable
         )
-        if not holds_back:
+        if not (self.stage.canaries or is_risk):
             return self.version
         if self._older:
             return max(self._older.values(), key=lambda each: (each.stable, each.revision))
