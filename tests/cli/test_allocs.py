@@ -1,5 +1,6 @@
 import contextlib
 import fcntl
+import json
 import os
 import pty
 import select
@@ -68,6 +69,8 @@ def test_logs_and_files(dev, alloc):
     assert dev.cli("alloc", "logs", "-c", "6", alloc).stdout == "20000\n"
     assert "t.stdout.0" in dev.cli("alloc", "fs", alloc, "alloc/logs").stdout
     assert dev.cli("alloc", "fs", "-n", "1", alloc, "alloc/logs/t.stderr.0").stdout == "oops\n"
+    listed = json.loads(dev.cli("alloc", "fs", "-json", alloc, "alloc/logs").stdout)
+    assert {each["Name"]: each["Size"] for each in listed}["t.stderr.0"] == len("oops\n")
     one_sentence(dev.cli("alloc", "fs", alloc, "t/secrets", rc=1))
     one_sentence(dev.cli("alloc", "logs", alloc, "other", rc=1))
 

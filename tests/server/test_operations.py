@@ -26,6 +26,7 @@ from steppe_model.base import MILLISECOND
 from steppe_model.cluster import Namespace, Variable
 from steppe_model.errors import ConflictError, InvalidError, NotFoundError, OverloadedError
 from steppe_model.job import Parameterized, Periodic
+from steppe_model.node import DeviceGroup
 from steppe_model.node_link import Registration
 from steppe_proto.v1 import jobs_service_pb2, jobs_service_pb2_grpc
 from steppe_server import event_log
@@ -96,6 +97,9 @@ async def test_a_wrong_record_is_refused_with_its_field(server):
         await server.submit(replace(job, groups=(replace(job.groups[0], count=-1),)))
     with pytest.raises(InvalidError, match="capacity"):
         await server.remote.call(nodes.REGISTER, Registration("n", "s", make_facts(cpu=-1)))
+    twice = make_facts(devices=(DeviceGroup("a", ids=("0",)), DeviceGroup("b", ids=("0",))))
+    with pytest.raises(InvalidError, match="distinct ids"):
+        await server.remote.call(nodes.REGISTER, Registration("n", "s", twice))
     with pytest.raises(NotFoundError, match='job "web" not found'):
         await server.remote.call(jobs.GET, GetRequest("web"))
 

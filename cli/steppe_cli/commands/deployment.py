@@ -43,7 +43,11 @@ def list_deployments(session: Session, as_json: bool, verbose: bool) -> None:
 @verbose_flag
 @connected
 def status(session: Session, deployment: str, monitor: bool, as_json: bool, verbose: bool) -> int:
-    """Show how far a deployment has come."""
+    """Show how far a deployment has come.
+
+    \b
+      steppe deployment status -monitor 9d3e
+    """
     exclusive(monitor=monitor, json=as_json)
     found = find.deployment(session, deployment)
     if monitor:
@@ -64,7 +68,11 @@ def status(session: Session, deployment: str, monitor: bool, as_json: bool, verb
 def promote(
     session: Session, deployment: str, group: tuple[str, ...], detach: bool, verbose: bool
 ) -> int:
-    """Let a deployment go past its healthy canaries."""
+    """Let a deployment go past its healthy canaries.
+
+    \b
+      steppe deployment promote -group app 9d3e
+    """
     written = _steer(session, deployment, "promote", "promoted", group)
     return follow(session, written, detach=detach, verbose=verbose, rollout=not group)
 

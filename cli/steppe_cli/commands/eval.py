@@ -25,7 +25,11 @@ command = Group(name="eval", help="Inspect the scheduler's evaluations.")
 @verbose_flag
 @connected
 def status(session: Session, evaluation: str, monitor: bool, as_json: bool, verbose: bool) -> int:
-    """Show an evaluation, what it placed, and what it could not."""
+    """Show an evaluation, what it placed, and what it could not.
+
+    \b
+      steppe eval status -monitor 71b0
+    """
     exclusive(monitor=monitor, json=as_json)
     found = find.evaluation(session, evaluation)
     if monitor:
@@ -80,7 +84,11 @@ def list_evaluations(
     as_json: bool,
     verbose: bool,
 ) -> None:
-    """List evaluations, newest first."""
+    """List evaluations, newest first.
+
+    \b
+      steppe eval list -job web -status blocked
+    """
     page = Page(limit=per_page, token=page_token, reverse=True)
     request = evaluations.ListEvaluationsRequest(
         namespace=session.namespace, job_id=job, status=status or "", page=page

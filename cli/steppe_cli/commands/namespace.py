@@ -74,7 +74,11 @@ def inspect(session: Session, name: str) -> None:
 @option("description", "TEXT", "What it is for.")
 @connected
 def apply(session: Session, name: str, description: str | None) -> None:
-    """Create or change a namespace. A FILE sets name, description and meta; - is standard input."""
+    """Create or change a namespace. A FILE sets name, description and meta; - is standard input.
+
+    \b
+      steppe namespace apply -description Payments payments
+    """
     if name == "-" or "." in name or "/" in name:  # no namespace's name has these
         from steppe_jobspec.agent_file import read_agent_files
 

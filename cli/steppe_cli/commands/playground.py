@@ -97,6 +97,9 @@ def command(servers: int, nodes: int, datacenters: int, port: int) -> None:
     """Run servers and nodes on this machine, and kill, pause and start them at a prompt.
 
     It has no TLS or ACLs, and raw_exec is on. Leaving ends every task and removes all state.
+
+    \b
+      steppe playground -servers 3 -nodes 3
     """
     for number in range(port, port + 2 * (servers + nodes)):
         with explained(f"listen on port {number}; choose others with -port"):

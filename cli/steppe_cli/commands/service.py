@@ -34,7 +34,11 @@ def list_services(session: Session, as_json: bool) -> None:
 @verbose_flag
 @connected
 def info(session: Session, name: str, as_json: bool, verbose: bool) -> None:
-    """List a service's instances and their addresses."""
+    """List a service's instances and their addresses.
+
+    \b
+      steppe service info web
+    """
     found = session.client.find_service(name)
     if as_json:
         show_json([instance_json(each) for each in found])

@@ -54,6 +54,9 @@ def _check(registration: Registration) -> None:
     ]
     if len(set(cores)) < len(cores) or not all(0 <= core < MAX_CORE_ID for core in cores):
         raise InvalidError(f"a node's cores must have distinct ids below {MAX_CORE_ID}")
+    instances = [instance for group in facts.devices for instance in group.ids]
+    if len(set(instances)) < len(instances):
+        raise InvalidError("a node's devices must have distinct ids")
     if len(encode(registration)) > MAX_REGISTRATION_BYTES:
         raise InvalidError(f"a node's facts have at most {MAX_REGISTRATION_BYTES} bytes")
 

@@ -108,7 +108,11 @@ def update(
     policies: tuple[str, ...],
     as_json: bool,
 ) -> None:
-    """Change a token's name, type or policies. What is not given stays."""
+    """Change a token's name, type or policies. What is not given stays.
+
+    \b
+      steppe acl token update -policy readers 5b7c
+    """
     old = session.call(acl.GET_TOKEN, session.named(accessor)).token
     wanted = replace(
         old,

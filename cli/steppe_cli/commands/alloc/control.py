@@ -19,7 +19,11 @@ from steppe_model.node_calls import NodeCall, Restart, Signal
 @verbose_flag
 @connected
 def stop(session: Session, alloc: str, no_shutdown_delay: bool, detach: bool, verbose: bool) -> int:
-    """Stop an allocation and have it replaced."""
+    """Stop an allocation and have it replaced.
+
+    \b
+      steppe alloc stop 8c1f
+    """
     request = allocations.StopAllocationRequest(
         id=find.allocation(session, alloc).id, no_shutdown_delay=no_shutdown_delay
     )
@@ -34,7 +38,11 @@ def stop(session: Session, alloc: str, no_shutdown_delay: bool, detach: bool, ve
 @switch("all-tasks", "Run ended lifecycle tasks again too.")
 @connected
 def restart(session: Session, alloc: str, named: str, task: str, all_tasks: bool) -> None:
-    """Restart an allocation's running tasks in place, or one of them."""
+    """Restart an allocation's running tasks in place, or one of them.
+
+    \b
+      steppe alloc restart 8c1f server
+    """
     task = one_task(task, named)
     exclusive(task=task, all_tasks=all_tasks)
     found = find.allocation(session, alloc)
@@ -48,6 +56,10 @@ def restart(session: Session, alloc: str, named: str, task: str, all_tasks: bool
 @task_flag
 @connected
 def signal(session: Session, alloc: str, named: str, name: str, task: str) -> None:
-    """Send a signal to an allocation's tasks, or to one of them."""
+    """Send a signal to an allocation's tasks, or to one of them.
+
+    \b
+      steppe alloc signal -s SIGHUP 8c1f server
+    """
     request = Signal(task=one_task(task, named), signal=name.upper())
     ask(session, NodeCall(alloc_id=find.allocation(session, alloc).id, signal=request))

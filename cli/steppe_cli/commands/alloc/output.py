@@ -10,10 +10,11 @@ import click
 from steppe_cli.commands.alloc.target import chosen, group_flag, job_flag, one_task, task_flag
 from steppe_cli.flags import INDEX, Command, argument, exclusive, option, switch
 from steppe_cli.relay import copy_out, replies
-from steppe_cli.session import Session, connected
-from steppe_cli.terminal import table
+from steppe_cli.session import Session, connected, json_flag
+from steppe_cli.terminal import show_json, table
 from steppe_cli.units import moment, size
 from steppe_model.node_calls import FileInfo, ListFiles, NodeCall, ReadFile, ReadLogs
+from steppe_server.http.shapes.node_answers import file_json
 
 _DEFAULT_LINES = 10
 _FIRST_WINDOW = 16 << 10
@@ -134,6 +135,7 @@ def _copy_both(session: Session, stdout: NodeCall, stderr: NodeCall) -> None:
 @group_flag
 @switch("stat", "Describe the path itself.")
 @switch("H", "Print sizes in bytes.", to="exact")
+@json_flag
 @_extent_flags
 @connected
 def fs(
@@ -144,6 +146,7 @@ def fs(
     group: str,
     stat: bool,
     exact: bool,
+    as_json: bool,
     **flags: Any,
 ) -> None:
     """List a directory of an allocation, or print a file.
@@ -164,6 +167,10 @@ def fs(
         return NodeCall(alloc_id=alloc_id, read_file=request)
 
     described = entries(itself=True)
+    if as_json:
+        alone = stat or not described[0].is_dir
+        show_json(file_json(described[0]) if alone else list(map(file_json, entries(itself=False))))
+        return
     if not stat and not described[0].is_dir:
         copy_out(session, _Extent(**flags).call(session, reading))
         return

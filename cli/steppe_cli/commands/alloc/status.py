@@ -34,7 +34,11 @@ def status(
     as_json: bool,
     verbose: bool,
 ) -> None:
-    """List allocations, or show one with its addresses, resources and task events."""
+    """List allocations, or show one with its addresses, resources and task events.
+
+    \b
+      steppe alloc status -job web
+    """
     if alloc is None and not of_job:
         listed = session.call(
             allocations.LIST, allocations.ListAllocationsRequest(session.namespace)
@@ -65,7 +69,11 @@ def status(
 @verbose_flag
 @connected
 def checks(session: Session, alloc: str, as_json: bool, verbose: bool) -> None:
-    """Show the latest result of each health check."""
+    """Show the latest result of each health check.
+
+    \b
+      steppe alloc checks 8c1f
+    """
     found = find.allocation(session, alloc)
     results = ask(session, NodeCall(alloc_id=found.id, checks=True)).checks
     if as_json:

@@ -53,7 +53,11 @@ _days_flag = option(
 def init(
     servers: str, nodes: str, config_dir: str, data_dir: str, path: Path, dc: str, days: int
 ) -> None:
-    """Write an authority, a key for variables, and each host's certificate and agent file."""
+    """Write an authority, a key for variables, and each host's certificate and agent file.
+
+    \b
+      steppe cluster init -servers 10.0.0.1,10.0.0.2,10.0.0.3
+    """
     founders = [read_host(host) for host in servers.split(",")]
     workers = [read_host(host) for host in nodes.split(",")] if nodes else []
     if len(founders) > MAX_FOUNDERS:
@@ -93,7 +97,11 @@ def _add(role: str, host: str, path: Path, dc: str, days: int) -> None:
 @_dc_flag
 @_days_flag
 def add_node(host: str, path: Path, dc: str, days: int) -> None:
-    """Write the files for another node."""
+    """Write the files for another node.
+
+    \b
+      steppe cluster add-node -dc dc2 10.0.0.9
+    """
     _add("node", host, path, dc, days)
 
 
@@ -103,7 +111,11 @@ def add_node(host: str, path: Path, dc: str, days: int) -> None:
 @_dc_flag
 @_days_flag
 def add_server(host: str, path: Path, dc: str, days: int) -> None:
-    """Write the files for a server that joins the others."""
+    """Write the files for a server that joins the others.
+
+    \b
+      steppe cluster add-server 10.0.0.4
+    """
     _add("server", host, path, dc, days)
 
 

@@ -35,7 +35,11 @@ def stop(
     yes: bool,
     verbose: bool,
 ) -> int:
-    """Stop jobs. Given only the start of an id, it asks first."""
+    """Stop jobs. Given only the start of an id, it asks first.
+
+    \b
+      steppe job stop -purge web
+    """
     found = {name: find.job(session, name).job for name in job_names}
     for name, job in found.items():
         if name != job.id and not yes:
@@ -64,7 +68,11 @@ def stop(
 @verbose_flag
 @connected
 def revert(session: Session, job: str, version: int, detach: bool, verbose: bool) -> int:
-    """Submit an earlier version of a job again."""
+    """Submit an earlier version of a job again.
+
+    \b
+      steppe job revert web 2
+    """
     namespace, job_id = find.job_key(session, job)
     written = session.call(
         jobs.REVERT, jobs.RevertJobRequest(id=job_id, namespace=namespace, version=version)
@@ -89,7 +97,11 @@ def scale(
     detach: bool,
     verbose: bool,
 ) -> int:
-    """Change a group's count. GROUP may be left out if the job has only one."""
+    """Change a group's count. GROUP may be left out if the job has only one.
+
+    \b
+      steppe job scale web app 5
+    """
     found = find.job(session, job).job
     names = group or tuple(each.name for each in found.groups)
     if len(names) > 1:
@@ -109,7 +121,11 @@ def scale(
 def evaluate(
     session: Session, job: str, force_reschedule: bool, detach: bool, verbose: bool
 ) -> int:
-    """Schedule a job again."""
+    """Schedule a job again.
+
+    \b
+      steppe job eval -force-reschedule web
+    """
     namespace, job_id = find.job_key(session, job)
     request = jobs.EvaluateJobRequest(
         id=job_id, namespace=namespace, force_reschedule=force_reschedule
@@ -174,7 +190,11 @@ periodic = Group(name="periodic", help="Act on periodic jobs.")
 @verbose_flag
 @connected
 def force(session: Session, job: str, detach: bool, wait: bool, verbose: bool) -> int:
-    """Launch a periodic job now."""
+    """Launch a periodic job now.
+
+    \b
+      steppe job periodic force -wait nightly
+    """
     exclusive(wait=wait, detach=detach)
     namespace, job_id = find.job_key(session, job)
     written = session.call(jobs.LAUNCH, jobs.LaunchJobRequest(id=job_id, namespace=namespace))
@@ -192,7 +212,11 @@ def force(session: Session, job: str, detach: bool, wait: bool, verbose: bool) -
 @verbose_flag
 @connected
 def promote(session: Session, job: str, group: tuple[str, ...], detach: bool, verbose: bool) -> int:
-    """Promote the canaries of a job's latest deployment."""
+    """Promote the canaries of a job's latest deployment.
+
+    \b
+      steppe job promote -group app web
+    """
     stored = find.job(session, job)
     rollouts = find.deployments_of(session, stored)
     if not rollouts:

@@ -71,7 +71,11 @@ job "example" {
 @argument("file", default="example.nomad.hcl")
 @switch("short", "Leave out the comments.")
 def init(file: str, short: bool) -> None:
-    """Write an example job file to start from. It never overwrites one."""
+    """Write an example job file to start from. It never overwrites one.
+
+    \b
+      steppe job init -short web.nomad.hcl
+    """
     lines = _EXAMPLE.splitlines(keepends=True)
     with explained(f"write {file}"), open(file, "x", encoding="utf-8") as written:
         written.writelines(line for line in lines if not (short and line.lstrip().startswith("#")))

@@ -37,7 +37,11 @@ def status(
     as_json: bool,
     verbose: bool,
 ) -> None:
-    """List jobs, or show one with the reasons that any of it is not running."""
+    """List jobs, or show one with the reasons that any of it is not running.
+
+    \b
+      steppe job status -evals web
+    """
     if job is None:
         everything = session.call(jobs.LIST, ListRequest(session.namespace))
         if as_json:
@@ -107,7 +111,11 @@ def _version(history: jobs.JobVersions, number: int) -> StoredJob:
 @switch("hcl", "Print the file that was submitted.")
 @connected
 def inspect(session: Session, job: str, version: int | None, as_json: bool, hcl: bool) -> None:
-    """Print a job as JSON, which `job run` and `job plan` accept."""
+    """Print a job as JSON, which `job run` and `job plan` accept.
+
+    \b
+      steppe job inspect -version 2 web
+    """
     exclusive(json=as_json, hcl=hcl)
     stored = find.job(session, job)
     if version is not None:
@@ -130,7 +138,11 @@ def inspect(session: Session, job: str, version: int | None, as_json: bool, hcl:
 def history(
     session: Session, job: str, diffs: bool, full: bool, version: int | None, as_json: bool
 ) -> None:
-    """List a job's versions, newest first."""
+    """List a job's versions, newest first.
+
+    \b
+      steppe job history -p web
+    """
     exclusive(p=diffs, json=as_json)
     found = _versions(session, find.job(session, job), diffs)
     shown = found.versions if version is None else (_version(found, version),)
@@ -159,7 +171,11 @@ _all_flag = switch("all", "Include those of a purged job of the same id.", to="p
 @verbose_flag
 @connected
 def allocs(session: Session, job: str, purged: bool, as_json: bool, verbose: bool) -> None:
-    """List a job's allocations."""
+    """List a job's allocations.
+
+    \b
+      steppe job allocs -json web
+    """
     stored = find.job(session, job)
     if as_json:
         show_json(api_json.allocations(_allocation_list(session, stored, purged)))
@@ -177,7 +193,11 @@ def allocs(session: Session, job: str, purged: bool, as_json: bool, verbose: boo
 def deployments(
     session: Session, job: str, latest: bool, purged: bool, as_json: bool, verbose: bool
 ) -> None:
-    """List a job's deployments."""
+    """List a job's deployments.
+
+    \b
+      steppe job deployments -latest web
+    """
     found = find.deployments_of(session, find.job(session, job), purged)
     if as_json:
         documents = [deployment_json(each) for each in found]

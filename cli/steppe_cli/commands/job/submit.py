@@ -203,6 +203,10 @@ def _run_command(session: Session, given: JobFile, index: int, preserve_counts: 
 @_job_file_flags
 @connected
 def validate(session: Session, **job_file: Any) -> None:
-    """Check a job file by the servers' own rules. Contacts no server."""
+    """Check a job file by the servers' own rules. Contacts no server.
+
+    \b
+      steppe job validate -var limit=10 batch.nomad.hcl
+    """
     warn(JobFile(**job_file).load(session)[2])
     say("Job validation successful", "green")

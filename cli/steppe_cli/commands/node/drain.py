@@ -114,7 +114,11 @@ def _follow(session: Session, node: Node) -> int:
 @self_flag
 @connected
 def eligibility(session: Session, node: str | None, enable: bool, disable: bool, own: bool) -> None:
-    """Allow or forbid new allocations on a node."""
+    """Allow or forbid new allocations on a node.
+
+    \b
+      steppe node eligibility -disable 4f2a
+    """
     if enable == disable:
         raise InvalidError("Give either -enable or -disable.")
     found = find.node(session, node, own)

@@ -29,7 +29,11 @@ def _apply(session: Session, node: str | None, change: ApplyMeta) -> NodeMeta:
 def apply(
     session: Session, items: tuple[str, ...], node_id: str | None, unset: tuple[str, ...]
 ) -> None:
-    """Set or remove keys. The change outlives the agent, and system jobs follow it."""
+    """Set or remove keys. The change outlives the agent, and system jobs follow it.
+
+    \b
+      steppe node meta apply -node-id 4f2a rack=r7
+    """
     removed = tuple(key for keys in unset for key in keys.split(",") if key)
     if not items and not removed:
         raise InvalidError("Give KEY=VALUE or -unset.")
@@ -41,7 +45,11 @@ def apply(
 @json_flag
 @connected
 def read(session: Session, node_id: str | None, as_json: bool) -> None:
-    """Show a node's metadata, and where each key comes from."""
+    """Show a node's metadata, and where each key comes from.
+
+    \b
+      steppe node meta read -node-id 4f2a
+    """
     found = _apply(session, node_id, ApplyMeta())
     if as_json:
         show_json(meta_json(found))

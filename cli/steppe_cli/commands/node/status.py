@@ -40,7 +40,11 @@ def status(
     as_json: bool,
     verbose: bool,
 ) -> None:
-    """List nodes, or show one. NODE is a name, or the start of an id."""
+    """List nodes, or show one. NODE is a name, or the start of an id.
+
+    \b
+      steppe node status -stats 4f2a
+    """
     exclusive(quiet=quiet, json=as_json)
     if node is None and not own:
         _show_all(session, allocs, quiet, as_json, verbose)

@@ -62,7 +62,11 @@ def list_peers(session: Session, as_json: bool) -> None:
 def remove_peer(
     session: Session, name: str | None, peer_id: str | None, peer_address: str | None
 ) -> None:
-    """Take a server out of the cluster for good."""
+    """Take a server out of the cluster for good.
+
+    \b
+      steppe operator raft remove-peer server3
+    """
     peer = _peer(session, name, peer_id, peer_address)
     if peer is None:
         raise InvalidError("Give the server's name, -peer-id or -peer-address.")
@@ -78,7 +82,11 @@ def remove_peer(
 def transfer_leadership(
     session: Session, name: str | None, peer_id: str | None, peer_address: str | None
 ) -> None:
-    """Hand the leadership to a voter: the one named, or the one most up to date."""
+    """Hand the leadership to a voter: the one named, or the one most up to date.
+
+    \b
+      steppe operator raft transfer-leadership server2
+    """
     peer = _peer(session, name, peer_id, peer_address)
     session.call(cluster.TRANSFER, cluster.TransferRequest(peer.id if peer else ""))
     say("Leadership transferred")
@@ -92,6 +100,9 @@ def recover(data_dir: str, yes: bool) -> None:
 
     Choose the survivor with the longest log: writes that never reached it are lost. Then start
     it, and join new servers with empty data directories.
+
+    \b
+      steppe operator raft recover -data-dir /var/lib/steppe
     """
     from steppe_server.raft.recovery import recover as recover_log
 

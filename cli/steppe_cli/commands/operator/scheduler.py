@@ -68,7 +68,11 @@ def get_config(session: Session, as_json: bool) -> None:
 @option("check-index", "INDEX", "Only if the settings have this modify index.", type=INDEX)
 @connected
 def set_config(session: Session, check_index: int | None, **settings: Any) -> None:
-    """Change the settings that are given, and keep the others."""
+    """Change the settings that are given, and keep the others.
+
+    \b
+      steppe operator scheduler set-config -scheduler-algorithm spread
+    """
     changes = {field: value for field, value in settings.items() if value is not None}
     if not changes:
         raise InvalidError("Give at least one setting.")

@@ -34,7 +34,11 @@ def _verified(path: Path) -> "SnapshotInfo":
 @switch("stale", "Take the answering server's state, even with no leader.")
 @connected
 def save(session: Session, file: Path, stale: bool) -> None:
-    """Write the whole state to FILE, which is replaced only by a complete, verified copy."""
+    """Write the whole state to FILE, which is replaced only by a complete, verified copy.
+
+    \b
+      steppe operator snapshot save backup.snap
+    """
     chunks = (chunk.data for chunk in session.feed(cluster.SAVE, Read(stale=stale)))
     with replacing(file, chunks) as draft:
         found = _verified(draft)
@@ -50,7 +54,11 @@ def _chunks(file: BinaryIO) -> Iterator[cluster.SnapshotChunk]:
 @argument("file", type=click.Path(path_type=Path, readable=False))
 @connected
 def restore(session: Session, file: Path) -> None:
-    """Replace the cluster's whole state with a snapshot. The servers stay as they are."""
+    """Replace the cluster's whole state with a snapshot. The servers stay as they are.
+
+    \b
+      steppe operator snapshot restore backup.snap
+    """
     _verified(file)
     with explained(f"read {file}"), open(file, "rb") as content:
         if not list(session.duplex(cluster.RESTORE, _chunks(content))):

@@ -127,7 +127,11 @@ def put(
 @json_flag
 @connected
 def get(session: Session, path: str, item: str | None, out: str | None, as_json: bool) -> None:
-    """Print a variable."""
+    """Print a variable.
+
+    \b
+      steppe var get -item password app/db
+    """
     exclusive(item=item is not None, out=out, json=as_json)
     found = session.client.find_variable(path)
     if found is None:
@@ -152,7 +156,11 @@ def get(session: Session, path: str, item: str | None, out: str | None, as_json:
 @json_flag
 @connected
 def list_variables(session: Session, prefix: str, out: str | None, as_json: bool) -> None:
-    """List variables, without their items."""
+    """List variables, without their items.
+
+    \b
+      steppe var list app/
+    """
     found = session.call(
         variables.LIST, ListRequest(namespace=session.namespace, page=Page(prefix))
     ).variables
@@ -172,6 +180,10 @@ def list_variables(session: Session, prefix: str, out: str | None, as_json: bool
 @_check_index_flag
 @connected
 def purge(session: Session, path: str, check_index: int | None) -> None:
-    """Remove a variable for good."""
+    """Remove a variable for good.
+
+    \b
+      steppe var purge -check-index 42 app/db
+    """
     session.client.delete_variable(path, check_index=check_index)
     say(f'Successfully purged variable "{path}"')

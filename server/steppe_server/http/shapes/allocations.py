@@ -64,7 +64,8 @@ def allocation_details(alloc: Allocation, group: Group | None) -> Json:
     """What a whole allocation has beyond its list entry, its job aside."""
     grant = alloc.grant
     networks = _networks_json(grant, group)
-    memory_max = sum(task.memory_max_mb or task.memory_mb for task in grant.tasks.values())
+    caps = [task.memory_max_mb or task.memory_mb for task in grant.tasks.values()]
+    memory_max = -1 if -1 in caps else sum(caps)  # -1: no cap
     total = TaskGrant(grant.cpu, grant.memory_mb, memory_max)
     return {
         "AllocatedResources": granted_json(grant, group),
