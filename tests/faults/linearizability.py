@@ -44,12 +44,23 @@ def first_impossible_call(history, initial=None):
 
 
 def _reachable(states, open_calls, history):
-    found, unexplored = set(states), list(states)
+    # A call that changes nothing loses nothing by taking effect as early as it can. Trying each
+    # subset of them instead takes for ever when a long outage leaves dozens open.
+    inert = {n for n in open_calls if history[n].written is None or not history[n].succeeded}
+
+    def settled(value, done):
+        return value, done | {number for number in inert if history[number].fits(value)}
+
+    found = {settled(*state) for state in states}
+    unexplored = list(found)
     while unexplored:
         value, done = unexplored.pop()
-        for number in open_calls - done:
+        for number in open_calls - inert - done:
             call = history[number]
-            if call.fits(value) and (state := (call.after(value), done | {number})) not in found:
+            if (
+                call.fits(value)
+                and (state := settled(call.after(value), done | {number})) not in found
+            ):
                 found.add(state)
                 unexplored.append(state)
     return found

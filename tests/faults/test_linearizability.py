@@ -16,6 +16,7 @@ WRITE = Call(0, 1, None, "a")
         [Call(0, UNKNOWN, None, "a"), Call(1, 2, None), Call(8, 9, "a")],
         [Call(0, UNKNOWN, None, "a"), Call(1, 2, None, "b"), Call(3, 4, "b")],
         [Call(0, 3, None, "a", succeeded=False), Call(1, 2, None, "b")],
+        pytest.param([*[Call(0, 9, None)] * 60, WRITE], id="many reads open at once"),
     ],
 )
 def test_a_possible_history_passes(history):
