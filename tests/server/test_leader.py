@@ -14,6 +14,7 @@ from steppe_model.job import Periodic, ReschedulePolicy
 from steppe_model.node_link import FromNode, Registration
 from steppe_scheduler.scheduler import Scheduler
 from steppe_server.leader import broker
+from steppe_server.links import pulse
 from tests.support.invariants import check_not_overbooked
 from tests.support.records import make_facts, make_group, make_job, make_task
 from tests.support.servers import running_server, running_servers
@@ -110,6 +111,22 @@ async def test_a_silent_node_goes_down_and_its_stream_ends(tmp_path):
             async for _ in server.remote.duplex(nodes.CONNECT, one_message()):
                 pass
         assert server.state.nodes["node"].status == "down"
+
+
+async def test_a_batch_of_heartbeats_that_is_stuck_holds_up_no_later_one(tmp_path):
+    async with running_server(tmp_path) as server:
+        batches = []
+
+        async def hear(payload):
+            batches.append(pulse.decode_batch(payload))
+            await asyncio.Future()
+
+        server.api.store.consensus.serve_as_leader(pulse.METHOD, hear)
+        await server.add_node("first")
+        await eventually(lambda: batches, "the first batch")
+        await server.add_node("second")
+        await eventually(lambda: len(batches) > 1, "another batch")
+        assert [list(each) for each in batches[:2]] == [["first"], ["second"]]
 
 
 async def test_a_new_leader_takes_over_waiting_blocked_and_delayed_evaluations(tmp_path):

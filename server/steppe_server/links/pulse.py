@@ -42,15 +42,21 @@ class Pulse:
             raise type(error)(str(error))
 
     async def run(self) -> None:
-        while True:
-            await self._pending.wait()
-            self._pending.clear()
-            batch, delivery = self._batch, self._delivery
-            self._batch, self._delivery = {}, None
-            assert delivery is not None
-            try:
-                await self._store.consensus.call_leader(METHOD, msgspec.msgpack.encode(batch))
-                delivery.set_result(None)
-            except SteppeError as error:
-                delivery.set_result(error)
-            await asyncio.sleep(BATCH_S)
+        # Batches travel side by side: one that the network lost must not hold up those after it.
+        async with asyncio.TaskGroup() as deliveries:
+            while True:
+                await self._pending.wait()
+                self._pending.clear()
+                assert self._delivery is not None
+                deliveries.create_task(self._deliver(self._batch, self._delivery))
+                self._batch, self._delivery = {}, None
+                await asyncio.sleep(BATCH_S)
+
+    async def _deliver(
+        self, batch: dict[str, Duration], delivery: "asyncio.Future[SteppeError | None]"
+    ) -> None:
+        try:
+            await self._store.consensus.call_leader(METHOD, msgspec.msgpack.encode(batch))
+            delivery.set_result(None)
+        except SteppeError as error:
+            delivery.set_result(error)
