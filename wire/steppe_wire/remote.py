@@ -132,9 +132,13 @@ class Remote:
 async def _send_all(call: Any, requests: AsyncIterator[Any]) -> None:
     try:
         async for request in requests:
-            await call.write(bridge.encode(request))
+            if call.done():
+                return
+            # When `call.write` meets the stream's end, it replaces the server's status with an
+            # internal error. This is the same write without that.
+            await call._cython_call.send_serialized_message(bridge.encode(request))
         await call.done_writing()
-    except (grpc.RpcError, asyncio.InvalidStateError):
+    except grpc.aio.InternalError:
         return  # the stream has ended, and its reader learns why
     except Exception:
         call.cancel()
