@@ -54,14 +54,12 @@ class PolicyList(Record, frozen=True):
 
 
 SERVICE = "Acl"
-BOOTSTRAP = Unary(
-    SERVICE, "Bootstrap", BootstrapRequest, TokenResponse, "Make the first token. Works once."
-)
-SELF = Unary(SERVICE, "Self", Empty, TokenResponse, "Describe the caller's token.")
-PUT_TOKEN = Unary(SERVICE, "PutToken", PutTokenRequest, TokenResponse, "Create or change a token.")
-GET_TOKEN = Unary(SERVICE, "GetToken", GetRequest, TokenResponse, "Read a token.")
-LIST_TOKENS = Unary(SERVICE, "ListTokens", ListRequest, TokenList, "List tokens.")
-DELETE_TOKEN = Unary(SERVICE, "DeleteToken", DeleteRequest, Written, "Revoke a token.")
-PUT_POLICY = Unary(SERVICE, "PutPolicy", PutPolicyRequest, Written, "Create or replace a policy.")
-LIST_POLICIES = Unary(SERVICE, "ListPolicies", ListRequest, PolicyList, "List policies.")
-DELETE_POLICY = Unary(SERVICE, "DeletePolicy", DeleteRequest, Written, "Remove a policy.")
+BOOTSTRAP = Unary(SERVICE, "Bootstrap", BootstrapRequest, TokenResponse)
+SELF = Unary(SERVICE, "Self", Empty, TokenResponse)
+PUT_TOKEN = Unary(SERVICE, "PutToken", PutTokenRequest, TokenResponse)
+GET_TOKEN = Unary(SERVICE, "GetToken", GetRequest, TokenResponse)
+LIST_TOKENS = Unary(SERVICE, "ListTokens", ListRequest, TokenList)
+DELETE_TOKEN = Unary(SERVICE, "DeleteToken", DeleteRequest, Written)
+PUT_POLICY = Unary(SERVICE, "PutPolicy", PutPolicyRequest, Written)
+LIST_POLICIES = Unary(SERVICE, "ListPolicies", ListRequest, PolicyList)
+DELETE_POLICY = Unary(SERVICE, "DeletePolicy", DeleteRequest, Written)

@@ -48,6 +48,6 @@ class StopAllocationRequest(Record, frozen=True):
 
 
 SERVICE = "Allocations"
-GET = Unary(SERVICE, "Get", GetRequest, AllocationResponse, "Read an allocation.")
-LIST = Unary(SERVICE, "List", ListAllocationsRequest, AllocationList, "List allocations.")
-STOP = Unary(SERVICE, "Stop", StopAllocationRequest, Written, "Stop and replace an allocation.")
+GET = Unary(SERVICE, "Get", GetRequest, AllocationResponse)
+LIST = Unary(SERVICE, "List", ListAllocationsRequest, AllocationList)
+STOP = Unary(SERVICE, "Stop", StopAllocationRequest, Written)

@@ -58,20 +58,12 @@ class SetSchedulerConfigRequest(Record, frozen=True):
 
 
 SERVICE = "Cluster"
-STATUS = Unary(SERVICE, "Status", StatusRequest, ClusterStatus, "The leader and the members.")
-METRICS = Unary(SERVICE, "Metrics", Empty, MetricsText, "The figures of the server that answers.")
-REMOVE_SERVER = Unary(
-    SERVICE, "RemoveServer", DeleteRequest, Written, "Remove a member by id, name or address."
-)
-TRANSFER = Unary(SERVICE, "TransferLeadership", TransferRequest, Written, "Change the leader.")
-SAVE = Feed(SERVICE, "SaveSnapshot", Read, SnapshotChunk, "Download the whole state.")
-RESTORE = Duplex(
-    SERVICE, "RestoreSnapshot", SnapshotChunk, Written, "Replace the whole state. Answers once."
-)
-GET_SCHEDULER = Unary(
-    SERVICE, "GetSchedulerConfig", Read, SchedulerConfigResponse, "Read the settings of placement."
-)
-SET_SCHEDULER = Unary(
-    SERVICE, "SetSchedulerConfig", SetSchedulerConfigRequest, Written, "Change them."
-)
-COLLECT = Unary(SERVICE, "Collect", Empty, Written, "Forget all that has ended, whatever its age.")
+STATUS = Unary(SERVICE, "Status", StatusRequest, ClusterStatus)
+METRICS = Unary(SERVICE, "Metrics", Empty, MetricsText)
+REMOVE_SERVER = Unary(SERVICE, "RemoveServer", DeleteRequest, Written)
+TRANSFER = Unary(SERVICE, "TransferLeadership", TransferRequest, Written)
+SAVE = Feed(SERVICE, "SaveSnapshot", Read, SnapshotChunk)
+RESTORE = Duplex(SERVICE, "RestoreSnapshot", SnapshotChunk, Written)
+GET_SCHEDULER = Unary(SERVICE, "GetSchedulerConfig", Read, SchedulerConfigResponse)
+SET_SCHEDULER = Unary(SERVICE, "SetSchedulerConfig", SetSchedulerConfigRequest, Written)
+COLLECT = Unary(SERVICE, "Collect", Empty, Written)

@@ -42,12 +42,6 @@ class SteerDeploymentRequest(Record, frozen=True):
 
 
 SERVICE = "Deployments"
-GET = Unary(SERVICE, "Get", GetRequest, DeploymentResponse, "Read a deployment.")
-LIST = Unary(SERVICE, "List", ListDeploymentsRequest, DeploymentList, "List deployments.")
-STEER = Unary(
-    SERVICE,
-    "Steer",
-    SteerDeploymentRequest,
-    Written,
-    "Promote, pause, resume or fail one. If that reverts the job, job_version says to which.",
-)
+GET = Unary(SERVICE, "Get", GetRequest, DeploymentResponse)
+LIST = Unary(SERVICE, "List", ListDeploymentsRequest, DeploymentList)
+STEER = Unary(SERVICE, "Steer", SteerDeploymentRequest, Written)

@@ -32,5 +32,5 @@ class EvaluationList(Record, frozen=True):
 
 
 SERVICE = "Evaluations"
-GET = Unary(SERVICE, "Get", GetRequest, EvaluationResponse, "Read an evaluation.")
-LIST = Unary(SERVICE, "List", ListEvaluationsRequest, EvaluationList, "List evaluations.")
+GET = Unary(SERVICE, "Get", GetRequest, EvaluationResponse)
+LIST = Unary(SERVICE, "List", ListEvaluationsRequest, EvaluationList)

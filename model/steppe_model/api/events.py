@@ -58,6 +58,4 @@ class EventsRequest(Record, frozen=True):
 
 
 SERVICE = "Events"
-FOLLOW = Feed(
-    SERVICE, "Follow", EventsRequest, EventBatch, "A reader that falls too far behind is dropped."
-)
+FOLLOW = Feed(SERVICE, "Follow", EventsRequest, EventBatch)

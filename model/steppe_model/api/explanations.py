@@ -24,6 +24,4 @@ class Explanation(Record, frozen=True):
 
 
 SERVICE = "Explanations"
-EXPLAIN = Unary(
-    SERVICE, "Explain", ExplainRequest, Explanation, "Say why a job waits and what would place it."
-)
+EXPLAIN = Unary(SERVICE, "Explain", ExplainRequest, Explanation)

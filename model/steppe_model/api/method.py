@@ -14,7 +14,6 @@ class Method(Generic[Request, Response]):
     name: str
     request: type[Request]
     response: type[Response]
-    comment: str
 
     @property
     def path(self) -> str:

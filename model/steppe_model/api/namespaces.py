@@ -22,6 +22,6 @@ class NamespaceList(Record, frozen=True):
 
 
 SERVICE = "Namespaces"
-PUT = Unary(SERVICE, "Put", PutNamespaceRequest, Written, "Create or replace a namespace.")
-DELETE = Unary(SERVICE, "Delete", DeleteRequest, Written, "Remove a namespace that is not in use.")
-LIST = Unary(SERVICE, "List", ListRequest, NamespaceList, "List namespaces.")
+PUT = Unary(SERVICE, "Put", PutNamespaceRequest, Written)
+DELETE = Unary(SERVICE, "Delete", DeleteRequest, Written)
+LIST = Unary(SERVICE, "List", ListRequest, NamespaceList)

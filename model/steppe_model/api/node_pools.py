@@ -22,6 +22,6 @@ class NodePoolList(Record, frozen=True):
 
 
 SERVICE = "NodePools"
-PUT = Unary(SERVICE, "Put", PutNodePoolRequest, Written, "Create or replace a pool.")
-DELETE = Unary(SERVICE, "Delete", DeleteRequest, Written, "Remove a pool that is not in use.")
-LIST = Unary(SERVICE, "List", ListRequest, NodePoolList, "List pools.")
+PUT = Unary(SERVICE, "Put", PutNodePoolRequest, Written)
+DELETE = Unary(SERVICE, "Delete", DeleteRequest, Written)
+LIST = Unary(SERVICE, "List", ListRequest, NodePoolList)

@@ -42,16 +42,12 @@ class EligibilityRequest(Record, frozen=True):
 
 
 SERVICE = "Nodes"
-REGISTER = Unary(
-    SERVICE, "Register", Registration, Written, "Add or update a node. Counts as its heartbeat."
-)
-CONNECT = Duplex(SERVICE, "Connect", FromNode, ToNode, "The stream that a node agent holds.")
-ANSWER = Duplex(SERVICE, "Answer", AnswerFrame, NodeCall, "A node agent answers a relayed call.")
-CALL = Duplex(SERVICE, "Call", NodeCall, NodeReply, "Ask a node for logs, files, exec and more.")
-GET = Unary(SERVICE, "Get", GetRequest, NodeResponse, "Read a node.")
-LIST = Unary(SERVICE, "List", ListRequest, NodeList, "List nodes.")
-DRAIN = Unary(SERVICE, "SetDrain", DrainRequest, Written, "Start, change or cancel a drain.")
-ELIGIBILITY = Unary(
-    SERVICE, "SetEligibility", EligibilityRequest, Written, "Allow or forbid new allocations."
-)
-PURGE = Unary(SERVICE, "Purge", DeleteRequest, Written, "Forget a node; its work is lost.")
+REGISTER = Unary(SERVICE, "Register", Registration, Written)
+CONNECT = Duplex(SERVICE, "Connect", FromNode, ToNode)
+ANSWER = Duplex(SERVICE, "Answer", AnswerFrame, NodeCall)
+CALL = Duplex(SERVICE, "Call", NodeCall, NodeReply)
+GET = Unary(SERVICE, "Get", GetRequest, NodeResponse)
+LIST = Unary(SERVICE, "List", ListRequest, NodeList)
+DRAIN = Unary(SERVICE, "SetDrain", DrainRequest, Written)
+ELIGIBILITY = Unary(SERVICE, "SetEligibility", EligibilityRequest, Written)
+PURGE = Unary(SERVICE, "Purge", DeleteRequest, Written)

@@ -44,5 +44,5 @@ class ServiceList(Record, frozen=True):
 
 
 SERVICE = "Services"
-GET = Unary(SERVICE, "Get", GetRequest, ServiceInstances, "Find a service's instances.")
-LIST = Unary(SERVICE, "List", ListRequest, ServiceList, "List services.")
+GET = Unary(SERVICE, "Get", GetRequest, ServiceInstances)
+LIST = Unary(SERVICE, "List", ListRequest, ServiceList)

@@ -32,6 +32,6 @@ class WriteVariableRequest(Record, frozen=True):
 
 
 SERVICE = "Variables"
-GET = Unary(SERVICE, "Get", GetRequest, VariableResponse, "Read the variable at a path.")
-LIST = Unary(SERVICE, "List", ListRequest, VariableList, "List variables.")
-WRITE = Unary(SERVICE, "Write", WriteVariableRequest, VariableResponse, "Change a variable.")
+GET = Unary(SERVICE, "Get", GetRequest, VariableResponse)
+LIST = Unary(SERVICE, "List", ListRequest, VariableList)
+WRITE = Unary(SERVICE, "Write", WriteVariableRequest, VariableResponse)
