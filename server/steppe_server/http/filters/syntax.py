@@ -10,12 +10,13 @@ from steppe_model.errors import InvalidError
 from steppe_server.http import limits
 from steppe_server.http.errors import shown
 
+# Atomic groups, since Python before 3.11.5 mismatches a possessive repeat of a group.
 _TOKEN = re.compile(
     r"""(?P<space>\s+)
-      | (?P<string>"(?:[^"\\]|\\.)*+"|`[^`]*`)
-      | (?P<word>[A-Za-z][\w/-]*+(?:\.[\w/-]++)*+)
+      | (?P<string>"(?>(?:[^"\\]|\\.)*)"|`[^`]*`)
+      | (?P<word>[A-Za-z][\w/-]*+(?>(?:\.[\w/-]++)*))
       | (?P<number>-?[0-9]+(?:\.[0-9]+)?(?![\w.]))
-      | (?P<members>(?:\.[\w/-]++)++)
+      | (?P<members>(?>(?:\.[\w/-]++)+))
       | (?P<sign>==|!=|[(){}\[\],_])""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
