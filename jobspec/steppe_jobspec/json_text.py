@@ -9,7 +9,7 @@ from steppe_jobspec.limits import MAX_DIGITS, MAX_NESTING
 from steppe_jobspec.places import Section, Text, quoted
 from steppe_model.errors import InvalidError
 
-_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?(?P<key>\s*:)?|[{}\[\]]', re.DOTALL)
+_TOKEN = re.compile(r'"(?>(?:[^"\\]++|\\.)*)"?(?P<key>\s*:)?|[{}\[\]]', re.DOTALL)
 
 
 class _Pairs(list[tuple[str, Any]]):

@@ -7,8 +7,8 @@ from steppe_jobspec.limits import MAX_NESTING, MAX_STEPS
 from steppe_jobspec.places import Text, quoted
 
 NAME = re.compile(r"[^\W\d][\w-]*")
-_WITHIN_LINE = re.compile(r"(?:[ \t]++|/\*.*?\*/|(?:#|//)[^\r\n]*+|\r(?=\n))*+", re.DOTALL)
-_ACROSS_LINES = re.compile(r"(?:[ \t\n]++|/\*.*?\*/|(?:#|//)[^\r\n]*+|\r\n)*+", re.DOTALL)
+_WITHIN_LINE = re.compile(r"(?>(?:[ \t]++|/\*.*?\*/|(?:#|//)[^\r\n]*+|\r(?=\n))*)", re.DOTALL)
+_ACROSS_LINES = re.compile(r"(?>(?:[ \t\n]++|/\*.*?\*/|(?:#|//)[^\r\n]*+|\r\n)*)", re.DOTALL)
 _WORD = re.compile(r"[\w-]+|.", re.DOTALL)
 _HINTS = {
     "\r": "; save the file with LF or CRLF line ends",

@@ -10,9 +10,9 @@ from steppe_jobspec.hcl.values import normal
 from steppe_jobspec.places import quoted
 
 _SIMPLE = re.compile(r'"[^"\\$%\n]*+"')
-_QUOTED_RUN = re.compile(r'(?:[^"\\$%\n]++|\\[^\n]|\$\$\{|%%\{|[$%](?!\{))*+')
-_PLAIN_RUN = re.compile(r'(?:[^"\\\n]++|\\[^\n])*+')
-_HEREDOC_RUN = re.compile(r"(?:[^$%\n]++|\$\$\{|%%\{|[$%](?!\{))*+\n?")
+_QUOTED_RUN = re.compile(r'(?>(?:[^"\\$%\n]++|\\[^\n]|\$\$\{|%%\{|[$%](?!\{))*)')
+_PLAIN_RUN = re.compile(r'(?>(?:[^"\\\n]++|\\[^\n])*)')
+_HEREDOC_RUN = re.compile(r"(?>(?:[^$%\n]++|\$\$\{|%%\{|[$%](?!\{))*)\n?")
 _PLAIN_LINE = re.compile(r"[^\n]*+\n?")
 _LINE_END = re.compile(r"[ \t]*+\r?\n")
 _ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)|\$\$\{|%%\{")

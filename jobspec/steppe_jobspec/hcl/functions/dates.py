@@ -10,7 +10,7 @@ from steppe_jobspec.hcl.values import Value, mismatch, to_text
 from steppe_jobspec.places import quoted
 
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)", re.ASCII)
-_TOKEN = re.compile(r"''|'(?:[^']|'')*+'?|([A-Za-z])\1*")
+_TOKEN = re.compile(r"''|'(?>(?:[^']|'')*)'?|([A-Za-z])\1*")
 _MONTHS = "January February March April May June July August September October November December"
 _DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
 
