@@ -10,7 +10,7 @@ from steppe_model.changes import BlockDiff, FieldDiff
 from steppe_model.diff_names import block_name, field_name, identity_field
 from steppe_model.job import Group, Job
 from steppe_model.task import Task
-from steppe_model.updates import needs_replacement, task_needs_replacement
+from steppe_model.updates import needs_replacement, same, task_needs_replacement
 
 Change = FieldDiff | BlockDiff
 _ABSENT: Any = object()
@@ -19,7 +19,7 @@ _KINDS: dict[type, str] = {Job: "job", Group: "group", Task: "task"}
 
 def diff_jobs(old: Job | None, new: Job) -> BlockDiff:
     """Its type is None exactly when the jobs are equal."""
-    if old == new:
+    if same(old, new):
         return BlockDiff(kind="job", name=new.id)
     return _Walk(old, new).record(_ABSENT if old is None else old, new)
 
@@ -39,7 +39,7 @@ class _Walk:
         for field in shown.__struct_fields__:
             name = field_name(shown, field)
             before, after = _member(old, field), _member(new, field)
-            if before != after and (edited or kind == "object" or field != identity):
+            if not same(before, after) and (edited or kind == "object" or field != identity):
                 changes += self._value(name, before, after)
             elif field == identity and kind == "object":  # says which of several was edited
                 changes.append(FieldDiff(name=name, old=before, new=after))
@@ -75,7 +75,7 @@ class _Walk:
         pairs += [(item, _ABSENT) for i, item in enumerate(old) if i not in kept]
         words = []
         for before, after in pairs:
-            if before == after:
+            if same(before, after):
                 continue
             if isinstance(before, Record) or isinstance(after, Record):
                 yield self.record(before, after)
@@ -100,7 +100,7 @@ def _partners(old: Sequence[Any], new: Sequence[Any]) -> dict[int, int]:
     partners = {}
     for position, item in enumerate(new):
         namesakes = waiting[_label(item)]
-        if (equal := next((i for i in namesakes if old[i] == item), None)) is not None:
+        if (equal := next((i for i in namesakes if same(old[i], item)), None)) is not None:
             namesakes.remove(equal)
             partners[position] = equal
     for position, item in enumerate(new):
@@ -123,7 +123,7 @@ def _labels(items: Sequence[Any]) -> str:
 
 def _settings(name: str, old: Any, new: Any) -> Iterator[FieldDiff]:
     """Free-form values, as one field for each leaf: `mount[0][target]`."""
-    if old == new:
+    if same(old, new):
         return
     sides = [side for side in (old, new) if side is not _ABSENT]
     if type(sides[0]) is not type(sides[-1]) or not isinstance(sides[0], dict | list | tuple):
@@ -133,7 +133,7 @@ def _settings(name: str, old: Any, new: Any) -> Iterator[FieldDiff]:
     for key in before | after:
         inner = f"{name}[{key}]" if name else str(key)
         was, now = before.get(key, _ABSENT), after.get(key, _ABSENT)
-        if was != now:  # an empty list or map has no leaf to show it
+        if not same(was, now):  # an empty list or map has no leaf to show it
             yield from list(_settings(inner, was, now)) or [_field(inner, was, now)]
 
 

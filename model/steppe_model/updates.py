@@ -25,8 +25,12 @@ _TASK_IN_PLACE = frozenset(
     _PLACEMENT | {"services", "restart", "kill_signal", "kill_timeout", "shutdown_delay"}
 )
 
-# In a config, Python holds 1 and True equal and a list unequal to a tuple. A driver does not.
 _canonical = msgspec.msgpack.Encoder(order="deterministic").encode
+
+
+def same(old: object, new: object) -> bool:
+    """For jobs and their parts. In a config, Python holds 1 and True equal. A driver does not."""
+    return old is new or (old == new and _canonical(old) == _canonical(new))
 
 
 def needs_replacement(old: Job, new: Job, group: str) -> bool:
@@ -45,17 +49,12 @@ def needs_replacement(old: Job, new: Job, group: str) -> bool:
 
 
 def task_needs_replacement(old: Task, new: Task) -> bool:
-    reconfigured = _canonical(old.config) != _canonical(new.config)
-    return reconfigured or _differ(old, new, _TASK_IN_PLACE | {"config"})
+    return not same(old.config, new.config) or _differ(old, new, _TASK_IN_PLACE | {"config"})
 
 
 def only_scaled(old: Job, new: Job) -> bool:
     """Whether the two differ in counts, and in nothing else."""
-    return (
-        old != new
-        and _uncounted(old) == _uncounted(new)
-        and not any(needs_replacement(old, new, group.name) for group in new.groups)
-    )
+    return old != new and same(_uncounted(old), _uncounted(new))
 
 
 def _uncounted(job: Job) -> Job:

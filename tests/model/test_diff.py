@@ -158,3 +158,9 @@ def several(strategy):
 def test_some_field_is_shown_exactly_when_the_jobs_differ(pair):
     diff = diff_jobs(*pair)
     assert (diff.type != "None") == bool(leaves(diff)) == (pair[0] != pair[1])
+
+
+def test_a_number_that_becomes_a_truth_is_a_change():
+    diff = diff_jobs(*(with_task(config={"mount": [{"readonly": each}]}) for each in (1, True)))
+    assert leaves(diff) == [(("app", "main", "Config"), "mount[0][readonly]", "1", "true")]
+    assert diff.blocks[0].destructive
