@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from steppe_fsm import commands
 from steppe_model.api.nodes import DrainRequest
 from steppe_model.explanation import why_it_won
-from steppe_model.job import EphemeralDisk, Spread, Volume
+from steppe_model.job import EphemeralDisk, Network, Port, Spread, UpdatePolicy, Volume
 from steppe_model.node import NumaNode, Topology
 from steppe_model.task import Constraint, Numa, Resources
 from tests.scheduler.building import (
@@ -160,7 +160,7 @@ def test_a_node_gets_every_verdict_and_a_score_only_if_all_pass():
     assert other.score is None
     assert [each.detail for each in other.verdicts if not each.passed] == [
         "${node.datacenter} is dc2, wanted dc1",
-        "network: reserved port collision p0=80",
+        'port 80 is taken or reserved, wanted for "p0"',
     ]
 
 
@@ -171,6 +171,65 @@ def test_room_by_preemption_is_shown():
     world.run(sized("peer", 2500))
     (refusal,) = explained(world, sized("web", 2000)).refusals
     assert "short by 500 MHz: 500 MHz free and 1000 by preemption" in refusal.detail
+
+
+def test_a_node_that_preemption_would_not_clear_is_counted():
+    world = cluster("dc1")
+    configure(world, preempt_service=True)
+    world.run(with_ports("holder", 80))
+    world.run(sized("low", 3900, priority=10))
+    (refusal,) = explained(world, with_ports("web", 80)).refusals
+    assert (refusal.nodes, refusal.detail[:16]) == (1, "port 80 is taken")
+
+
+def test_a_system_job_is_judged_by_what_runs_on_the_node_while_it_waits_for_another():
+    world = cluster("dc1")
+    world.add_node("small", cpu=1000)
+    world.run(sized("web", 3000, type="system"))
+    (home,), (other,) = (explain(world, node_id=each).judgements for each in ("n0", "small"))
+    assert (home.running, home.score) == (1, world.live()[0].score)
+    assert [each.rule for each in other.verdicts if not each.passed] == ["cpu"]
+
+
+@pytest.mark.parametrize("policy", [UpdatePolicy(), UpdatePolicy(canary=1, auto_promote=True)])
+@pytest.mark.parametrize(
+    ("cpu", "suggestion"),
+    [(4100, 'Lower the cpu of task "main" from 4100 to 4000 MHz.'), (9000, "Make nodes")],
+)
+def test_a_suggestion_carries_a_rollout_to_its_end(policy, cpu, suggestion):
+    def version(cpu):
+        return make_job(group=make_group(count=3, task=make_task(cpu=cpu), update=policy))
+
+    world = cluster(*["dc1"] * 4)
+    for name in "abcde":
+        set_eligible(world, world.add_node(name, cpu=9000), False)
+    world.run(version(100))
+    world.run_nodes()
+    world.run(version(cpu))
+    (finding,) = explain(world).findings
+    assert finding.explanation.waiting == 1
+    assert finding.explanation.suggestion.startswith(suggestion)
+    assert len(finding.remedy.nodes) in (0, 3)
+    carry_out(world, finding.remedy)
+    assert [each.job_revision for each in world.live()] == [world.job().revision] * 3
+
+
+def test_added_nodes_allow_for_system_jobs_other_groups_and_unique_values():
+    world = cluster("dc1")
+    world.run(sized("daemon", 1000, type="system"))
+    assert explained(world, sized("web", 1000, 15)).suggestion == 'Add 4 nodes like "n0".'
+
+    network = Network(ports=(Port("http", 80),))
+    world = cluster("dc1")
+    world.run(make_job(groups=tuple(make_group(n, 3, make_task(cpu=4000)) for n in "ab")))
+    assert [each.explanation.suggestion for each in explain(world).findings] == [
+        'Add 2 nodes like "n0".',
+        'Add 5 nodes like "n0".',
+    ]
+
+    apart = (Constraint("${attr.unique.hostname}", "distinct_property", "1"),)
+    job = make_job(group=make_group(count=2, constraints=apart, network=network))
+    assert explained(cluster("dc1"), job).suggestion == 'Add a node like "n0".'
 
 
 def test_an_allocation_says_why_its_node_won():
@@ -196,7 +255,7 @@ def test_an_allocation_says_why_its_node_won():
 
 def test_every_suggestion_places_its_group():
     kinds = set()
-    for seed in range(40):
+    for seed in range(80):
         churn = Churn(seed)
         world, rng = churn.world, churn.rng
         for _ in range(3):
@@ -206,19 +265,41 @@ def test_every_suggestion_places_its_group():
             if not world.dry_run(other)[-1].outcome.failures:
                 world.run(other)
         configure(world)
-        job = random_job(rng, "web", rng.choice(("service", "batch", "system")), rng.choice((1, 2)))
-        failures = world.run(replace(job, priority=20)).failures
+        shape = rng.choice(("service", "service", "batch", "system")), rng.choice((1, 2))
+        earlier, job = (replace(random_job(rng, "web", *shape), priority=20) for _ in range(2))
+        if seed % 2 and not world.dry_run(earlier)[-1].outcome.failures:
+            world.run(earlier)
+            world.run_nodes()
+        world.run(job)
         world.run_nodes()
+        failures = world.dry_run(job)[-1].outcome.failures
         findings = explain(world).findings
         assert {each.explanation.group: each.explanation.waiting for each in findings} == {
             name: each.unplaced for name, each in failures.items()
         }
         for found, remedy in findings[:1]:
-            if job.type != "system":
-                assert sum(each.nodes for each in found.refusals) == len(world.state.nodes)
+            nodes = found.waiting * (job.type == "system") or len(world.state.nodes)
+            assert sum(each.nodes for each in found.refusals) == nodes
             if remedy:
                 kinds.add(found.suggestion.split()[0])
                 carry_out(world, remedy)
                 left = world.dry_run(world.job().job)[-1].outcome.failures
                 assert found.group not in left, (seed, found.suggestion)
     assert kinds >= {"Add", "Lower", "Make"}
+
+
+def test_the_cluster_may_change_between_steps():
+    for seed in range(8):
+        churn = Churn(seed)
+        world = churn.world
+        for _ in range(4):
+            world.run(job := churn.job())
+        explainer = world.scheduler.explainer(world.job(job.id), world.now, min(world.state.nodes))
+        while explainer.step():
+            churn.disturb()
+            if churn.rng.random() < 0.2:
+                world.run(churn.job())
+        assert {each.explanation.group for each in explainer.findings} <= {
+            each.name for each in job.groups
+        }
+        world.check()

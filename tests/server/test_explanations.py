@@ -2,13 +2,15 @@
 
 import pytest
 
-from steppe_model.api import jobs
+from steppe_model.api import jobs, namespaces
 from steppe_model.api.explanations import EXPLAIN, ExplainRequest
+from steppe_model.cluster import Namespace
 from steppe_model.errors import DeniedError, NotFoundError
 from steppe_model.explanation import Refusal
 from steppe_model.task import Constraint
 from tests.server.test_access import secured  # noqa: F401
-from tests.support.records import make_job
+from tests.support.records import make_job, make_task
+from tests.support.waiting import eventually
 
 READ_JOBS = 'namespace "default" { policy = "read" }'
 
@@ -30,3 +32,28 @@ async def test_only_readers_of_nodes_learn_their_values(secured):  # noqa: F811
     for missing in (ExplainRequest("nothing"), ExplainRequest("web", node_id="nowhere")):
         with pytest.raises(NotFoundError):
             await operator.call(EXPLAIN, missing)
+
+
+async def test_nothing_is_learnt_of_another_namespace(secured):  # noqa: F811
+    await secured.root.call(namespaces.PUT, namespaces.PutNamespaceRequest(Namespace("hidden")))
+    state = secured.server.state
+    (node,) = state.nodes.values()
+    filling = make_task(memory_mb=node.facts.capacity.memory_mb)
+    hoarder = make_job("hoarder", namespace="hidden", task=filling)
+    await secured.root.call(jobs.REGISTER, jobs.SubmitJobRequest(hoarder))
+    await eventually(lambda: state.allocs, "the hoarder's allocation")
+    await secured.root.call(jobs.REGISTER, jobs.SubmitJobRequest(make_job()))
+    operator = await secured.holder(READ_JOBS + '\nnode { policy = "read" }')
+    lister = await secured.holder('namespace "default" { capabilities = ["list-jobs"] }')
+
+    told = repr(await operator.call(EXPLAIN, ExplainRequest("web", node_id=node.id)))
+    assert "short by 100 MB" in told
+    assert not any(word in told for word in ("hoarder", "hidden", *state.allocs))
+    for caller, request in [
+        (operator, ExplainRequest("hoarder", "hidden")),
+        (operator, ExplainRequest("nothing", "hidden")),
+        (lister, ExplainRequest("web")),
+        (secured.server.remote, ExplainRequest("web")),
+    ]:
+        with pytest.raises(DeniedError):
+            await caller.call(EXPLAIN, request)

@@ -1,6 +1,6 @@
 """One allocation that has no place, against every node."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -8,36 +8,43 @@ import numpy as np
 
 from steppe_model.allocation import Allocation
 from steppe_model.explanation import NearMiss, Refusal, Verdict
-from steppe_scheduler.census import Census, running
+from steppe_model.job import Group
+from steppe_scheduler.census import running
 from steppe_scheduler.explaining.checks import Check, FactCheck, LimitCheck, RoomCheck, SingleCheck
 from steppe_scheduler.filtering.columns import Ints
 from steppe_scheduler.filtering.rules import IsSchedulable
 from steppe_scheduler.filtering.volumes import with_own_volumes
-from steppe_scheduler.fitting.amounts import CORES, DIMENSIONS
-from steppe_scheduler.fitting.context import Context
+from steppe_scheduler.fitting.amounts import CORES, DIMENSIONS, amount_of, times_fitting
+from steppe_scheduler.fitting.demand import Demand
+from steppe_scheduler.fitting.ports import NO_DYNAMIC_PORT
 from steppe_scheduler.fitting.preemption import evictable, evictable_room, priority_ceiling
+from steppe_scheduler.intent import Want
 from steppe_scheduler.needs import DISTINCT_HOSTS
 from steppe_scheduler.placer import Batch
 from steppe_scheduler.ranking.judge import Judge
 from steppe_scheduler.ranking.tallies import CLOSED
+from steppe_scheduler.rehearsal import Rehearsal
 
 MAX_NEAR_MISSES = 3
 MAX_FAULTS = 2  # of a node that still counts as near
 LAYOUT = "ports and hardware"
+_COLLISION = "network: reserved port collision "
 
 
 class Case:
-    """Lasts for one slice of its context. `leaving` are those that the allocation would replace."""
+    """Lasts for one slice. The allocation would replace `leaving`, and stands for `unplaced`."""
 
     def __init__(
-        self, context: Context, census: Census, batch: Batch, index: int, leaving: list[Allocation]
+        self,
+        rehearsal: Rehearsal,
+        batch: Batch,
+        index: int,
+        leaving: list[Allocation],
+        unplaced: list[Want],
     ) -> None:
-        self.context, self.columns, self.batch, self.needs = (
-            context,
-            context.columns,
-            batch,
-            batch.needs,
-        )
+        context, census = rehearsal.context, rehearsal.planning.census
+        self.context, self.columns, self.needs = context, context.columns, batch.needs
+        self._batch, self._unplaced = batch, max(len(unplaced), 1)
         self.judge = Judge(context, census, batch.needs, batch.role, batch.datacenters, {})
         self._census = census
         self._vacated = []
@@ -53,9 +60,8 @@ class Case:
         self.checks = [*self._fact_checks(index), *self._limit_checks(), *self._room_checks()]
         self.faults: Ints = np.sum([~each.passed for each in self.checks], axis=0)
         self.rows = self.columns.by_id  # those that it is about
-        if named := [want.node_id for want in batch.unplaced if want.node_id]:
+        if named := [want.node_id for want in unplaced if want.node_id]:
             self.rows = self.rows[self.columns.per_row(dict.fromkeys(named, 1))[self.rows] > 0]
-        self.lacking = max(len(self._vacated) if batch.replacing else len(batch.unplaced), 1)
 
     def close(self) -> None:
         for allocation, host, role in self._vacated:
@@ -88,8 +94,40 @@ class Case:
                 yield RoomCheck(each, *(part[:, each] for part in parts))
 
     @cached_property
-    def peers(self) -> Ints:
-        return self.columns.per_row(self._census.on_nodes(running(self.needs.group.name)))
+    def lacking(self) -> int:
+        """How many more places it would take. Those that move out leave room for others."""
+        if self._batch.replacing and not self.needs.job.runs_on_every_node:
+            return min(max(self.shortage(self.needs.group), 1), self._unplaced)
+        return self._unplaced
+
+    def shortage(self, group: Group) -> int:
+        """An estimate of how many would find no room, were all of the group placed afresh so."""
+        rows, room = self._room_without_group
+        amounts = Demand(group, False).amounts(self.context.occupancy.sizes[rows, 2])
+        wanted = len(self.rows) if self.needs.job.runs_on_every_node else group.count
+        return wanted - int(self.fitting(room, amounts).sum())
+
+    def fitting(self, room: Ints, amounts: Ints) -> Ints:
+        times = times_fitting(room, amounts)
+        return np.minimum(times, 1) if self.needs.one_to_a_node else times
+
+    @cached_property
+    def _room_without_group(self) -> tuple[Ints, Ints]:
+        """The nodes that qualify, and what they would have free."""
+        context, name, row_of = self.context, self.needs.group.name, self.columns.row_of
+        held = self.columns.per_row(self._census.on_nodes(running(name)))[:, None] * self.amounts
+        version = self.needs.version
+        if older := [
+            (row_of[each.node_id], amount_of(each.grant))
+            for each in context.state.job_allocs(version.key)
+            if each.job_revision != version.revision and each.group == name and context.holds(each)
+            if each.node_id in row_of
+        ]:
+            places = [row for row, _ in older]
+            np.add.at(held, places, [amount for _, amount in older] - self.amounts[places])
+        facts = [each.passed for each in self.checks if isinstance(each, FactCheck)]
+        rows = self.rows[np.all(facts, axis=0)[self.rows]]
+        return rows, (self.room + self.evictable + held)[rows]
 
     def refused_only_by(self, check: Check) -> Ints:
         rows: Ints = self.rows[((self.faults == 1) & ~check.passed)[self.rows]]
@@ -100,17 +138,17 @@ class Case:
             Verdict(each.name, bool(each.passed[row]), each.describe(row)) for each in self.checks
         ]
         if not self.needs.demand.plain:
-            context, host = self.context, self.context.host(row)
-            victims = [
-                a
-                for a in evictable(context.state, self.needs.job, host.node.id)
-                if context.holds(a)
-            ]
-            obstacle = self.needs.demand.obstacle(host.node, context.usage(host), victims)
+            obstacle = self._obstacle(row)
             counted = any(each.rule == obstacle and not each.passed for each in found)
             if not counted:
                 found.append(Verdict(LAYOUT, not obstacle, _in_words(obstacle)))
         return found
+
+    def _obstacle(self, row: int) -> str:
+        """What a closer look finds lacking, even after preemption."""
+        context, host = self.context, self.context.host(row)
+        victims = filter(context.holds, evictable(context.state, self.needs.job, host.node.id))
+        return self.needs.demand.obstacle(host.node, context.usage(host), list(victims))
 
     def refusals(self) -> tuple[Refusal, ...]:
         """Each node counts under the first rule that refuses it."""
@@ -120,8 +158,13 @@ class Case:
             if len(refused := left[~passed]):
                 found.append(Refusal(check.name, len(refused), check.summarise(refused)))
             left = left[passed]
-        closer, nodes = self.batch.findings.refused, self.columns.nodes
-        reasons = Counter(closer.get(nodes[row].id) for row in left.tolist())
+        # A closer look at each would take too long, so one stands for all that were refused alike.
+        alike: dict[str | None, list[int]] = defaultdict(list)
+        for row in left.tolist():
+            alike[self._batch.findings.refused.get(self.columns.nodes[row].id)].append(row)
+        reasons: Counter[str] = Counter()
+        for rows in alike.values():
+            reasons[self._obstacle(rows[0])] += len(rows)
         found += [Refusal(LAYOUT, n, _in_words(why)) for why, n in reasons.most_common() if why]
         return tuple(found)
 
@@ -142,8 +185,12 @@ class Case:
 
 
 def _in_words(obstacle: str) -> str:
+    if obstacle.startswith(_COLLISION):
+        label, _, number = obstacle.removeprefix(_COLLISION).rpartition("=")
+        return f'port {number} is taken or reserved, wanted for "{label}"'
     return {
         "": "all can be assigned",
+        NO_DYNAMIC_PORT: "too few dynamic ports are free",
         "cores": "too few free cores lie together on a NUMA node",
         "devices": "too few suitable devices are free, or lie beside the cores",
     }.get(obstacle, obstacle)

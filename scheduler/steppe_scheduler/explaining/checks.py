@@ -98,11 +98,16 @@ class RoomCheck:
         return self.wanted - self.free - self.evictable
 
     def describe(self, row: int) -> str:
-        unit, wanted, more = _UNITS[self.dimension], self.wanted[row], self.evictable[row]
-        text = f"{max(self.free[row], 0)} {unit} free" + f" and {more} by preemption" * bool(more)
+        wanted, more = self.wanted[row], self.evictable[row]
+        text = f"{self._amount(max(self.free[row], 0))} free"
+        text += f" and {more} by preemption" * bool(more)
         if (short := wanted - self.free[row] - more) > 0:
-            return f"short by {short} {unit}: {text}, wanted {wanted}"
+            return f"short by {self._amount(short)}: {text}, wanted {wanted}"
         return f"{text}, wanted {wanted}"
+
+    def _amount(self, number: int) -> str:
+        unit = _UNITS[self.dimension]
+        return f"{number} {unit.removesuffix('s') if number == 1 else unit}"
 
     def summarise(self, rows: Ints) -> str:
         return "at best " + self.describe(rows[self.shortfall[rows].argmin()])

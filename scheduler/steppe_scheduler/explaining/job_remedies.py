@@ -14,10 +14,8 @@ from steppe_scheduler.explaining.case import Case
 from steppe_scheduler.explaining.checks import FactCheck, LimitCheck, RoomCheck
 from steppe_scheduler.explaining.remedy import Remedy, with_constraints, with_group, with_resources
 from steppe_scheduler.filtering import rules
-from steppe_scheduler.filtering.columns import Ints
 from steppe_scheduler.filtering.operators import EQUAL
-from steppe_scheduler.fitting.amounts import CORES, CPU, DISK, MEMORY, times_fitting
-from steppe_scheduler.fitting.demand import Demand
+from steppe_scheduler.fitting.amounts import CORES, CPU, DISK, MEMORY
 from steppe_scheduler.needs import BALANCE, DISTINCT_PROPERTY
 
 WIDEN, LOOSEN, REWRITE, REMOVE, GIVE_UP = 0.3, 0.4, 0.6, 0.7, 0.95
@@ -170,8 +168,7 @@ def _cuts(case: Case, check: RoomCheck, job: Job, group: Group) -> Iterator[Reme
     else:
         yield from _for_devices(job, group, bool)
         return
-    places = partial(_places, case)
-    too_much = bisect_left(range(1, now), True, key=lambda size: not places(resized(size)))
+    too_much = bisect_left(range(1, now), True, key=lambda size: case.shortage(resized(size)) > 0)
     for size in sorted({int(too_much * cut) for cut in CUTS} - {0}, reverse=True):
         text = f"Lower the {what} from {now} to {size}{unit}."
         yield Remedy(1 - size / now, text, with_group(job, resized(size)))
@@ -183,16 +180,3 @@ def _with_disk(group: Group, size: int) -> Group:
 
 def _with_resource(group: Group, task: Task, field: str, size: int) -> Group:
     return with_resources(group, task.name, replace(task.resources, **{field: size}))
-
-
-def _places(case: Case, smaller: Group) -> bool:
-    """An estimate: whether all would fit if those that run shrank too."""
-    facts = [each.passed for each in case.checks if isinstance(each, FactCheck)]
-    rows: Ints = case.rows[np.all(facts, axis=0)[case.rows]]
-    peers = case.peers[rows]
-    room = case.room[rows] + case.evictable[rows] + peers[:, None] * case.amounts[rows]
-    amounts = Demand(smaller, False).amounts(case.context.occupancy.sizes[rows, 2])
-    fitting = times_fitting(room, amounts)
-    if case.needs.one_to_a_node:
-        fitting = np.minimum(fitting, 1)
-    return bool(fitting.sum() >= peers.sum() + case.lacking)

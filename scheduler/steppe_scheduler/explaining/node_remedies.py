@@ -6,15 +6,17 @@ from functools import cache, partial
 import numpy as np
 from msgspec.structs import replace
 
+from steppe_fsm.state import State
 from steppe_fsm.usage import Usage
 from steppe_model.job import Volume
-from steppe_model.node import DriverHealth, HostNetwork, HostVolume, Node
+from steppe_model.node import DriverHealth, HostNetwork, HostVolume, Node, NodeFacts, Reserved
 from steppe_scheduler.explaining.case import Case
 from steppe_scheduler.explaining.checks import FactCheck, LimitCheck
 from steppe_scheduler.explaining.remedy import Remedy
 from steppe_scheduler.filtering import rules
 from steppe_scheduler.filtering.columns import Ints
-from steppe_scheduler.fitting.amounts import times_fitting
+from steppe_scheduler.fitting.amounts import supply_of
+from steppe_scheduler.twins import twin
 
 RETURN, EQUIP, ADD = 0.1, 0.35, 0.5
 MAX_NODES = 200  # that one suggestion may change or add
@@ -79,19 +81,20 @@ def _returned(node: Node) -> Node:
     return replace(node, eligible=True, drain=None)
 
 
-def _fitting(case: Case, room: Ints, rows: Ints) -> Ints:
-    fitting = times_fitting(room, case.amounts[rows])
-    return np.minimum(fitting, 1) if case.needs.one_to_a_node else fitting
+def _ladder(enough: int, most: int) -> list[int]:
+    """Numbers of nodes to try: limits, and the job's other groups, can defeat the estimate."""
+    steps = {enough, enough + 1, enough + 2, 2 * enough, 4 * enough}
+    return sorted({min(each, most) for each in steps}) if enough <= most else []
 
 
 def _on_enough(
     case: Case, rows: Ints, size: float, text: str, change: Callable[[Node], Node]
 ) -> Iterator[Remedy]:
-    """The fewest nodes that have the room, and in case limits need more, all of them."""
-    fitting = _fitting(case, case.room[rows] + case.evictable[rows], rows)
+    """The nodes with the most room first."""
+    fitting = case.fitting(case.room[rows] + case.evictable[rows], case.amounts[rows])
     order = np.argsort(-fitting, kind="stable")[:MAX_NODES]
     enough = int(np.searchsorted(fitting[order].cumsum(), case.lacking)) + 1
-    for count in sorted({enough, len(order)}) if enough <= len(order) else ():
+    for count in _ladder(enough, len(order)):
         nodes = [case.columns.nodes[row] for row in rows[order[:count]].tolist()]
         before, _, after = text.rpartition("{}")
         yield Remedy(size, before + _named(nodes) + after, nodes=tuple(map(change, nodes)))
@@ -104,11 +107,7 @@ def _named(nodes: list[Node]) -> str:
 
 
 def _more_nodes(case: Case) -> Iterator[Remedy]:
-    """Empty twins of the node that would take the most."""
-    if case.needs.job.runs_on_every_node or any(
-        r.reading.unique for r in case.needs.requirements.rules
-    ):
-        return
+    """Twins of the node that would take the most, empty but for what runs on every node."""
     inherited = [
         each.passed
         for each in case.checks
@@ -116,14 +115,32 @@ def _more_nodes(case: Case) -> Iterator[Remedy]:
         or (isinstance(each, LimitCheck) and not each.limit.target.unique)
     ]
     rows = case.rows[np.all(inherited, axis=0)[case.rows]]
-    if not len(rows):
+    if case.needs.job.runs_on_every_node or not len(rows):
         return
     supplies, empty = case.context.occupancy.supplies, Usage()
     sizes = cache(lambda supply: supply.spare(empty))
-    fitting = _fitting(case, np.array([sizes(supplies[row]) for row in rows.tolist()]), rows)
-    model, each_takes = case.columns.nodes[rows[fitting.argmax()]], int(fitting.max())
-    if each_takes and (count := -(-case.lacking // each_takes)) <= MAX_NODES:
-        names = [f"{model.id}/twin-{number}" for number in range(count)]
-        twins = tuple(Node(name, replace(model.facts, name=name)) for name in names)
+    rooms = np.array([sizes(supplies[row]) for row in rows.tolist()])
+    row = rows[case.fitting(rooms, case.amounts[rows]).argmax()]
+    facts = _less_daemons(case.context.state, case.columns.nodes[row])
+    room = np.array([supply_of(facts).spare(empty)])
+    if not (each_takes := int(case.fitting(room, case.amounts[[row]])[0])):
+        return
+    for count in _ladder(-(-case.lacking // each_takes), MAX_NODES):
+        twins = tuple(Node(f"twin-{number}", twin(facts, number + 1)) for number in range(count))
         nodes = "a node" if count == 1 else f"{count} nodes"
-        yield Remedy(ADD, f'Add {nodes} like "{model.facts.name}".', nodes=twins)
+        yield Remedy(ADD, f'Add {nodes} like "{facts.name}".', nodes=twins)
+
+
+def _less_daemons(state: State, node: Node) -> NodeFacts:
+    """The node's facts, with what its system jobs hold reserved."""
+    live = (each for each in state.node_allocs(node.id) if each.live)
+    grants = [each.grant for each in live if state.version_of(each).job.type == "system"]
+    held = node.facts.reserved
+    reserved = Reserved(
+        held.cpu + sum(each.cpu for each in grants),
+        held.memory_mb + sum(each.memory_mb for each in grants),
+        held.disk_mb + sum(each.disk_mb for each in grants),
+        (*held.ports, *(port.value for each in grants for port in each.ports)),
+        (*held.cores, *(n for each in grants for task in each.tasks.values() for n in task.cores)),
+    )
+    return replace(node.facts, reserved=reserved)

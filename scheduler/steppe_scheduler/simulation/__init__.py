@@ -10,9 +10,10 @@ from steppe_model.api.nodes import DrainRequest
 from steppe_model.base import HOUR, JobKey
 from steppe_model.errors import InvalidError, NotFoundError, suggestion
 from steppe_model.job import Job
-from steppe_model.node import Drain, Node, NodeFacts
+from steppe_model.node import Drain, Node
 from steppe_scheduler.simulation.forecast import Forecast, Moment, compare
 from steppe_scheduler.simulation.sandbox import Sandbox
+from steppe_scheduler.twins import twin
 
 __all__ = ["MAX_ADDED_NODES", "Forecast", "Scenario", "simulate"]
 
@@ -44,7 +45,7 @@ def simulate(state: State, scenario: Scenario) -> Forecast:
 
     if model:
         for number in range(1, scenario.add_nodes + 1):
-            sandbox.apply(commands.RegisterNode(sandbox.new_id(), b"", _twin(model.facts, number)))
+            sandbox.apply(commands.RegisterNode(sandbox.new_id(), b"", twin(model.facts, number)))
         sandbox.run()
     lost = (n.id for n in state.nodes.values() if n.facts.datacenter in scenario.lost_datacenters)
     sandbox.apply(commands.MarkSilent(tuple(sorted(lost))))
@@ -65,18 +66,6 @@ def _submit(sandbox: Sandbox, job: Job) -> JobKey:
     while sandbox.promote(job.key):
         sandbox.run()
     return job.key
-
-
-def _twin(facts: NodeFacts, number: int) -> NodeFacts:
-    """A job that is pinned to the model by something unique must not fit its twins."""
-    suffix = f"-new-{number}"
-
-    def apart(values: dict[str, str]) -> dict[str, str]:
-        return {k: v + suffix if k.startswith("unique.") else v for k, v in values.items()}
-
-    return replace(
-        facts, name=facts.name + suffix, attributes=apart(facts.attributes), meta=apart(facts.meta)
-    )
 
 
 def _find_node(state: State, name: str) -> Node:

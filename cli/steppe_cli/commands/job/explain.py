@@ -7,8 +7,10 @@ from steppe_cli import find
 from steppe_cli.flags import Command, argument, option
 from steppe_cli.session import Session, connected, json_flag
 from steppe_cli.terminal import heading, say, show_json, table
+from steppe_cli.units import counted
 from steppe_model.api.explanations import EXPLAIN, ExplainRequest
 from steppe_model.explanation import GroupExplanation, NodeJudgement
+from steppe_model.job import StoredJob
 from steppe_server.http.shapes.explanations import explanation_json
 
 
@@ -25,7 +27,8 @@ def explain(session: Session, job: str, node: str | None, as_json: bool) -> None
       steppe job explain web
       steppe job explain -node node-7 web
     """
-    namespace, job_id = find.job(session, job).key
+    stored = find.job(session, job)
+    namespace, job_id = stored.key
     named = find.node(session, node) if node else None
     found = session.call(EXPLAIN, ExplainRequest(job_id, namespace, named.id if named else ""))
     if as_json:
@@ -37,21 +40,37 @@ def explain(session: Session, job: str, node: str | None, as_json: bool) -> None
         for group in found.groups:
             _show_group(group)
     else:
-        say(f'No allocation of job "{job_id}" lacks a node.')
+        _show_no_wait(stored)
+
+
+def _show_no_wait(stored: StoredJob) -> None:
+    name = stored.job.id
+    if stored.stop:
+        say(f'Job "{name}" is stopped, so it asks for no node.')
+    elif stored.job.launches_children:
+        say(
+            f'Job "{name}" only launches other jobs. Explain one of those; `job status` lists them.'
+        )
+    else:
+        say(f'No allocation of job "{name}" lacks a node now.')
+        say("If a rollout has halted, or a retry is not yet due, `steppe job status` says so.")
 
 
 def _show_group(group: GroupExplanation) -> None:
-    waiting = f"{group.waiting:,} allocation{'s' * (group.waiting != 1)} with no place"
+    waiting = f"{counted(group.waiting, 'allocation')} with no place"
     heading(f'Group "{group.group}" has {waiting if group.waiting else "no node that qualifies"}')
     refusals = ((each.rule, each.nodes, each.detail) for each in group.refusals)
-    table("Refused By|Nodes|Detail", refusals, "The cluster has no nodes.")
+    if not group.refusals:
+        say("The cluster has no nodes. `steppe agent -client` starts one.")
+        return
+    table("Refused By|Nodes|Detail", refusals)
     if group.near_misses:
         say()
         table("Nearest Miss|Detail", ((each.node_name, each.detail) for each in group.near_misses))
     say()
     if group.suggestion:
         say(f"To place it: {group.suggestion}", "green")
-    elif group.refusals and not group.refusals[0].detail:
+    elif not group.refusals[0].detail:
         say("Details and a suggestion need the right to read nodes.")
     else:
         say("No single change was found that would place it.")
