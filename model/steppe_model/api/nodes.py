@@ -1,6 +1,6 @@
 """Register, read and drain nodes, and reach their agents."""
 
-from steppe_model.api.common import DeleteRequest, GetRequest, ListRequest, Written
+from steppe_model.api.common import DeleteRequest, GetRequest, ListRequest, Read, Written
 from steppe_model.api.method import Duplex, Unary
 from steppe_model.base import Record
 from steppe_model.node import Drain, Node
@@ -20,6 +20,22 @@ class NodeList(Record, frozen=True):
 
     nodes: tuple[Node, ...] = ()
     next_token: str = ""
+    index: int = 0
+
+
+class Allocated(Record, frozen=True):
+    """What a node's allocations hold, in all namespaces. Stopped and ended ones hold nothing."""
+
+    allocations: int = 0
+    cpu: int = 0  # MHz
+    memory_mb: int = 0
+    disk_mb: int = 0
+
+
+class AllocatedList(Record, frozen=True):
+    """Every node that holds something."""
+
+    nodes: dict[str, Allocated] = {}  # by id
     index: int = 0
 
 
@@ -48,6 +64,7 @@ ANSWER = Duplex(SERVICE, "Answer", AnswerFrame, NodeCall)
 CALL = Duplex(SERVICE, "Call", NodeCall, NodeReply)
 GET = Unary(SERVICE, "Get", GetRequest, NodeResponse)
 LIST = Unary(SERVICE, "List", ListRequest, NodeList)
+ALLOCATED = Unary(SERVICE, "ListAllocated", Read, AllocatedList)
 DRAIN = Unary(SERVICE, "SetDrain", DrainRequest, Written)
 ELIGIBILITY = Unary(SERVICE, "SetEligibility", EligibilityRequest, Written)
 PURGE = Unary(SERVICE, "Purge", DeleteRequest, Written)

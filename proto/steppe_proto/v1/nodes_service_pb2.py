@@ -28,25 +28,33 @@ from steppe_proto.v1 import node_calls_pb2 as steppe__proto_dot_v1_dot_node__cal
 from steppe_proto.v1 import node_link_pb2 as steppe__proto_dot_v1_dot_node__link__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#steppe_proto/v1/nodes_service.proto\x12\tsteppe.v1\x1a\x1csteppe_proto/v1/common.proto\x1a\x1asteppe_proto/v1/node.proto\x1a steppe_proto/v1/node_calls.proto\x1a\x1fsteppe_proto/v1/node_link.proto\"<\n\x0cNodeResponse\x12\x1d\n\x04node\x18\x01 \x01(\x0b\x32\x0f.steppe.v1.Node\x12\r\n\x05index\x18\x02 \x01(\x03\"M\n\x08NodeList\x12\x1e\n\x05nodes\x18\x01 \x03(\x0b\x32\x0f.steppe.v1.Node\x12\x12\n\nnext_token\x18\x02 \x01(\t\x12\r\n\x05index\x18\x03 \x01(\x03\"\xc4\x01\n\x0c\x44rainRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x1f\n\x05\x64rain\x18\x02 \x01(\x0b\x32\x10.steppe.v1.Drain\x12\x15\n\rmark_eligible\x18\x03 \x01(\x08\x12/\n\x04meta\x18\x04 \x03(\x0b\x32!.steppe.v1.DrainRequest.MetaEntry\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x1a+\n\tMetaEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"F\n\x12\x45ligibilityRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08\x65ligible\x18\x02 \x01(\x08\x12\x12\n\nrequest_id\x18\x03 \x01(\t2\x8a\x04\n\x05Nodes\x12\x37\n\x08Register\x12\x17.steppe.v1.Registration\x1a\x12.steppe.v1.Written\x12\x35\n\x07\x43onnect\x12\x13.steppe.v1.FromNode\x1a\x11.steppe.v1.ToNode(\x01\x30\x01\x12\x39\n\x06\x41nswer\x12\x16.steppe.v1.AnswerFrame\x1a\x13.steppe.v1.NodeCall(\x01\x30\x01\x12\x35\n\x04\x43\x61ll\x12\x13.steppe.v1.NodeCall\x1a\x14.steppe.v1.NodeReply(\x01\x30\x01\x12\x35\n\x03Get\x12\x15.steppe.v1.GetRequest\x1a\x17.steppe.v1.NodeResponse\x12\x33\n\x04List\x12\x16.steppe.v1.ListRequest\x1a\x13.steppe.v1.NodeList\x12\x37\n\x08SetDrain\x12\x17.steppe.v1.DrainRequest\x1a\x12.steppe.v1.Written\x12\x43\n\x0eSetEligibility\x12\x1d.steppe.v1.EligibilityRequest\x1a\x12.steppe.v1.Written\x12\x35\n\x05Purge\x12\x18.steppe.v1.DeleteRequest\x1a\x12.steppe.v1.Writtenb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#steppe_proto/v1/nodes_service.proto\x12\tsteppe.v1\x1a\x1csteppe_proto/v1/common.proto\x1a\x1asteppe_proto/v1/node.proto\x1a steppe_proto/v1/node_calls.proto\x1a\x1fsteppe_proto/v1/node_link.proto\"<\n\x0cNodeResponse\x12\x1d\n\x04node\x18\x01 \x01(\x0b\x32\x0f.steppe.v1.Node\x12\r\n\x05index\x18\x02 \x01(\x03\"M\n\x08NodeList\x12\x1e\n\x05nodes\x18\x01 \x03(\x0b\x32\x0f.steppe.v1.Node\x12\x12\n\nnext_token\x18\x02 \x01(\t\x12\r\n\x05index\x18\x03 \x01(\x03\"Q\n\tAllocated\x12\x13\n\x0b\x61llocations\x18\x01 \x01(\x03\x12\x0b\n\x03\x63pu\x18\x02 \x01(\x03\x12\x11\n\tmemory_mb\x18\x03 \x01(\x03\x12\x0f\n\x07\x64isk_mb\x18\x04 \x01(\x03\"\x96\x01\n\rAllocatedList\x12\x32\n\x05nodes\x18\x01 \x03(\x0b\x32#.steppe.v1.AllocatedList.NodesEntry\x12\r\n\x05index\x18\x02 \x01(\x03\x1a\x42\n\nNodesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.steppe.v1.Allocated:\x02\x38\x01\"\xc4\x01\n\x0c\x44rainRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x1f\n\x05\x64rain\x18\x02 \x01(\x0b\x32\x10.steppe.v1.Drain\x12\x15\n\rmark_eligible\x18\x03 \x01(\x08\x12/\n\x04meta\x18\x04 \x03(\x0b\x32!.steppe.v1.DrainRequest.MetaEntry\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x1a+\n\tMetaEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"F\n\x12\x45ligibilityRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08\x65ligible\x18\x02 \x01(\x08\x12\x12\n\nrequest_id\x18\x03 \x01(\t2\xc6\x04\n\x05Nodes\x12\x37\n\x08Register\x12\x17.steppe.v1.Registration\x1a\x12.steppe.v1.Written\x12\x35\n\x07\x43onnect\x12\x13.steppe.v1.FromNode\x1a\x11.steppe.v1.ToNode(\x01\x30\x01\x12\x39\n\x06\x41nswer\x12\x16.steppe.v1.AnswerFrame\x1a\x13.steppe.v1.NodeCall(\x01\x30\x01\x12\x35\n\x04\x43\x61ll\x12\x13.steppe.v1.NodeCall\x1a\x14.steppe.v1.NodeReply(\x01\x30\x01\x12\x35\n\x03Get\x12\x15.steppe.v1.GetRequest\x1a\x17.steppe.v1.NodeResponse\x12\x33\n\x04List\x12\x16.steppe.v1.ListRequest\x1a\x13.steppe.v1.NodeList\x12:\n\rListAllocated\x12\x0f.steppe.v1.Read\x1a\x18.steppe.v1.AllocatedList\x12\x37\n\x08SetDrain\x12\x17.steppe.v1.DrainRequest\x1a\x12.steppe.v1.Written\x12\x43\n\x0eSetEligibility\x12\x1d.steppe.v1.EligibilityRequest\x1a\x12.steppe.v1.Written\x12\x35\n\x05Purge\x12\x18.steppe.v1.DeleteRequest\x1a\x12.steppe.v1.Writtenb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'steppe_proto.v1.nodes_service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_ALLOCATEDLIST_NODESENTRY']._loaded_options = None
+  _globals['_ALLOCATEDLIST_NODESENTRY']._serialized_options = b'8\001'
   _globals['_DRAINREQUEST_METAENTRY']._loaded_options = None
   _globals['_DRAINREQUEST_METAENTRY']._serialized_options = b'8\001'
   _globals['_NODERESPONSE']._serialized_start=175
   _globals['_NODERESPONSE']._serialized_end=235
   _globals['_NODELIST']._serialized_start=237
   _globals['_NODELIST']._serialized_end=314
-  _globals['_DRAINREQUEST']._serialized_start=317
-  _globals['_DRAINREQUEST']._serialized_end=513
-  _globals['_DRAINREQUEST_METAENTRY']._serialized_start=470
-  _globals['_DRAINREQUEST_METAENTRY']._serialized_end=513
-  _globals['_ELIGIBILITYREQUEST']._serialized_start=515
-  _globals['_ELIGIBILITYREQUEST']._serialized_end=585
-  _globals['_NODES']._serialized_start=588
-  _globals['_NODES']._serialized_end=1110
+  _globals['_ALLOCATED']._serialized_start=316
+  _globals['_ALLOCATED']._serialized_end=397
+  _globals['_ALLOCATEDLIST']._serialized_start=400
+  _globals['_ALLOCATEDLIST']._serialized_end=550
+  _globals['_ALLOCATEDLIST_NODESENTRY']._serialized_start=484
+  _globals['_ALLOCATEDLIST_NODESENTRY']._serialized_end=550
+  _globals['_DRAINREQUEST']._serialized_start=553
+  _globals['_DRAINREQUEST']._serialized_end=749
+  _globals['_DRAINREQUEST_METAENTRY']._serialized_start=706
+  _globals['_DRAINREQUEST_METAENTRY']._serialized_end=749
+  _globals['_ELIGIBILITYREQUEST']._serialized_start=751
+  _globals['_ELIGIBILITYREQUEST']._serialized_end=821
+  _globals['_NODES']._serialized_start=824
+  _globals['_NODES']._serialized_end=1406
 # @@protoc_insertion_point(module_scope)

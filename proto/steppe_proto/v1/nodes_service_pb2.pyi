@@ -28,6 +28,33 @@ class NodeList(_message.Message):
     index: int
     def __init__(self, nodes: _Optional[_Iterable[_Union[_node_pb2.Node, _Mapping]]] = ..., next_token: _Optional[str] = ..., index: _Optional[int] = ...) -> None: ...
 
+class Allocated(_message.Message):
+    __slots__ = ("allocations", "cpu", "memory_mb", "disk_mb")
+    ALLOCATIONS_FIELD_NUMBER: _ClassVar[int]
+    CPU_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_MB_FIELD_NUMBER: _ClassVar[int]
+    DISK_MB_FIELD_NUMBER: _ClassVar[int]
+    allocations: int
+    cpu: int
+    memory_mb: int
+    disk_mb: int
+    def __init__(self, allocations: _Optional[int] = ..., cpu: _Optional[int] = ..., memory_mb: _Optional[int] = ..., disk_mb: _Optional[int] = ...) -> None: ...
+
+class AllocatedList(_message.Message):
+    __slots__ = ("nodes", "index")
+    class NodesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Allocated
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Allocated, _Mapping]] = ...) -> None: ...
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    nodes: _containers.MessageMap[str, Allocated]
+    index: int
+    def __init__(self, nodes: _Optional[_Mapping[str, Allocated]] = ..., index: _Optional[int] = ...) -> None: ...
+
 class DrainRequest(_message.Message):
     __slots__ = ("id", "drain", "mark_eligible", "meta", "request_id")
     class MetaEntry(_message.Message):

@@ -68,6 +68,11 @@ class NodesStub:
                 request_serializer=steppe__proto_dot_v1_dot_common__pb2.ListRequest.SerializeToString,
                 response_deserializer=steppe__proto_dot_v1_dot_nodes__service__pb2.NodeList.FromString,
                 _registered_method=True)
+        self.ListAllocated = channel.unary_unary(
+                '/steppe.v1.Nodes/ListAllocated',
+                request_serializer=steppe__proto_dot_v1_dot_common__pb2.Read.SerializeToString,
+                response_deserializer=steppe__proto_dot_v1_dot_nodes__service__pb2.AllocatedList.FromString,
+                _registered_method=True)
         self.SetDrain = channel.unary_unary(
                 '/steppe.v1.Nodes/SetDrain',
                 request_serializer=steppe__proto_dot_v1_dot_nodes__service__pb2.DrainRequest.SerializeToString,
@@ -131,6 +136,13 @@ class NodesServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListAllocated(self, request, context):
+        """Sum up what each node's allocations hold.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def SetDrain(self, request, context):
         """Start, change or cancel a drain.
         """
@@ -184,6 +196,11 @@ def add_NodesServicer_to_server(servicer, server):
                     servicer.List,
                     request_deserializer=steppe__proto_dot_v1_dot_common__pb2.ListRequest.FromString,
                     response_serializer=steppe__proto_dot_v1_dot_nodes__service__pb2.NodeList.SerializeToString,
+            ),
+            'ListAllocated': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListAllocated,
+                    request_deserializer=steppe__proto_dot_v1_dot_common__pb2.Read.FromString,
+                    response_serializer=steppe__proto_dot_v1_dot_nodes__service__pb2.AllocatedList.SerializeToString,
             ),
             'SetDrain': grpc.unary_unary_rpc_method_handler(
                     servicer.SetDrain,
@@ -364,6 +381,33 @@ class Nodes:
             '/steppe.v1.Nodes/List',
             steppe__proto_dot_v1_dot_common__pb2.ListRequest.SerializeToString,
             steppe__proto_dot_v1_dot_nodes__service__pb2.NodeList.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListAllocated(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/steppe.v1.Nodes/ListAllocated',
+            steppe__proto_dot_v1_dot_common__pb2.Read.SerializeToString,
+            steppe__proto_dot_v1_dot_nodes__service__pb2.AllocatedList.FromString,
             options,
             channel_credentials,
             insecure,

@@ -198,6 +198,7 @@ NEEDS: dict[Method[Any, Any], Need] = {
     nodes.CALL: _node_call,
     nodes.GET: of_cluster("node", "read"),
     nodes.LIST: of_cluster("node", "read"),
+    nodes.ALLOCATED: of_cluster("node", "read"),
     nodes.DRAIN: of_cluster("node", "write"),
     nodes.ELIGIBILITY: of_cluster("node", "write"),
     nodes.PURGE: of_cluster("node", "write"),

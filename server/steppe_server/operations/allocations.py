@@ -18,7 +18,6 @@ from steppe_model.job import StoredJob
 from steppe_server.operations import paging
 from steppe_server.operations.listing import BY_JOB
 from steppe_server.operations.registry import Context, unary
-from steppe_server.pacing import breathe
 from steppe_server.watchers import Selector, Watch, by_field, by_key
 
 
@@ -132,10 +131,8 @@ async def list_allocations(
     found, token = await paging.by_age(rows, request.page, lambda each: visible(each.namespace))
     keys: dict[VersionKey, None] = {}
     node_ids: dict[str, None] = {}
-    for start in range(0, len(found), paging.ROWS_AT_ONCE):
-        if start:
-            await breathe()
-        for each in found[start : start + paging.ROWS_AT_ONCE]:
+    async for part in paging.slices(found):
+        for each in part:
             keys[version_key(each)] = node_ids[each.node_id] = None
     jobs: tuple[StoredJob, ...] = tuple(replace(versions[key], source=None) for key in keys)
     names = {each: state.nodes[each].facts.name for each in node_ids if each in state.nodes}

@@ -1,5 +1,6 @@
 """What operators ask about nodes, and of them."""
 
+from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from steppe_fsm import commands
 from steppe_fsm.lookup import find
 from steppe_model.api import nodes
-from steppe_model.api.common import DeleteRequest, GetRequest, ListRequest, Written
+from steppe_model.api.common import DeleteRequest, GetRequest, ListRequest, Read, Written
 from steppe_model.base import HOUR
 from steppe_model.errors import InvalidError
 from steppe_model.node_calls import NodeCall, NodeReply
@@ -31,6 +32,19 @@ async def list_nodes(context: Context, request: ListRequest) -> nodes.NodeList:
     store = context.store
     index = await store.table_ready(request.read, store.state.nodes)
     return nodes.NodeList(*paging.by_name(store.state.nodes, request.page), index)
+
+
+@unary(nodes.ALLOCATED)
+async def list_allocated(context: Context, request: Read) -> nodes.AllocatedList:
+    store = context.store
+    index = await store.table_ready(request, store.state.allocs)
+    usage, rows = store.state.indexes.usage, list(store.state.allocs.values())
+    amounts = {node: (held.cpu, held.memory_mb, held.disk_mb) for node, held in usage.items()}
+    counts: Counter[str] = Counter()
+    async for part in paging.slices(rows):
+        counts.update(each.node_id for each in part if each.live)
+    found = {node: nodes.Allocated(n, *amounts.get(node, ())) for node, n in counts.items()}
+    return nodes.AllocatedList(found, index)
 
 
 @unary(nodes.DRAIN)

@@ -1,7 +1,7 @@
 """Cutting lists into pages, without holding the loop."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from itertools import groupby, islice
 from operator import attrgetter
 from typing import Protocol, TypeVar
@@ -23,6 +23,13 @@ class Aged(Protocol):
 
 
 Dated = TypeVar("Dated", bound=Aged)
+
+
+async def slices(rows: Sequence[Row]) -> AsyncIterator[Sequence[Row]]:
+    for start in range(0, len(rows), ROWS_AT_ONCE):
+        if start:
+            await breathe()
+        yield rows[start : start + ROWS_AT_ONCE]
 
 
 def _check(page: Page) -> None:

@@ -1,5 +1,6 @@
 """Routes that the stock CLI's tests do not reach."""
 
+import asyncio
 import base64
 import hashlib
 
@@ -91,6 +92,27 @@ async def test_related_evaluations_and_a_nodes_evaluation(http, running):
     assert (await http.get(f"/v1/evaluation/{again}"))["JobID"] == "web"
 
 
+async def test_a_node_holds_its_live_allocations_of_every_namespace(http, running):
+    await running.add_node()
+    await http.put("/v1/namespace", {"Name": "team"})
+    await http.submit("web", 2)
+    await http.submit("other", Namespace="team")
+
+    async def holds(count):
+        sums = {"Allocations": count, "CPU": count * 10, "MemoryMB": count * 10}
+        wanted = {"node": sums | {"DiskMB": count * 110}} if count else {}
+        reply = await http.send("GET", "/v1/nodes/allocated")
+        while reply.json != wanted:
+            reply = await http.send("GET", "/v1/nodes/allocated", index=reply.index)
+
+    async with asyncio.timeout(60):
+        await holds(3)
+        await http.send("DELETE", "/v1/job/web")
+        await holds(1)
+        await http.send("DELETE", "/v1/job/other", namespace="team")
+        await holds(0)
+
+
 async def test_a_lock_is_held_renewed_and_released(http):
     held = await http.put("/v1/var/l?lock-acquire", {"Lock": {"TTL": "90s"}, "Items": {"a": "b"}})
     assert (held["Lock"]["TTL"], held["Lock"]["LockDelay"]) == ("1m30s", "15s")
@@ -123,6 +145,14 @@ async def test_scheduler_settings_check_and_set(http):
     stored = (await http.get(path))["SchedulerConfig"]
     assert stored["SchedulerAlgorithm"] == "spread"
     assert stored["PreemptionConfig"] == config["PreemptionConfig"]
+
+
+async def test_with_no_tokens_nobody_registers_while_registration_is_off(http):
+    path = "/v1/operator/scheduler/configuration"
+    await http.put(path, {"RejectJobRegistration": True})
+    assert (await http.send("PUT", "/v1/jobs", job_body())).status == 403
+    await http.put(path, {})
+    await http.submit()
 
 
 async def test_a_snapshot_is_saved_and_restored(http):

@@ -51,7 +51,6 @@ class _Shaper:
         shape.setdefault("TaskStates", None)
         if self._resources:
             shape["AllocatedResources"] = granted_json(alloc.grant, self._group(alloc))
-            shape["Resources"] = {"CPU": alloc.grant.cpu, "MemoryMB": alloc.grant.memory_mb}
         return shape
 
     def whole(self, alloc: Allocation) -> Json:

@@ -17,7 +17,7 @@ from steppe_server.http.routes.jobs import Entry, fetch_jobs
 from steppe_server.http.routing import LISTED, Routes
 from steppe_server.http.shapes import Json
 from steppe_server.http.shapes.cluster import pool_json
-from steppe_server.http.shapes.nodes import node_json, node_resources, node_stub
+from steppe_server.http.shapes.nodes import allocated_json, node_json, node_resources, node_stub
 
 routes = Routes()
 
@@ -40,6 +40,14 @@ async def _fetch_nodes(call: Call, page: Page, read: Read) -> Listed[Node]:
 @routes.get("/v1/nodes", *LISTED, "resources", "os")
 async def list_nodes(call: Call) -> Reply:
     return await answer_list(call, lambda page, read: _fetch_nodes(call, page, read))
+
+
+@routes.get("/v1/nodes/allocated")
+async def list_allocated(call: Call) -> Reply:
+    """Nomad has no such route."""
+    found = await call.api.call(nodes.ALLOCATED, call.read)
+    body = {node_id: allocated_json(held) for node_id, held in found.nodes.items()}
+    return await json_reply(call, body, found.index)
 
 
 @routes.get("/v1/node/{id}")

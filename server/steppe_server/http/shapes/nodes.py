@@ -1,5 +1,6 @@
 """Nodes, as list entries and in full."""
 
+from steppe_model.api.nodes import Allocated
 from steppe_model.base import SECOND
 from steppe_model.node import DeviceGroup, Drain, LastDrain, Node, NodeFacts, Topology
 from steppe_server.http.shapes import Json
@@ -89,6 +90,15 @@ def node_resources(facts: NodeFacts) -> Json:
             "Disk": {"DiskMB": reserved.disk_mb},
             "Networks": {"ReservedHostPorts": ",".join(map(str, reserved.ports))},
         },
+    }
+
+
+def allocated_json(held: Allocated) -> Json:
+    return {
+        "Allocations": held.allocations,
+        "CPU": held.cpu,
+        "MemoryMB": held.memory_mb,
+        "DiskMB": held.disk_mb,
     }
 
 

@@ -79,10 +79,16 @@ export class View {
     return error ? empty(error.message) : loading();
   }
 
-  /** Draws `render` with the values of `sources`, once all have come and at every change. */
+  /**
+   * Draws `render` with the values of `sources`, once all have come and at every change.
+   * An `optional` one that the token may not read is null, unless it may read none.
+   */
   live(sources, render) {
     this.draw(() => {
-      const answers = sources.map((source) => this.want(source));
+      const all = sources.map((source) => this.want(source));
+      const denied = (answer) => answer.error?.status === 403;
+      const spared = (n) => sources[n].optional && denied(all[n]) && !all.every(denied);
+      const answers = all.map((answer, n) => (spared(n) ? { value: null } : answer));
       const errors = answers.map((answer) => answer.error).filter(Boolean);
       const refusal = errors.find(({ status }) => status === 403 || status === 404);
       if (refusal) return refused(refusal);

@@ -38,34 +38,35 @@ export async function whileVisible(closed, events, work) {
   }
 }
 
-/** A source is `{path}`, which blocks, or `{path, everyMs}` for a route that cannot. */
-export function watch({ path, everyMs }, closed, onValue, onError) {
+/** A source is `{path, restMs}`, which blocks, or `{path, everyMs}` for a route that cannot. */
+export function watch({ path, everyMs, restMs = MIN_REST_MS }, closed, onValue, onError) {
   let index = null;
+  let size = 0;
 
   async function ask(signal) {
     const blocks = index && !everyMs && document.hasFocus();
     const response = await request(blocks ? withQuery(path, { index }) : path, { signal });
     const latest = response.headers.get("X-Nomad-Index");
-    const restMs = everyMs ?? (document.hasFocus() ? MIN_REST_MS : UNFOCUSED_REST_MS);
     if (!everyMs && latest && latest === index) {
       await response.body.cancel();
-      return restMs;
+    } else {
+      const text = await response.text();
+      [index, size] = [latest, text.length];
+      onValue(JSON.parse(text));
     }
-    const text = await response.text();
-    index = latest;
-    onValue(JSON.parse(text));
-    return Math.max(restMs, text.length / BYTES_PER_RESTED_MS);
+    const least = everyMs ?? (document.hasFocus() ? restMs : UNFOCUSED_REST_MS);
+    return Math.max(least, size / BYTES_PER_RESTED_MS);
   }
 
   return whileVisible(closed, ["blur", "steppe:written"], async (signal) => {
-    let restMs = RETRY_MS;
+    let pauseMs = RETRY_MS;
     try {
-      restMs = await ask(signal);
+      pauseMs = await ask(signal);
     } catch (error) {
       if (signal.aborted) return;
       index = null;
       onError(error);
     }
-    await rest(restMs, signal);
+    await rest(pauseMs, signal);
   });
 }

@@ -6,7 +6,7 @@ import { mebibytes, megahertz } from "../core/format.js";
 import { allocationTable } from "../parts/allocation-table.js";
 import { action, checkbox } from "../parts/dialog.js";
 import { grid, pairs } from "../parts/table.js";
-import { statusOf, withUsage } from "../parts/usage.js";
+import { ALLOCATED, statusOf, withUsage } from "../parts/usage.js";
 import {
   ago, badge, body, callout, card, columns, facts, heading, meter, muted,
 } from "../parts/widgets.js";
@@ -15,7 +15,7 @@ import {
 const DEADLINES = { "1 hour": "1h", "10 minutes": "10m", "1 day": "24h", None: "0s", Now: "-1s" };
 
 export function showNode(view, id) {
-  view.live([{ path: url`/v1/node/${id}` }], (node) => {
+  view.live([{ path: url`/v1/node/${id}` }, ALLOCATED], (node, allocated) => {
     const allocations = url`/v1/node/${node.ID}/allocations`;
     return [
       heading(node.Name, {
@@ -33,7 +33,7 @@ export function showNode(view, id) {
       }),
       node.DrainStrategy && draining(node.DrainStrategy),
       columns(
-        card("Allocated", view.part(allocations, (allocs) => use(withUsage([node], allocs)[0]))),
+        card("Allocated", use(withUsage([node], allocated)[0])),
         card("Recent events", grid(node.Events.slice(-5).reverse(), [
           { name: "When", cell: (event) => ago(event.Timestamp) },
           { name: "Event", cell: (event) => event.Message, wide: true },

@@ -4,7 +4,7 @@ import { h } from "../core/dom.js";
 import { percent } from "../core/format.js";
 import { nodeLink } from "../parts/links.js";
 import { table } from "../parts/table.js";
-import { fractionOf, HOLDERS, NODES, statusOf, withUsage } from "../parts/usage.js";
+import { ALLOCATED, fractionOf, NODES, statusOf, withUsage } from "../parts/usage.js";
 import { badge, bar, card, heading } from "../parts/widgets.js";
 
 function use(name, resource) {
@@ -14,9 +14,9 @@ function use(name, resource) {
 }
 
 export function showNodes(view) {
-  view.live([NODES, HOLDERS], (nodes, allocs) => [
+  view.live([NODES, ALLOCATED], (nodes, allocated) => [
     heading("Nodes"),
-    card("All nodes", table(withUsage(nodes, allocs), [
+    card("All nodes", table(withUsage(nodes, allocated), [
       { name: "Node", value: (n) => n.Name, cell: (n) => nodeLink(n.ID, n.Name) },
       { name: "Status", value: statusOf, cell: (n) => badge(statusOf(n)), facet: true },
       { name: "Datacenter", value: (n) => n.Datacenter, facet: true },

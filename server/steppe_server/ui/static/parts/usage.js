@@ -1,16 +1,9 @@
 // What nodes have, and how much of it their allocations hold.
 
-import { url } from "../core/api.js";
 import { share, sum } from "../core/format.js";
 
-const ENDED = ["complete", "failed", "lost"];
-const FILTER = ['DesiredStatus == "run"', ...ENDED.map((status) => `ClientStatus != "${status}"`)]
-  .join(" and ");
-
 export const NODES = { path: "/v1/nodes?resources=true" };
-export const HOLDERS = {
-  path: url`/v1/allocations?namespace=*&resources=true&task_states=false&filter=${FILTER}`,
-};
+export const ALLOCATED = { path: "/v1/nodes/allocated", restMs: 1000 }; // any allocation wakes it
 
 export function statusOf(node) {
   if (node.Status !== "ready") return node.Status;
@@ -19,18 +12,16 @@ export function statusOf(node) {
 }
 
 /** Each node with its `cpu` and `memory` as `{used, total}`, and its count of `allocations`. */
-export function withUsage(nodes, allocs) {
-  const holds = (alloc) => alloc.DesiredStatus === "run" && !ENDED.includes(alloc.ClientStatus);
-  const byNode = Map.groupBy(allocs.filter(holds), (alloc) => alloc.NodeID);
+export function withUsage(nodes, allocated) {
   return nodes.map((node) => {
-    const held = byNode.get(node.ID) ?? [];
+    const held = Object.hasOwn(allocated, node.ID) ? allocated[node.ID] : {};
     const amount = (field, of) => ({
-      used: sum(held, (alloc) => alloc.Resources[field]),
+      used: held[field] ?? 0,
       total: of(node.NodeResources) - of(node.ReservedResources),
     });
     return {
       ...node,
-      allocations: held.length,
+      allocations: held.Allocations ?? 0,
       cpu: amount("CPU", (each) => each.Cpu.CpuShares),
       memory: amount("MemoryMB", (each) => each.Memory.MemoryMB),
     };
