@@ -1,12 +1,15 @@
 """What the UI's tests do again and again, in the browser and behind its back."""
 
 import uuid
+from contextlib import closing
 
 from playwright.sync_api import expect
 
-from steppe_model.api import jobs, nodes
+from steppe_model.acl import AclPolicy, AclToken
+from steppe_model.api import acl, jobs, nodes
 from steppe_model.api.common import GetRequest
 from steppe_model.node_link import Registration
+from steppe_wire.blocking import BlockingRemote
 from tests.support.records import make_facts, make_job, make_task
 
 PATIENCE_MS = 60_000
@@ -25,6 +28,12 @@ def submit(cluster, job_id, datacenter="dc1", script="exec sleep 600", **fields)
     fields.setdefault("task", make_task(cpu=20, memory_mb=32, script=script))
     job = make_job(job_id, datacenters=(datacenter,), **fields)
     return cluster.api.call(jobs.REGISTER, jobs.SubmitJobRequest(job))
+
+
+def client_token(agent, management_secret, rules):
+    with closing(BlockingRemote([agent.rpc], token=management_secret)) as api:
+        api.call(acl.PUT_POLICY, acl.PutPolicyRequest(AclPolicy("own", rules=rules)))
+        return api.call(acl.PUT_TOKEN, acl.PutTokenRequest(AclToken(policies=("own",)))).secret
 
 
 def stored_job(cluster, job_id):

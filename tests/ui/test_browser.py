@@ -19,6 +19,7 @@ from tests.ui.driving import (
     add_node,
     button,
     card,
+    client_token,
     confirm,
     rows,
     status,
@@ -52,6 +53,9 @@ job "typed" {
 
 def test_a_job_is_planned_run_edited_and_stopped(page, cluster):
     page.goto("/ui/jobs/run")
+    button(page, "Example").click()
+    button(page, "Plan").click()
+    expect(card(page, "Plan")).to_contain_text("hello: 1 to place")
     page.get_by_label("Job file").fill('job "typed" {\n  colour = }')
     button(page, "Plan").click()
     expect(page.get_by_role("alert")).to_contain_text("input.hcl:2")
@@ -131,12 +135,16 @@ def test_a_waiting_job_is_explained_until_it_is_placed(page, cluster):
 def test_a_finished_job_says_how_it_ended(page, cluster):
     page.goto("/ui/jobs?q=ending-")
     submit(cluster, "ending-a", type="batch", script="true")
-    task = make_task(cpu=20, script="exit 7", restart=RestartPolicy(attempts=0))
+    task = make_task(cpu=20, script="echo why >&2; exit 7", restart=RestartPolicy(attempts=0))
     failing = make_group(task=task, reschedule=ReschedulePolicy(unlimited=False))
     submit(cluster, "ending-b", type="batch", group=failing)
-    expect(rows(page, "All jobs").locator(".badge")).to_have_text(["succeeded", "failed"])
+    submit(cluster, "ending-c", task=task)
+    badges = rows(page, "All jobs").locator(".badge")
+    expect(badges).to_have_text(["succeeded", "failed", "retrying"])
     page.get_by_role("link", name="Why is ending-b failed?").click()
     expect(page.get_by_role("alert")).to_contain_text(re.compile(r"task main.*\b7\b", re.S))
+    page.get_by_role("alert").get_by_role("link").click()
+    expect(page.get_by_label("Log output")).to_have_text("why")
 
 
 def test_logs_are_followed_and_shown_as_text(page, cluster, tmp_path):
@@ -370,6 +378,12 @@ def test_a_token_signs_in_and_stays_out_of_addresses(page, tmp_path):
         button(page, "Sign out").click()
         page.get_by_role("link", name="Jobs").click()
         expect(page.locator("h1")).to_have_text("Sign in")
+
+        page.get_by_role("link", name="Cluster").click()
+        field.fill(client_token(agent, secret, 'namespace "default" { policy = "read" }'))
+        field.press("Enter")
+        expect(card(page, "Map")).to_contain_text("needs a token that may read nodes")
+        expect(page.locator(".figure")).to_contain_text(["Jobs", "Allocations"])
 
 
 def test_ten_thousand_allocations_stay_usable(page, cluster):

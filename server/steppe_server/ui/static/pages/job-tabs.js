@@ -3,7 +3,7 @@
 import { jobUrl, url, write } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { mebibytes, megahertz, number, sum } from "../core/format.js";
-import { allocationTable } from "../parts/allocation-table.js";
+import { allocationTable, failedTask } from "../parts/allocation-table.js";
 import { action } from "../parts/dialog.js";
 import { diff } from "../parts/diff.js";
 import { evaluationTable } from "../parts/evaluation-table.js";
@@ -13,6 +13,8 @@ import { allocationLink } from "../parts/links.js";
 import { deploymentTable, isActive, rollout } from "../parts/rollout.js";
 import { grid } from "../parts/table.js";
 import { ago, body, callout, card, empty, facts, statusBar } from "../parts/widgets.js";
+
+const ENDED_EVERY_MS = 30_000;
 
 export const TABS = {
   "": { label: "Overview", draw: overview },
@@ -48,12 +50,12 @@ function overview(view, job, summary) {
   if (launchesJobs(job)) return [about, card("Launched jobs", launched(view, job))];
   const deployment = view.want({ path: jobUrl(job, "/deployment") }).value;
   const notable = deployment?.JobVersion === job.Version && deployment.Status === "failed";
-  const allocations = jobUrl(job, "/allocations");
+  const allocations = `${jobUrl(job, "/allocations")}&task_states=false`;
   return [
     about,
     outcomeOf(job, summary) === "waiting"
       && card("Why it is waiting", body(explanation(view, job)), { tone: "warn" }),
-    lastFailure(view.want({ path: allocations }).value ?? [], job),
+    lastFailure(view, view.want({ path: allocations }).value ?? [], job),
     deployment && (isActive(deployment) || notable) && rollout(deployment),
     card("Groups", groups(job, summary)),
     card("Allocations", view.part(allocations, (all) => allocationTable(all, { without: "Job" }))),
@@ -69,12 +71,15 @@ function launched(view, job) {
 }
 
 /** The cause of the newest failure that no other allocation has made good. */
-function lastFailure(allocs, job) {
+function lastFailure(view, allocs, job) {
   const alloc = allocs.findLast((each) =>
     each.ClientStatus === "failed" && !each.NextAllocation && each.JobVersion === job.Version);
   if (!alloc) return null;
-  const [task, state] = Object.entries(alloc.TaskStates ?? {}).find(([, s]) => s.Failed) ?? [];
-  const events = state?.Events.slice(-2).map((event) => `${event.Type}: ${event.DisplayMessage}`);
+  // It has ended, so it is not worth one of the page's few connections.
+  const whole = view.want({ path: url`/v1/allocation/${alloc.ID}`, everyMs: ENDED_EVERY_MS }).value;
+  const task = whole && failedTask(whole);
+  const events = task && whole.TaskStates[task].Events.slice(-2)
+    .map((event) => `${event.Type}: ${event.DisplayMessage}`);
   return callout("bad", "Allocation ", allocationLink(alloc.ID), " failed",
     task ? ` in task ${task}.\n${events.join("\n")}` : `. ${alloc.ClientDescription}`);
 }

@@ -44,7 +44,7 @@ export function showRun(view, edited) {
   };
   const area = (label, rows, placeholder) =>
     h("textarea", { "aria-label": label, rows, placeholder, spellcheck: "false", oninput: forget });
-  const source = area("Job file", 18, EXAMPLE);
+  const source = area("Job file", 18, "Paste a job file here");
   const variables = area("Variables", 2, 'Variables, if the job has any: name = "value"');
   const fail = (error) => patch(outcome, callout("bad", error.message));
 
@@ -52,6 +52,7 @@ export function showRun(view, edited) {
     forget();
     const mine = attempt;
     try {
+      if (!source.value.trim()) throw new Error("Paste a job file, open one, or take the example.");
       const order = await submission(source.value, variables.value, edited?.Namespace);
       const planned = await write(jobUrl(order.Job, "/plan"), { Job: order.Job, Diff: true });
       if (mine !== attempt) return;
@@ -69,6 +70,11 @@ export function showRun(view, edited) {
     forget();
   }
 
+  function example() {
+    source.value = EXAMPLE;
+    forget();
+  }
+
   const picker = h("input", { type: "file", hidden: true, onchange: open });
   view.draw(() => heading(edited ? `Edit ${edited.ID}` : "Run a job", {
     above: h("a", { href: edited ? jobPage(edited) : "/ui/jobs" }, edited?.ID ?? "Jobs"),
@@ -76,7 +82,13 @@ export function showRun(view, edited) {
   view.root.append(
     card("HCL or JSON", body(source, variables, h("div", { class: "actions" },
       button("Plan", plan, "primary"), muted("A plan changes nothing."))),
-    { aside: [picker, button("Open a file", () => picker.click())] }),
+    {
+      aside: [
+        picker,
+        !edited && button("Example", example),
+        button("Open a file", () => picker.click()),
+      ],
+    }),
     outcome);
   if (!edited) return;
   source.disabled = true;

@@ -15,8 +15,12 @@ export function healthOf(alloc) {
     .filter(Boolean);
 }
 
+export function failedTask(alloc) {
+  return Object.entries(alloc.TaskStates ?? {}).find(([, state]) => state.Failed)?.[0];
+}
+
 /** `without` names the column that the page makes needless. */
-export function allocationTable(allocs, { without, ...options } = {}) {
+export function allocationTable(allocs, { without } = {}) {
   const columns = [
     { name: "ID", value: (a) => a.ID, cell: (a) => allocationLink(a.ID) },
     { name: "Job", value: (a) => a.JobID, cell: (a) => jobLink(jobOf(a)) },
@@ -31,6 +35,6 @@ export function allocationTable(allocs, { without, ...options } = {}) {
     noun: "allocations",
     sort: "-Created",
     also: (a) => `${a.Name} ${a.Namespace}`,
-    ...options,
+    ties: (a) => parseInt(a.Name.slice(a.Name.lastIndexOf("[") + 1)),
   });
 }

@@ -27,7 +27,11 @@ export function outcomeOf(job, summary = job.JobSummary) {
   if (job.Stop) return "stopped";
   if (launchesJobs(job)) return job.Periodic ? "scheduled" : "dispatchable";
   if (counts.waiting) return "waiting";
-  if (job.Status !== "dead") return counts.starting && !counts.running ? "starting" : job.Status;
+  if (job.Status !== "dead") {
+    const present = ["running", "starting", "unknown"].find((status) => counts[status]);
+    if (present || !counts.failed) return present ?? job.Status;
+    return job.Status === "pending" ? "retrying" : "failed"; // a system job is never "dead"
+  }
   if (groups.some((group) => group.Failed + group.Lost && !group.Complete)) return "failed";
   // Counts cannot tell whether each failure was made good by a retry.
   return counts.failed + counts.lost || !job.Type.endsWith("batch") ? "finished" : "succeeded";
@@ -42,7 +46,7 @@ function progress(job) {
 function outcome(job) {
   const word = outcomeOf(job);
   const why = { href: jobPage(job), class: "why-link", "aria-label": `Why is ${job.ID} ${word}?` };
-  return [badge(word), (word === "waiting" || word === "failed") && h("a", why, "Why?")];
+  return [badge(word), ["waiting", "retrying", "failed"].includes(word) && h("a", why, "Why?")];
 }
 
 export function jobTable(jobs, options) {

@@ -4,6 +4,7 @@ import { request, url } from "../core/api.js";
 import { h, patch } from "../core/dom.js";
 import { changeSettings, setting } from "../core/location.js";
 import { rest, whileVisible } from "../core/watch.js";
+import { failedTask } from "./allocation-table.js";
 import { card } from "./widgets.js";
 
 const STREAMS = ["stdout", "stderr"];
@@ -49,11 +50,12 @@ export function logs(alloc, tasks, closed) {
   const pane = new Pane();
   const state = h("span", { class: "muted" });
   const controls = h("div", { class: "actions" });
+  const failed = failedTask(alloc); // whoever opens a failure wants its errors
   let shown = "";
 
   async function follow(signal) {
-    const task = tasks.includes(setting("task")) ? setting("task") : tasks[0];
-    const type = setting("log") === "stderr" ? "stderr" : "stdout";
+    const task = [setting("task"), failed].find((name) => tasks.includes(name)) ?? tasks[0];
+    const type = STREAMS.find((name) => name === setting("log")) ?? (failed ? "stderr" : "stdout");
     const path = url`/v1/client/fs/logs/${alloc.ID}?namespace=${alloc.Namespace}&task=${task}`
       + `&type=${type}&follow=true&plain=true&origin=end&offset=${TAIL_BYTES}`;
     patch(controls, chooser("Task", "task", tasks, task), chooser("Stream", "log", STREAMS, type));
@@ -62,7 +64,7 @@ export function logs(alloc, tasks, closed) {
     try {
       const response = await request(path, { signal });
       pane.clear();
-      pane.element.dataset.empty = "No output.";
+      pane.element.dataset.empty = `Nothing on ${type}.`;
       state.textContent = "Following";
       const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
       for (let part; !(part = await reader.read()).done; await rest(READ_EVERY_MS, signal)) {

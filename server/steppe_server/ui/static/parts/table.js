@@ -12,16 +12,17 @@ const collator = new Intl.Collator("en", { numeric: true });
  * A column is `{name, value, cell, facet, wide}`. `value` gives the text or number to sort and
  * filter by, `cell` what to draw if that differs, and `facet` adds a menu of its values.
  * `scope` keeps apart the settings of two tables on a page; `sort` is a column's name, with "-"
- * before it for descending; `also` gives more text to filter by.
+ * before it for descending; `ties` gives a number that orders equal rows; `also` gives more text to
+ * filter by.
  */
 export function table(rows, columns, options) {
-  const { noun, key = (row) => row.ID, sort: usual = "", scope = "", also, none } = options;
+  const { noun, key = (row) => row.ID, sort: usual = "", scope = "", none } = options;
   if (!rows.length) return empty(none ?? `No ${noun}.`);
-  columns = columns.filter(Boolean);
   const get = (name) => setting(scope + name);
   const set = (name, value) => changeSettings({ [`${scope}page`]: "", [scope + name]: value });
   const sort = get("sort") || usual;
-  const found = sorted(filtered(rows, columns, get, also), columns, sort);
+  const found = remembered(rows, () =>
+    sorted(filtered(rows, columns, get, options.also), columns, sort, options.ties));
   const pages = Math.max(Math.ceil(found.length / PAGE_ROWS), 1);
   const page = Math.min(Math.max(parseInt(get("page")) || 1, 1), pages);
   const shown = found.slice((page - 1) * PAGE_ROWS, page * PAGE_ROWS);
@@ -67,6 +68,17 @@ export function matcher(query) {
   };
 }
 
+const arrangements = new WeakMap();
+
+/** A page redraws for each of its sources, mostly with the same long list in the same order. */
+function remembered(rows, arrange) {
+  const { search } = location;
+  if (arrangements.get(rows)?.search !== search) {
+    arrangements.set(rows, { search, found: arrange() });
+  }
+  return arrangements.get(rows).found;
+}
+
 function filtered(rows, columns, get, also) {
   for (const column of columns) {
     const wanted = column.facet && get(column.name.toLowerCase());
@@ -78,15 +90,16 @@ function filtered(rows, columns, get, also) {
 }
 
 const isText = (value) => typeof value === "string";
+const compare = (a, b) => (isText(a) ? collator.compare(a, b) : a - b);
 
-function sorted(rows, columns, sort) {
+function sorted(rows, columns, sort, ties = () => 0) {
   const column = columns.find(({ name, value }) => value && name === sort.replace(/^-/, ""));
   if (!column) return rows;
   const direction = sort.startsWith("-") ? -1 : 1;
   return rows
-    .map((row) => [column.value(row), row])
-    .sort(([a], [b]) => direction * (isText(a) ? collator.compare(a, b) : a - b))
-    .map(([, row]) => row);
+    .map((row) => ({ row, value: column.value(row), tie: ties(row) }))
+    .sort((a, b) => direction * compare(a.value, b.value) || a.tie - b.tie)
+    .map(({ row }) => row);
 }
 
 const plainHeader = (column) => h("th", { scope: "col" }, column.name);
