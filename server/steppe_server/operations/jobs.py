@@ -13,12 +13,12 @@ from steppe_model.diff import diff_jobs
 from steppe_model.errors import InvalidError
 from steppe_model.job import Group, StoredJob
 from steppe_server.operations import paging
+from steppe_server.operations.limits import check_meta
 from steppe_server.operations.registry import Context, unary
-from steppe_server.operations.submitting import check_may_submit, check_priority
+from steppe_server.operations.submitting import check_accepting, check_may_submit, check_priority
 from steppe_server.watchers import Watch
 
 MAX_PAYLOAD_BYTES = 16 << 10
-MAX_META_BYTES = 256 << 10
 MAX_LABEL = 256
 MAX_MESSAGE = 1024
 
@@ -84,6 +84,7 @@ async def evaluate(context: Context, request: jobs.EvaluateJobRequest) -> Writte
 
 @unary(jobs.REVERT)
 async def revert(context: Context, request: jobs.RevertJobRequest) -> Written:
+    await check_accepting(context)
     for earlier in context.store.state.history((request.namespace, request.id)):
         if earlier.version == request.version:
             check_may_submit(context, earlier.job)
@@ -98,6 +99,7 @@ async def scale(context: Context, request: jobs.ScaleJobRequest) -> Written:
     if len(request.message) > MAX_MESSAGE:
         raise InvalidError(f"a scaling message has at most {MAX_MESSAGE} characters")
     await store.consensus.read_barrier()
+    await check_accepting(context)
     job = find_job(store.state, (request.namespace, request.id)).job
     # The state machine checks the scaling block itself, against the version that it finds.
     groups = (
@@ -118,11 +120,11 @@ async def launch(context: Context, request: jobs.LaunchJobRequest) -> Written:
 
 @unary(jobs.DISPATCH)
 async def dispatch(context: Context, request: jobs.DispatchJobRequest) -> Written:
+    await check_accepting(context)
     check_priority(request.priority)
     if len(request.payload) > MAX_PAYLOAD_BYTES:
         raise InvalidError(f"a dispatch's payload has at most {MAX_PAYLOAD_BYTES} bytes")
-    if sum(len(key) + len(value) for key, value in request.meta.items()) > MAX_META_BYTES:
-        raise InvalidError(f"a dispatch's meta has at most {MAX_META_BYTES} bytes")
+    check_meta(request.meta)
     if any("\0" in value for value in request.meta.values()):
         raise InvalidError("a dispatch's meta cannot hold a NUL character")
     if max(len(request.idempotency_token), len(request.id_prefix)) > MAX_LABEL:

@@ -17,7 +17,7 @@ from steppe_model.changes import FieldDiff
 from steppe_model.cron import next_launch
 from steppe_model.defaults import with_defaults
 from steppe_model.diff import diff_jobs
-from steppe_model.errors import InvalidError
+from steppe_model.errors import DeniedError, InvalidError
 from steppe_model.job import Job, JobSource, StoredJob
 from steppe_model.plan import Outcome
 from steppe_server.operations.registry import Context, unary
@@ -28,6 +28,18 @@ MAX_SOURCE_BYTES = 2 << 20
 def check_priority(priority: int) -> None:
     if not 0 <= priority <= 100:
         raise InvalidError(f"a priority is from 1 to 100, not {priority}")
+
+
+async def check_accepting(context: Context) -> None:
+    """Refuses before the log, since the setting is there to shed load."""
+    store = context.store
+    if not store.state.scheduler_config.reject_job_registration:
+        return
+    await store.consensus.read_barrier()  # it may just have been switched off
+    token = context.identity.token
+    exempt = token is not None and token.type == "management"
+    if store.state.scheduler_config.reject_job_registration and not exempt:
+        raise DeniedError("job registration is switched off in the scheduler configuration")
 
 
 def check_may_submit(context: Context, job: Job) -> None:
@@ -77,6 +89,7 @@ async def validate(context: Context, request: jobs.SubmitJobRequest) -> jobs.Val
 
 @unary(jobs.REGISTER)
 async def register(context: Context, request: jobs.SubmitJobRequest) -> Written:
+    await check_accepting(context)
     valid = await _validated(request)
     check_may_submit(context, valid.job)
     command = RegisterJob(
@@ -95,8 +108,8 @@ async def plan(context: Context, request: jobs.SubmitJobRequest) -> jobs.JobPlan
     valid, store = await _validated(request), context.store
     check_may_submit(context, valid.job)
     await store.consensus.read_barrier()
+    await check_accepting(context)
     state, now = store.state, store.now()
-    job_commands.check_accepting(state)
     job = job_commands.admit(
         state, RegisterJob(valid.job, None, request.check_index, request.preserve_counts)
     )
