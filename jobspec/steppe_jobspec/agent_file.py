@@ -16,9 +16,9 @@ from steppe_jobspec.hcl.evaluate import Evaluator
 from steppe_jobspec.hcl.reader import Reader, constant
 from steppe_jobspec.json_text import looks_like_json, read_json
 from steppe_jobspec.limits import MAX_NESTING
-from steppe_jobspec.places import Mistakes, Section, Text, nearest, quoted
+from steppe_jobspec.places import Mistakes, Section, Text
 from steppe_jobspec.schema.table import Kind
-from steppe_model.errors import InvalidError
+from steppe_model.errors import InvalidError, quoted, suggestion
 
 T = TypeVar("T", bound=msgspec.Struct)
 Given = tuple[Any, str]  # a value and its place
@@ -36,7 +36,7 @@ def read_agent_files(paths: Sequence[Path], into: type[T]) -> T:
 
 def read_settings_text(name: str, content: str, into: type[T]) -> T:
     """As `read_agent_files`, for one text that is not in a file."""
-    return _settings([(name, content.removeprefix("\ufeff"))], into)
+    return _settings([(name, content)], into)
 
 
 def _settings(texts: Iterable[tuple[str, str]], into: type[T]) -> T:
@@ -117,7 +117,7 @@ class _Decoder:
                 continue
             inside = f' in "{path}"' if path else ""
             message = getattr(kind, "REFUSED", {}).get(name)
-            message = message or f"unknown setting {quoted(name)}{inside}{nearest(name, fields)}"
+            message = message or f"unknown setting {quoted(name)}{inside}{suggestion(name, fields)}"
             for _, place in settings:
                 self._fail(place, message)
         place = given[-1][1] if given else ""

@@ -12,10 +12,8 @@ from steppe_jobspec.task_networks import hoist_task_networks
 from steppe_model import defaults, validation
 from steppe_model.base import Record
 from steppe_model.errors import Problem
-from steppe_model.job import Group, Job, Network, Periodic, Scaling, Volume
+from steppe_model.job import JOB_TYPES, Group, Job, Network, Periodic, Scaling, Volume
 from steppe_model.task import LogConfig, Resources, Service, Task
-
-_TYPES = ("service", "batch", "system", "sysbatch")
 
 
 class ParsedJob(NamedTuple):
@@ -58,7 +56,7 @@ class _Converter:
         self._make = maker.make
         self._job = job
         # A misspelt type is one mistake, and not one more for each policy that it lacks.
-        self._type = job["Type"] if job["Type"] in _TYPES else "service"
+        self._type = job["Type"] if job["Type"] in JOB_TYPES else "service"
 
     def job(self) -> Job:
         section = self._job

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from steppe_jobspec.places import Section, quoted
+from steppe_jobspec.places import Section
 from steppe_jobspec.schema.table import Block
+from steppe_model.errors import quoted
 
 Note = tuple[str, str]  # place, message
 

@@ -11,11 +11,12 @@ from steppe_jobspec.hcl.evaluate import SLIPS, Evaluator, Scope
 from steppe_jobspec.hcl.reader import Reader
 from steppe_jobspec.hcl.values import is_number
 from steppe_jobspec.hcl.variables import read_scope
-from steppe_jobspec.places import Mistakes, Section, Text, nearest, quoted
+from steppe_jobspec.places import Mistakes, Section, Text
 from steppe_jobspec.schema.jobs import JOB
 from steppe_jobspec.schema.table import BLOCKS, MAPS, Block, Kind, Setting
 from steppe_jobspec.shorthands import expand_shorthands
 from steppe_model.base import MILLISECOND
+from steppe_model.errors import quoted, suggestion
 
 _TOP_LEVEL = ("job", "variable", "variables", "locals")
 
@@ -51,7 +52,7 @@ def _only_job(reader: Reader, file: s.Block) -> s.Block:
             hint = (
                 '; it belongs in the "job" block'
                 if item.name in JOB.by_name
-                else nearest(item.name, set(_TOP_LEVEL) - {item.name})
+                else suggestion(item.name, set(_TOP_LEVEL) - {item.name})
             )
             reader.report(item, f"unknown {_noun(item)} {quoted(item.name)} outside the job{hint}")
     for extra in jobs[1:]:
@@ -193,5 +194,5 @@ def _unknown(item: s.Attribute | s.Block, block: Block, section: Section) -> str
         if setting.block is not None and item.name in setting.block.by_name
     ]
     hint = f'; it belongs in a "{homes[0]}" block' if len(homes) == 1 else ""
-    hint = hint or nearest(item.name, block.by_name)
+    hint = hint or suggestion(item.name, block.by_name)
     return f"unknown {_noun(item)} {quoted(item.name)} in {section.title}{hint}"

@@ -3,13 +3,14 @@
 from typing import Any
 
 from steppe_jobspec.coercion import coerce
-from steppe_jobspec.document import Document, new_section, title_of
+from steppe_jobspec.document import Document, Note, new_section, title_of
 from steppe_jobspec.hcl.values import mismatch, to_list, to_map
 from steppe_jobspec.json_text import read_json
-from steppe_jobspec.limits import MAX_BLOCKS, MAX_NESTING
-from steppe_jobspec.places import Mistakes, Section, Text, nearest, quoted
+from steppe_jobspec.limits import MAX_BLOCKS, MAX_MISTAKES, MAX_NESTING
+from steppe_jobspec.places import Mistakes, Section, Text
 from steppe_jobspec.schema.jobs import JOB
 from steppe_jobspec.schema.table import Block, Kind, Setting
+from steppe_model.errors import quoted, suggestion
 
 
 def document_from_json(data: object) -> Document:
@@ -32,9 +33,10 @@ def document_from_json_text(text: Text) -> Document:
 def _document(data: object, mistakes: Mistakes, place: str) -> Document:
     if not isinstance(data, dict):
         mistakes.stop(place, str(mismatch("a job, which is a JSON object", data)))
-    section = _Decoder(mistakes).section(JOB, "job", data, None)
+    decoder = _Decoder(mistakes)
+    section = decoder.section(JOB, "job", data, None)
     mistakes.check()
-    return Document(section)
+    return Document(section, warnings=tuple(decoder.warnings))
 
 
 def _is_empty(value: Any, depth: int = 0) -> bool:
@@ -47,6 +49,7 @@ class _Decoder:
     def __init__(self, mistakes: Mistakes) -> None:
         self._mistakes = mistakes
         self._blocks = 0
+        self.warnings: list[Note] = []
 
     def section(self, block: Block, name: str, data: Any, outer: Section | None) -> Section:
         members = to_map(data)
@@ -64,6 +67,8 @@ class _Decoder:
             if setting is None:
                 if not _is_empty(value) or _is_misspelt(key, block):
                     self._mistakes.add(where, _unknown(key, block, section))
+                elif value == 0 and len(self.warnings) < MAX_MISTAKES:  # or false: perhaps meant
+                    self.warnings.append((where, f"ignoring the {_unknown(key, block, section)}"))
                 continue
             try:
                 if setting.key in section.places:
@@ -100,5 +105,5 @@ def _is_misspelt(key: str, block: Block) -> bool:
 
 def _unknown(key: str, block: Block, section: Section) -> str:
     same = block.by_name.get(key.lower())
-    hint = f'; did you mean "{same.key}"?' if same and same.key else nearest(key, block.by_key)
+    hint = f'; did you mean "{same.key}"?' if same and same.key else suggestion(key, block.by_key)
     return f"unknown field {quoted(key)} in {section.title}{hint}"

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from steppe_jobspec.limits import MAX_DIGITS, MAX_NESTING
-from steppe_jobspec.places import Section, Text, quoted
-from steppe_model.errors import InvalidError
+from steppe_jobspec.places import Section, Text
+from steppe_model.errors import InvalidError, quoted
 
 _TOKEN = re.compile(r'"(?>(?:[^"\\]++|\\.)*)"?(?P<key>\s*:)?|[{}\[\]]', re.DOTALL)
 

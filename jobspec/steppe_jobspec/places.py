@@ -2,15 +2,10 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable
-from itertools import islice
 from typing import Any, NoReturn
 
 from steppe_jobspec.limits import MAX_FILE_BYTES, MAX_MISTAKES
-from steppe_model.errors import InvalidError, suggestion
-
-_LONGEST_QUOTE = 80
-_MOST_NAMES = 500
+from steppe_model.errors import InvalidError
 
 
 class Text:
@@ -57,21 +52,6 @@ class Section(dict[str, Any]):
 
 def located(place: str, message: str) -> str:
     return f"{place}: {message}" if place else message
-
-
-def quoted(text: str) -> str:
-    """A user's text, short and on one line, for a message."""
-    short = text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "..."
-    if not short.isprintable():
-        short = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in short)
-    return f'"{short}"'
-
-
-def nearest(name: str, valid: Iterable[str]) -> str:
-    """`suggestion`, at a bounded cost."""
-    if len(name) > _LONGEST_QUOTE:
-        return ""
-    return suggestion(name, (other for other in islice(valid, _MOST_NAMES) if other.isprintable()))
 
 
 class Mistakes:

@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from steppe_jobspec.coercion import plain
 from steppe_jobspec.document import Note
-from steppe_jobspec.places import Mistakes, Section, quoted
+from steppe_jobspec.places import Mistakes, Section
 from steppe_jobspec.schema.table import MAPS, Block, Ignored, Kind, Refused, Setting
 from steppe_model.base import Record
-from steppe_model.errors import Problem
+from steppe_model.errors import Problem, quoted
 
 
 class RecordMaker:

@@ -11,8 +11,8 @@ from steppe_jobspec.document import Document
 from steppe_jobspec.files import STANDARD_INPUT, read_standard_input, read_text
 from steppe_jobspec.from_json import document_from_json_text
 from steppe_jobspec.json_text import looks_like_json
-from steppe_jobspec.places import Text, quoted
-from steppe_model.errors import InvalidError
+from steppe_jobspec.places import Text
+from steppe_model.errors import InvalidError, quoted
 from steppe_model.job import JobSource
 
 _NONE: Mapping[str, str] = MappingProxyType({})

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from steppe_model.errors import InvalidError
 
 MAX_LENGTH = 1024
+MAX_FIELDS = 7
 LAST_YEAR = 2099
 
 _ALIASES = {
@@ -74,7 +75,7 @@ def _seven_fields(expression: str) -> list[str]:
         fields.append("*")
     if len(fields) == 6:
         fields.insert(0, "0")
-    return fields[:7]
+    return fields[:MAX_FIELDS]
 
 
 def _entries(field: _Field, text: str) -> list[str]:

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-import goduration
 import msgspec
 
+from steppe_model.addresses import LAST_PORT
+from steppe_model.base import SECOND
+from steppe_model.durations import parse_duration
 from steppe_model.errors import InvalidError, Problem, suggestion
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
-PortNumber = Annotated[int, msgspec.Meta(ge=1, le=65535)]
+PortNumber = Annotated[int, msgspec.Meta(ge=1, le=LAST_PORT)]
 
 
 class _Block(msgspec.Struct, frozen=True):
@@ -111,7 +113,7 @@ class DockerSettings(_Block, frozen=True):
 
     @property
     def pull_timeout_s(self) -> float:
-        return int(goduration.Duration.parse(self.image_pull_timeout)) / 1e9
+        return parse_duration(self.image_pull_timeout) / SECOND
 
 
 def read_docker_settings(config: dict[str, Any], interpolated: bool = False) -> DockerSettings:
@@ -214,7 +216,7 @@ def _check_values(settings: DockerSettings, interpolated: bool) -> Iterator[Prob
 def _has_pull_timeout(settings: DockerSettings) -> bool:
     try:
         return settings.pull_timeout_s > 0
-    except goduration.DurationParseError:
+    except InvalidError:
         return False
 
 

@@ -2,7 +2,11 @@
 
 import difflib
 from collections.abc import Iterable
+from itertools import islice
 from typing import NamedTuple
+
+_LONGEST_QUOTE = 80
+_MOST_NAMES = 500  # compared for a suggestion
 
 
 class SteppeError(Exception):
@@ -40,9 +44,20 @@ class Problem(NamedTuple):
     message: str
 
 
+def quoted(text: str) -> str:
+    """A user's text, short and on one line, for a message."""
+    short = text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "..."
+    if not short.isprintable():
+        short = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in short)
+    return f'"{short}"'
+
+
 def suggestion(name: str, valid: Iterable[str]) -> str:
     """`; did you mean "x"?` for the nearest valid name, or nothing if none is near."""
-    nearest = difflib.get_close_matches(name[:256], list(valid), n=1, cutoff=0.5)
+    if len(name) > _LONGEST_QUOTE:
+        return ""
+    names = [each for each in islice(valid, _MOST_NAMES) if each.isprintable()]
+    nearest = difflib.get_close_matches(name, names, n=1, cutoff=0.5)
     return f'; did you mean "{nearest[0]}"?' if nearest else ""
 
 

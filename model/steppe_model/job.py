@@ -13,6 +13,8 @@ from steppe_model.base import (
 )
 from steppe_model.task import Affinity, Constraint, RestartPolicy, Service, Task
 
+JOB_TYPES = ("service", "batch", "system", "sysbatch")
+
 
 class SpreadTarget(Record, frozen=True):
     """The share of allocations wanted on one attribute value."""

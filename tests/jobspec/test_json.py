@@ -39,6 +39,12 @@ def test_what_clusters_and_newer_clients_add_is_tolerated():
     assert from_data(api_job(job=zeros)).groups[0].update is None
 
 
+def test_an_unknown_zero_is_warned_of_as_it_may_be_a_slip():
+    assert to_job(document_from_json(api_job(group={"Cuont": 0}))).warnings == (
+        'ignoring the unknown field "Cuont" in group "app"; did you mean "Count"?',
+    )
+
+
 def test_a_stopped_jobs_json_warns_that_it_will_run():
     assert to_job(document_from_json(api_job(job={"Stop": True}))).warnings == (
         '"Stop" in job "web" has no effect: submitting a job starts it',

@@ -4,7 +4,8 @@ import re
 
 from steppe_jobspec.hcl.syntax import HclError
 from steppe_jobspec.limits import MAX_NESTING, MAX_STEPS
-from steppe_jobspec.places import Text, quoted
+from steppe_jobspec.places import Text
+from steppe_model.errors import quoted
 
 NAME = re.compile(r"[^\W\d][\w-]*")
 _WITHIN_LINE = re.compile(r"(?>(?:[ \t]++|/\*.*?\*/|(?:#|//)[^\r\n]*+|\r(?=\n))*)", re.DOTALL)

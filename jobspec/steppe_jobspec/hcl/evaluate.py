@@ -12,7 +12,7 @@ from steppe_jobspec.hcl.budget import Budget, LimitError
 from steppe_jobspec.hcl.syntax import HclError
 from steppe_jobspec.hcl.types import converter
 from steppe_jobspec.hcl.values import ARITHMETIC, Value
-from steppe_jobspec.places import nearest, quoted
+from steppe_model.errors import quoted, suggestion
 
 Scope = Mapping[str, Value]
 
@@ -41,7 +41,7 @@ class _MissingKeyError(ValueError):
 def explain(error: HclError) -> str:
     cause = error.__cause__
     if isinstance(cause, _MissingKeyError):
-        return error.message + nearest(cause.key, cause.keys)
+        return error.message + suggestion(cause.key, cause.keys)
     return error.message
 
 

@@ -11,7 +11,8 @@ from steppe_jobspec.hcl.evaluate import Evaluator, Scope, explain
 from steppe_jobspec.hcl.parser import parse_file
 from steppe_jobspec.hcl.syntax import HclError
 from steppe_jobspec.limits import CHARACTERS_PER_STEP, MAX_BLOCKS, MAX_STEPS
-from steppe_jobspec.places import Mistakes, Text, nearest, quoted
+from steppe_jobspec.places import Mistakes, Text
+from steppe_model.errors import quoted, suggestion
 
 _STEPS_PER_BLOCK = MAX_STEPS // MAX_BLOCKS
 _STEPS_PER_ATTRIBUTE = 4
@@ -95,7 +96,7 @@ def parts(
             raise HclError(
                 item.at,
                 f"unknown {'block' if is_block else 'attribute'} {quoted(item.name)} in a "
-                f"{block.name} block{nearest(item.name, blocks if is_block else attributes)}",
+                f"{block.name} block{suggestion(item.name, blocks if is_block else attributes)}",
             )
     return (
         {item.name: item.value for item in block.items if isinstance(item, s.Attribute)},

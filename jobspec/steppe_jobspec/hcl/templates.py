@@ -7,7 +7,7 @@ from steppe_jobspec.hcl import syntax as s
 from steppe_jobspec.hcl.cursor import NAME, Cursor
 from steppe_jobspec.hcl.syntax import HclError
 from steppe_jobspec.hcl.values import normal
-from steppe_jobspec.places import quoted
+from steppe_model.errors import quoted
 
 _SIMPLE = re.compile(r'"[^"\\$%\n]*+"')
 _QUOTED_RUN = re.compile(r'(?>(?:[^"\\$%\n]++|\\[^\n]|\$\$\{|%%\{|[$%](?!\{))*)')

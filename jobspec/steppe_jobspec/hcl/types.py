@@ -6,7 +6,7 @@ from steppe_jobspec.hcl import syntax as s
 from steppe_jobspec.hcl import values as v
 from steppe_jobspec.hcl.syntax import HclError
 from steppe_jobspec.hcl.values import Value
-from steppe_jobspec.places import nearest, quoted
+from steppe_model.errors import quoted, suggestion
 
 Converter = Callable[[Value], Value]
 
@@ -43,7 +43,7 @@ def _for_present_value(node: s.Node) -> Converter:
             names = [str(key.value) for key in keys if isinstance(key, s.Literal)]
             if len(names) == len(keys):
                 return _object(dict(zip(names, map(converter, types), strict=True)))
-    hint = nearest(node.name, _SIMPLE) if isinstance(node, s.Reference) else ""
+    hint = suggestion(node.name, _SIMPLE) if isinstance(node, s.Reference) else ""
     raise HclError(node.at, f"a type is one of {_FORMS}, without quotes{hint}")
 
 

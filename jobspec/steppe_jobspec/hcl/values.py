@@ -12,7 +12,7 @@ from decimal import Decimal
 from typing import Any
 
 from steppe_jobspec.limits import MAX_DIGITS
-from steppe_jobspec.places import quoted
+from steppe_model.errors import quoted
 
 Value = Any
 Number = int | Decimal

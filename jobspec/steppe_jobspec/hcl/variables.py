@@ -12,7 +12,8 @@ from steppe_jobspec.hcl.reader import Reader, constant, parts
 from steppe_jobspec.hcl.types import Converter, converter, converter_like
 from steppe_jobspec.hcl.values import Value
 from steppe_jobspec.json_text import looks_like_json, read_json
-from steppe_jobspec.places import Text, nearest, quoted
+from steppe_jobspec.places import Text
+from steppe_model.errors import quoted, suggestion
 
 ENVIRONMENT_PREFIX = "NOMAD_VAR_"
 _UNSET = object()
@@ -122,7 +123,7 @@ class _Variables:
         mistakes = self._reader.mistakes
         variable = self._declared.get(name)
         if variable is None:
-            hint = nearest(name, self._declared)
+            hint = suggestion(name, self._declared)
             mistakes.add(place, f"the job declares no variable {quoted(name)}{hint}")
             return
         try:

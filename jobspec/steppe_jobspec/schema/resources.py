@@ -21,7 +21,7 @@ _RULE = (
     text("value", "RTarget"),
     text("operator", "Operand", preset="="),
 )
-# Each of these HCL settings stands for an operator and its operand. Of several, the last wins.
+# Each of these HCL settings stands for an operator and its operand.
 _COMPARISONS = [
     text(name, "", BY_HAND)
     for name in (

@@ -1,23 +1,63 @@
 """What is valid, but may not do what its author expects."""
 
-from steppe_model.job import Job, UpdatePolicy
+from collections.abc import Iterator
+
+from steppe_model.cron_syntax import MAX_FIELDS
+from steppe_model.job import Group, Job, UpdatePolicy
+from steppe_model.task import Service, Task
 
 _CONSUL = (
     'Services with provider "consul", which is the default, are registered in the built-in '
     'catalogue and not in Consul. Set provider = "nomad" to say that this is intended.'
 )
 _STAGGER = "An update block's stagger has no effect. Use min_healthy_time to space out a rollout."
+_CHECK_SETTINGS = {
+    "http": ("path", "protocol", "method", "header", "body", "tls_skip_verify", "tls_server_name"),
+    "script": ("command", "args"),
+}
 
 
 def warnings(job: Job) -> list[str]:
     """Each warning once, however often its cause appears."""
-    providers = {
-        service.provider
-        for group in job.groups
-        for services in (group.services, *(task.services for task in group.tasks))
-        for service in services
-    }
-    usual = UpdatePolicy().stagger
-    staggered = any(group.update and group.update.stagger != usual for group in job.groups)
-    causes = {_CONSUL: "consul" in providers, _STAGGER: staggered}
-    return [warning for warning, applies in causes.items() if applies]
+    return list(dict.fromkeys(_of_job(job)))
+
+
+def _of_job(job: Job) -> Iterator[str]:
+    if job.all_at_once:
+        yield "all_at_once has no effect: allocations that fit start while the others wait."
+    if job.periodic and any(len(each.split()) > MAX_FIELDS for each in job.periodic.crons):
+        yield "Words after the seventh field of a cron expression have no effect."
+    for group in job.groups:
+        yield from _of_group(group)
+        for task in group.tasks:
+            yield from _of_task(job, task)
+
+
+def _of_group(group: Group) -> Iterator[str]:
+    yield from _of_services(group.services)
+    if policy := group.update:
+        if policy.stagger != UpdatePolicy().stagger:
+            yield _STAGGER
+        for name in () if policy.max_parallel else ("canary", "auto_revert"):
+            if getattr(policy, name):
+                yield f"{name} has no effect with max_parallel = 0, which replaces all at once."
+
+
+def _of_task(job: Job, task: Task) -> Iterator[str]:
+    yield from _of_services(task.services)
+    if task.dispatch_payload_file and not job.parameterized:
+        yield "dispatch_payload has no effect unless the job is parameterized."
+    for template in task.templates:
+        for mode in ("signal", "script"):
+            if getattr(template, f"change_{mode}") and template.change_mode != mode:
+                yield f'A template\'s change_{mode} has no effect unless change_mode = "{mode}".'
+
+
+def _of_services(services: tuple[Service, ...]) -> Iterator[str]:
+    if any(service.provider == "consul" for service in services):
+        yield _CONSUL
+    for check in (each for service in services for each in service.checks):
+        for kind, names in _CHECK_SETTINGS.items():
+            for name in () if check.type == kind else names:
+                if getattr(check, name):
+                    yield f'A check\'s {name} has no effect unless its type is "{kind}".'

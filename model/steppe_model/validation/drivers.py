@@ -5,8 +5,9 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from steppe_model.docker_settings import docker_problems, read_docker_settings
+from steppe_model.errors import quoted, suggestion
 from steppe_model.task import Task
-from steppe_model.validation.place import Place, nearest, quoted
+from steppe_model.validation.place import Place
 from steppe_model.validation.references import Declared
 from steppe_model.validation.unsupported import refusal
 
@@ -59,7 +60,7 @@ def _check_process(driver: str, config: dict[str, Any], at: Place) -> None:
         at.wrong(f"the {driver} driver needs a command")
     for key, value in config.items():
         if key not in settings:
-            hint = nearest(key, settings) or f"; it has {', '.join(settings)}"
+            hint = suggestion(key, settings) or f"; it has {', '.join(settings)}"
             (at / key).wrong(f"the {driver} driver has no setting {quoted(key)}{hint}")
         elif value is not None and not settings[key].accepts(value):
             (at / key).wrong(f"{key} must be {settings[key].called}")

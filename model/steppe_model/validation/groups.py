@@ -3,10 +3,11 @@
 from ipaddress import ip_address
 
 from steppe_model.addresses import LAST_PORT
+from steppe_model.errors import quoted
 from steppe_model.job import Group, Job, Network, Scaling
 from steppe_model.validation import limits
 from steppe_model.validation.names import check_name, check_variables
-from steppe_model.validation.place import Place, quoted
+from steppe_model.validation.place import Place
 from steppe_model.validation.policies import check_policies
 from steppe_model.validation.references import Declared
 from steppe_model.validation.rules import check_rules, check_spreads

@@ -1,15 +1,14 @@
 """The job block's own settings."""
 
 from steppe_model.cron import check_cron, check_time_zone
-from steppe_model.job import Job, Parameterized, Periodic
+from steppe_model.errors import quoted
+from steppe_model.job import JOB_TYPES, Job, Parameterized, Periodic
 from steppe_model.validation import limits
 from steppe_model.validation.groups import check_group
 from steppe_model.validation.names import check_name, check_scope_name, check_variables
-from steppe_model.validation.place import Place, quoted
+from steppe_model.validation.place import Place
 from steppe_model.validation.rules import check_rules, check_spreads
 from steppe_model.validation.unsupported import refusal
-
-JOB_TYPES = ("service", "batch", "system", "sysbatch")
 
 
 def check_job(job: Job, at: Place) -> None:

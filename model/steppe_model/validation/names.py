@@ -5,8 +5,9 @@ import re
 import signal
 
 from steppe_model.cluster import SCOPE_NAME, SCOPE_NAME_RULE
+from steppe_model.errors import quoted, suggestion
 from steppe_model.validation.limits import MAX_NAME_BYTES
-from steppe_model.validation.place import Place, nearest, quoted
+from steppe_model.validation.place import Place
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _SIGNALS = tuple(signal.Signals.__members__)
@@ -43,7 +44,7 @@ def check_scope_name(name: str, at: Place, called: str) -> None:
 
 def check_signal(name: str, at: Place) -> None:
     if name.upper() not in _SIGNALS:
-        at.wrong(f"{quoted(name)} is not a signal{nearest(name.upper(), _SIGNALS)}")
+        at.wrong(f"{quoted(name)} is not a signal{suggestion(name.upper(), _SIGNALS)}")
 
 
 def check_variables(variables: dict[str, str], at: Place) -> None:

@@ -1,32 +1,21 @@
 """A position inside a job, and the simple checks that are made there."""
 
-import json
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
 from steppe_model.base import HOUR
 from steppe_model.durations import duration_text
-from steppe_model.errors import InvalidError, Problem, suggestion
+from steppe_model.errors import InvalidError, Problem, quoted, suggestion
 from steppe_model.validation.limits import MAX_DURATION_YEARS, MAX_PROBLEMS, MAX_RESOURCE
 
 Item = TypeVar("Item")
 
-_SHOWN_CHARACTERS = 80
 _LONGEST = MAX_DURATION_YEARS * 365 * 24 * HOUR
 
 
 class TooManyProblemsError(Exception):
     """Nobody reads past a page of mistakes, and finding near names for all is slow."""
-
-
-def quoted(text: str) -> str:
-    shown = text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "..."
-    return json.dumps(shown, ensure_ascii=False)
-
-
-def nearest(name: str, valid: Iterable[str]) -> str:
-    return suggestion(name[:_SHOWN_CHARACTERS], valid)
 
 
 class Place:
@@ -65,7 +54,7 @@ class Place:
     def one_of(self, field: str, value: str, valid: Collection[str], called: str = "") -> None:
         if value not in valid:
             names = [name for name in valid if name]
-            hint = nearest(value, names) or f"; use one of {', '.join(names)}"
+            hint = suggestion(value, names) or f"; use one of {', '.join(names)}"
             (self / field).wrong(f"{quoted(value)} is not a valid {called or field}{hint}")
 
     def between(
@@ -99,4 +88,6 @@ class Place:
 
     def declared(self, field: str, name: str, known: Collection[str], called: str) -> None:
         if name not in known:
-            (self / field).wrong(f"the group has no {called} {quoted(name)}{nearest(name, known)}")
+            (self / field).wrong(
+                f"the group has no {called} {quoted(name)}{suggestion(name, known)}"
+            )

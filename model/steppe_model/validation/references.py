@@ -3,8 +3,9 @@
 import re
 from typing import Any
 
+from steppe_model.errors import quoted, suggestion
 from steppe_model.job import Group
-from steppe_model.validation.place import Place, nearest, quoted
+from steppe_model.validation.place import Place
 
 NODE_FIELDS = ("node.unique.id", "node.unique.name", "node.datacenter", "node.class", "node.pool")
 
@@ -40,11 +41,11 @@ class Declared:
         elif (port := _PORT_VARIABLE.fullmatch(name)) and port[1] not in self._port_suffixes:
             at.wrong(
                 f"${{{name}}} needs a port {quoted(port[1])} in the group's network block"
-                + nearest(port[1], self.ports)
+                + suggestion(port[1], self.ports)
             )
 
 
 def unknown_target(text: str, fields: tuple[str, ...]) -> str:
     targets = [f"${{{field}}}" for field in fields]
-    hint = nearest(text, targets) or f"; use one of {', '.join(targets)}"
+    hint = suggestion(text, targets) or f"; use one of {', '.join(targets)}"
     return f"{quoted(text)} is not a known property{hint}"

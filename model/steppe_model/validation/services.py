@@ -3,9 +3,11 @@
 import re
 from collections.abc import Sequence
 
+from steppe_model.addresses import LAST_PORT
 from steppe_model.base import MILLISECOND
+from steppe_model.errors import quoted
 from steppe_model.task import Check, CheckRestart, Service, Task
-from steppe_model.validation.place import Place, quoted
+from steppe_model.validation.place import Place
 from steppe_model.validation.references import Declared
 from steppe_model.validation.unsupported import refusal
 
@@ -56,7 +58,7 @@ def _check_service(service: Service, declared: Declared, at: Place) -> None:
 
 def _check_port(port: str, declared: Declared, at: Place) -> None:
     if _PORT_NUMBER.fullmatch(port) and port not in declared.ports:
-        at.between("port", int(port), 1, 65_535)
+        at.between("port", int(port), 1, LAST_PORT)
     elif "${" in port:
         declared.check_references(port, at / "port")
     elif port:

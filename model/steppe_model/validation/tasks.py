@@ -1,5 +1,6 @@
 """A task's own settings and its resources."""
 
+from steppe_model.errors import quoted, suggestion
 from steppe_model.job import Group, Job
 from steppe_model.task import NO_MEMORY_CAP, Numa, Resources, Task
 from steppe_model.validation.drivers import check_driver
@@ -11,7 +12,7 @@ from steppe_model.validation.names import (
     check_task_name,
     check_variables,
 )
-from steppe_model.validation.place import Place, nearest, quoted
+from steppe_model.validation.place import Place
 from steppe_model.validation.policies import check_restart
 from steppe_model.validation.references import Declared
 from steppe_model.validation.rules import check_rules
@@ -99,4 +100,4 @@ def _check_numa(numa: Numa, resources: Resources, at: Place) -> None:
     requested = {device.name for device in resources.devices}
     for name, place in at.each("devices", numa.devices):
         if name not in requested:
-            place.wrong(f"the task has no device block {quoted(name)}{nearest(name, requested)}")
+            place.wrong(f"the task has no device block {quoted(name)}{suggestion(name, requested)}")

@@ -38,6 +38,7 @@ from steppe import (
     VolumeMount,
 )
 from steppe_model.defaults import with_defaults
+from steppe_model.task import ChangeScript
 from steppe_model.validation import limits, problems, warnings
 
 TASK = Task(name="t", driver="raw_exec", config={"command": "true"})
@@ -274,6 +275,26 @@ def test_a_stagger_is_warned_of_unless_it_is_the_default_that_every_client_sends
     (warning,) = warnings(group(update=UpdatePolicy(stagger=MINUTE)))
     assert "stagger has no effect" in warning
     assert warnings(group(update=UpdatePolicy(stagger=30 * SECOND))) == []
+
+
+@pytest.mark.parametrize(
+    ("idle", "words"),
+    [
+        (job(all_at_once=True), "all_at_once has no effect"),
+        (job(type="batch", periodic=Periodic(("0 0 0 * * * * true",))), "after the seventh field"),
+        (group(update=UpdatePolicy(0, canary=1)), "canary has no effect with max_parallel = 0"),
+        (group(update=UpdatePolicy(0, auto_revert=True)), "auto_revert has no effect"),
+        (task(dispatch_payload_file="in"), "unless the job is parameterized"),
+        (template(change_signal="SIGHUP"), 'unless change_mode = "signal"'),
+        (template(change_script=ChangeScript("true")), 'unless change_mode = "script"'),
+        (check(type="tcp"), 'path has no effect unless its type is "http"'),
+        (check(command="true"), 'command has no effect unless its type is "script"'),
+    ],
+)
+def test_a_setting_that_another_makes_idle_is_warned_of(idle, words):
+    assert problems(idle) == []
+    (warning,) = (each for each in warnings(idle) if "catalogue" not in each)
+    assert words in warning
 
 
 def _leaves(value):

@@ -7,7 +7,7 @@ from steppe_jobspec.coercion import to_duration
 from steppe_jobspec.hcl.budget import Budget
 from steppe_jobspec.hcl.functions.registry import function
 from steppe_jobspec.hcl.values import Value, mismatch, to_text
-from steppe_jobspec.places import quoted
+from steppe_model.errors import quoted
 
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)", re.ASCII)
 _TOKEN = re.compile(r"''|'(?>(?:[^']|'')*)'?|([A-Za-z])\1*")

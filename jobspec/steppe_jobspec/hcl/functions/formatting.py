@@ -9,7 +9,7 @@ from steppe_jobspec.hcl.functions.encodings import json_encode
 from steppe_jobspec.hcl.functions.registry import anything, function, present
 from steppe_jobspec.hcl.functions.strings import graphemes
 from steppe_jobspec.hcl.values import Value
-from steppe_jobspec.places import quoted
+from steppe_model.errors import quoted
 
 _VERB = re.compile(
     r"%(?P<flags>[-+#0 ]*+)(?P<width>[0-9]{0,9})(?:\.(?P<precision>[0-9]{0,9}))?"

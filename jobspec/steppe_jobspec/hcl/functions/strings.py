@@ -9,7 +9,7 @@ import re2
 from steppe_jobspec.hcl.budget import Budget
 from steppe_jobspec.hcl.functions.registry import function, present
 from steppe_jobspec.hcl.values import Value, to_text, to_texts, to_whole
-from steppe_jobspec.places import quoted
+from steppe_model.errors import quoted
 
 _JOINER = "\u200d"
 _LONGEST_PATTERN = 4096

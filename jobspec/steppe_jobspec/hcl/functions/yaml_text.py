@@ -12,7 +12,7 @@ from steppe_jobspec.hcl.budget import Budget
 from steppe_jobspec.hcl.functions.registry import anything, function
 from steppe_jobspec.hcl.values import Value
 from steppe_jobspec.limits import MAX_DIGITS, MAX_NESTING
-from steppe_jobspec.places import quoted
+from steppe_model.errors import quoted
 
 _STEPS_PER_EVENT = 5
 _TAG = "tag:yaml.org,2002:"
