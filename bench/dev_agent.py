@@ -17,6 +17,7 @@ import psutil
 
 from bench.api import Api, Job
 from bench.cluster import LOOPBACK, BenchError, free_ports
+from bench.measuring import Meter
 from bench.nomad_target import nomad_binary
 from bench.target import STEPPE
 
@@ -52,6 +53,9 @@ class DevAgent:
             with contextlib.suppress(psutil.NoSuchProcess):
                 roots.append(psutil.Process(int(pid_file.read_text())))
         return [each for root in roots for each in (root, *root.children(recursive=True))]
+
+    async def wait_quiet(self) -> None:
+        await Meter([self.process.pid]).wait_quiet()
 
     async def wait_for(self, job: Job, status: str) -> None:
         def reached(summary: dict[str, Any]) -> bool:

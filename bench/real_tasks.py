@@ -3,7 +3,11 @@
     python -m bench.real_tasks [--starts 20] [--tasks 500]
 
 Start: from submitting a job to the first instruction of its task, by the task's own clock reading.
-Burst: from submitting one job of many short tasks until the servers have them all as complete.
+The first start is given apart, since an idle Steppe node must start its supervisor.
+Burst: from submitting one job of many short tasks until the servers have them all as complete,
+and the CPU time that the whole machine spent meanwhile.
+
+Steppe's dev agent syncs its Raft log and its node's state to disk; Nomad's keeps them in memory.
 """
 
 import argparse
@@ -14,7 +18,7 @@ from pathlib import Path
 
 from bench.cluster import BenchError
 from bench.dev_agent import DevAgent, ShellJob, add_nomad_option, dev_agent, products
-from bench.measuring import Meter
+from bench.measuring import machine_busy_s
 
 TIMEOUT_S = 900
 
@@ -22,31 +26,39 @@ TIMEOUT_S = 900
 async def start_ms(agent: DevAgent, number: int) -> float:
     stamp = agent.folder / f"started{number}"
     job = ShellJob(f"start{number}", type="batch", script=f"date +%s%N > {stamp}")
-    await Meter([agent.process.pid]).wait_quiet()
+    await agent.wait_quiet()
     submitted = time.time_ns()
     await agent.api.submit(job)
     await agent.wait_for(job, "Complete")
     return (int(stamp.read_text()) - submitted) / 1e6
 
 
-async def burst_s(agent: DevAgent, tasks: int) -> float:
+async def burst_s(agent: DevAgent, tasks: int) -> tuple[float, float]:
+    """The time that passed, and the CPU time."""
     ran = agent.folder / "ran"
     job = ShellJob("burst", tasks, type="batch", script=f"echo $NOMAD_ALLOC_INDEX >> {ran}")
-    await Meter([agent.process.pid]).wait_quiet()
-    submitted = time.perf_counter()
+    await agent.wait_quiet()
+    submitted, busy = time.perf_counter(), machine_busy_s()
     await agent.api.submit(job)
     await agent.wait_for(job, "Complete")
-    elapsed = time.perf_counter() - submitted
+    elapsed, cpu = time.perf_counter() - submitted, machine_busy_s() - busy
     if sorted(map(int, ran.read_text().split())) != list(range(tasks)):
         raise BenchError("the tasks did not each run exactly once")
-    return elapsed
+    return elapsed, cpu
 
 
 async def measure(name: str, nomad_config: Path | None, starts: int, tasks: int) -> None:
     async with dev_agent(nomad_config) as agent, asyncio.timeout(TIMEOUT_S):
-        waits = [await start_ms(agent, number) for number in range(starts)]
-        print(f"{name}: start {statistics.median(waits):.0f} ms median, {max(waits):.0f} ms worst")
-        print(f"{name}: {tasks} short tasks in {await burst_s(agent, tasks):.1f} s")
+        first, *waits = [await start_ms(agent, number) for number in range(starts + 1)]
+        print(
+            f"{name}: start {statistics.median(waits):.0f} ms median, {max(waits):.0f} ms worst;"
+            f" the first {first:.0f} ms",
+            flush=True,
+        )
+        elapsed, cpu = await burst_s(agent, tasks)
+        print(
+            f"{name}: {tasks} short tasks in {elapsed:.1f} s, with {cpu:.1f} s of CPU", flush=True
+        )
 
 
 def main() -> None:

@@ -14,7 +14,6 @@ import psutil
 
 from bench.cluster import MIB, BenchError
 from bench.dev_agent import DevAgent, ShellJob, add_nomad_option, dev_agent, products
-from bench.measuring import Meter
 
 TIMEOUT_S = 600
 
@@ -31,11 +30,11 @@ def footprint(agent: DevAgent) -> tuple[float, float]:
 async def measure(name: str, nomad_config: Path | None, tasks: int) -> None:
     job = ShellJob("sleepers", tasks, type="batch", script="echo up; exec sleep 3600")
     async with dev_agent(nomad_config) as agent, asyncio.timeout(TIMEOUT_S):
-        await Meter([agent.process.pid]).wait_quiet()
+        await agent.wait_quiet()
         idle_rss, idle_pss = footprint(agent)
         await agent.api.submit(job)
         await agent.wait_for(job, "Running")
-        await Meter([agent.process.pid]).wait_quiet()
+        await agent.wait_quiet()
         family = agent.family()
         if (found := sum(map(is_task, family))) != tasks:
             raise BenchError(f"{found} of {tasks} tasks are running")
