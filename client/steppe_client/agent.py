@@ -74,6 +74,7 @@ class NodeAgent:
         self._changing_meta = asyncio.Lock()
         self._background: list[asyncio.Task[None]] = []
         self._cgroup_version = 0
+        self._host = NodeFacts()
 
     @property
     def node_id(self) -> str:
@@ -81,14 +82,16 @@ class NodeAgent:
 
     async def start(self) -> None:
         """Re-attach to running tasks and begin to look for a server, without waiting for one."""
-        self._allocations.load()
         model, mhz = read_cpu()
         if not self._identity.cpu_mhz or self._identity.cpu_model != model:
             self._identity = replace(self._identity, cpu_model=model, cpu_mhz=mhz)
         try:
+            self._allocations.load()
+            self._supervision.refuse_newer_records()
             self._make_directories()
             self._make_drivers()
-            await self._fingerprint()
+            await self._measure_host()
+            await self._ask_drivers()
             storage.write(self._identity_file, storage.encode(self._identity))
         except OSError as error:
             raise SteppeError(f"the node cannot use {self._config.data_dir}: {error}") from None
@@ -170,10 +173,12 @@ class NodeAgent:
             self._node.facts = facts
             self._link.register_again()
 
-    async def _fingerprint(self) -> None:
+    async def _measure_host(self) -> None:
         cpu = self._identity.cpu_model, self._identity.cpu_mhz
-        host = await asyncio.to_thread(read_host, self._config, *cpu)
-        attributes, drivers = dict(host.attributes), {}
+        self._host = await asyncio.to_thread(read_host, self._config, *cpu)
+
+    async def _ask_drivers(self) -> None:
+        attributes, drivers = dict(self._host.attributes), {}
         if self._cgroup_version:
             attributes["os.cgroups.version"] = str(self._cgroup_version)
         for name, driver in self._drivers.items():
@@ -182,15 +187,16 @@ class NodeAgent:
             before = self._node.facts.attributes.items()
             kept = {k: v for k, v in before if f"{k}.".startswith(f"driver.{name}.")}
             attributes |= found if drivers[name].healthy else kept | found
-        self._set_facts(replace(host, attributes=attributes, drivers=drivers))
+        self._set_facts(replace(self._host, attributes=attributes, drivers=drivers))
 
     async def _refresh(self) -> None:
         while True:
             await asyncio.sleep(self._config.fingerprint_interval / SECOND)
-            try:
-                await self._fingerprint()
-            except Exception as error:  # such as an engine's garbled answer; the next may be sound
-                log.warning("cannot measure the node; its facts stay", error=repr(error))
+            for step in (self._measure_host, self._ask_drivers):
+                try:
+                    await step()
+                except Exception as error:  # such as a garbled answer; the next may be sound
+                    log.warning("cannot measure the node; those facts stay", error=repr(error))
 
     async def _mind_silence(self) -> None:
         while True:

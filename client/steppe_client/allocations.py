@@ -8,6 +8,7 @@ from collections.abc import Iterable
 import structlog
 
 from steppe_client import storage
+from steppe_client.notes import refuse_newer_notes
 from steppe_client.runner.allocation import AllocationRunner, new_record
 from steppe_client.runner.directories import remove_tree
 from steppe_client.runner.records import AllocationRecord
@@ -31,7 +32,8 @@ class Allocations:
     def load(self) -> None:
         """Read every stored allocation, changing nothing."""
         for path in self._node.state_dirs.glob(f"*/{RECORD_FILE}"):
-            self._add(storage.read(path, AllocationRecord))
+            for task in self._add(storage.read(path, AllocationRecord)).tasks.values():
+                refuse_newer_notes(task.dirs.state)
 
     def resume(self) -> None:
         for runner in self._runners.values():
@@ -67,7 +69,7 @@ class Allocations:
             return
         elif job and (group := job.job.group(alloc.group)):
             runner = self._add(new_record(alloc, job, group))
-            runner.update(alloc, job)
+            runner.stop_if_unwanted()
             runner.begin()
         elif alloc.desired_status == "run":
             problem = "The servers sent the allocation without its job"

@@ -79,6 +79,7 @@ def replace(root: Path, path: Path, data: bytes, mode: int, owner: Owner | None 
                 file.flush()
                 os.fchown(created, *(owner or (-1, -1)))
                 os.fchmod(created, mode)
+                os.fsync(created)  # a task that is restarted after a power cut is not given it anew
             os.rename(draft, path.name, src_dir_fd=parent, dst_dir_fd=parent)
         except OSError:
             os.unlink(draft, dir_fd=parent)

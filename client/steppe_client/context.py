@@ -88,7 +88,7 @@ class TaskContext:
     group: Group
     task: Task
     dirs: TaskDirs
-    isolated: bool  # as its driver
+    isolated: bool  # it sees its directories at /alloc, /local and /secrets
     env: dict[str, str]  # NOMAD_*, `env` blocks and templates; nothing of the agent's own
     node_values: dict[str, str]  # node.*, attr.* and meta.*
     mounts: tuple[Mount, ...]

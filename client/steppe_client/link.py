@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import itertools
 import random
 import time
 from collections.abc import AsyncIterator, Callable
@@ -10,13 +9,14 @@ from typing import Protocol
 
 import structlog
 
+from steppe_client.outbox import Outbox
 from steppe_client.waiting import Changes
 from steppe_model.allocation import AllocationReport
 from steppe_model.api import nodes
 from steppe_model.api.method import Api
 from steppe_model.base import SECOND
 from steppe_model.errors import SteppeError
-from steppe_model.node_link import MAX_REPORTS, FromNode, Registration, ToNode
+from steppe_model.node_link import FromNode, Registration, ToNode
 
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.1, 2.0
 SHORTEST_PATIENCE_S, LONGEST_PATIENCE_S = 3.0, 10.0  # for an acknowledgement
@@ -40,15 +40,16 @@ class ServerLink:
         self._registration = registration
         self._listener = listener
         self._changes = Changes()
-        self._unsent: dict[str, AllocationReport] = {}
+        self._unsent = Outbox()
         self._must_register = False
         self._sent = self._acknowledged = 0
+        self._reports_acknowledged = 0
         self._interval_s = LONGEST_PATIENCE_S
         self.connected = False
         self.heard_at = time.monotonic()
 
     def report(self, report: AllocationReport) -> None:
-        self._unsent[report.id] = report
+        self._unsent.put(report)
         self._changes.notify()
 
     def register_again(self) -> None:
@@ -57,11 +58,13 @@ class ServerLink:
 
     async def delivered(self, timeout_s: float) -> bool:
         """Wait until the servers have what was given so far; false at once if there is none."""
-        goal = self._sent + max(self._must_register, -(-len(self._unsent) // MAX_REPORTS))
-        await self._changes.until(
-            lambda: not self.connected or self._acknowledged >= goal, timeout_s
-        )
-        return self.connected and self._acknowledged >= goal
+        messages, reports = self._sent + self._must_register, self._unsent.taken + len(self._unsent)
+
+        def arrived() -> bool:
+            return self._acknowledged >= messages and self._reports_acknowledged >= reports
+
+        await self._changes.until(lambda: not self.connected or arrived(), timeout_s)
+        return self.connected and arrived()
 
     async def run(self) -> None:
         pause_s, complained = FIRST_PAUSE_S, ""
@@ -96,6 +99,7 @@ class ServerLink:
                         self._acknowledged = max(self._acknowledged, message.acknowledged)
                         self.connected, self.heard_at = True, time.monotonic()
                     if self.connected and self._acknowledged == self._sent:
+                        self._reports_acknowledged = self._unsent.taken
                         _allow(patience, self._interval_s + self._patience_s)
                     self._listener.on_message(message)
                     self._changes.notify()
@@ -105,17 +109,17 @@ class ServerLink:
         return min(max(self._interval_s, SHORTEST_PATIENCE_S), LONGEST_PATIENCE_S)
 
     async def _messages(self, patience: asyncio.Timeout) -> AsyncIterator[FromNode]:
-        self._unsent |= {report.id: report for report in self._listener.on_connecting()}
+        for report in self._listener.on_connecting():
+            self._unsent.put(report)
         self._must_register = True
         while True:
             registration = self._registration() if self._must_register else None
             self._must_register = False
-            batch = list(itertools.islice(self._unsent, MAX_REPORTS))
             self._sent += 1
             sent_at = time.monotonic()
             if self.connected:
                 _allow(patience, self._patience_s)
-            yield FromNode(self._sent, registration, tuple(map(self._unsent.pop, batch)))
+            yield FromNode(self._sent, registration, self._unsent.take())
             await self._changes.until(lambda: self._acknowledged == self._sent)
             while not (self._unsent or self._must_register):
                 if (left_s := sent_at + self._interval_s - time.monotonic()) <= 0:

@@ -15,7 +15,7 @@ Stored = TypeVar("Stored")
 
 class _Envelope(msgspec.Struct):
     format: int
-    body: msgspec.Raw
+    body: msgspec.Raw = msgspec.Raw()
 
 
 def encode(body: object) -> bytes:
@@ -30,20 +30,31 @@ def write(path: Path, data: bytes) -> None:
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
-    directory = os.open(path.parent, os.O_RDONLY)
+    sync_directory(path.parent)
+
+
+def sync_directory(path: Path) -> None:
+    directory = os.open(path, os.O_RDONLY)
     try:
         os.fsync(directory)
     finally:
         os.close(directory)
 
 
+def decode(path: Path, kind: type[Stored]) -> Stored:
+    """A SteppeError for a newer format; OSError or DecodeError for a missing or damaged file."""
+    envelope = msgspec.msgpack.decode(path.read_bytes(), type=_Envelope)
+    if envelope.format > FORMAT:
+        raise newer_format(path, envelope.format, FORMAT)
+    return msgspec.msgpack.decode(envelope.body, type=kind)
+
+
 def read(path: Path, kind: type[Stored]) -> Stored:
     try:
-        envelope = msgspec.msgpack.decode(path.read_bytes(), type=_Envelope)
-        if envelope.format > FORMAT:
-            raise SteppeError(
-                f"{path} has format {envelope.format}, from a newer Steppe; this one reads {FORMAT}"
-            )
-        return msgspec.msgpack.decode(envelope.body, type=kind)
+        return decode(path, kind)
     except (OSError, msgspec.DecodeError) as error:
         raise SteppeError(f"cannot read {path}: {error}") from None
+
+
+def newer_format(path: Path, found: int, known: int) -> SteppeError:
+    return SteppeError(f"{path} has format {found}, from a newer Steppe; this one reads {known}")

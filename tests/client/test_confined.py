@@ -3,8 +3,6 @@ import os
 import pytest
 
 from steppe_client import confined
-from steppe_client.notes import Notes
-from steppe_model.errors import InvalidError
 
 
 @pytest.fixture
@@ -33,13 +31,3 @@ def test_writing_follows_no_link(root):
     assert (root.parent / "outside/file").read_text() == "kept"
     with pytest.raises(OSError, match="Larger than 2 bytes"):
         confined.read(root, root / "file", 2)
-
-
-def test_notes_of_a_newer_format_are_refused(tmp_path):
-    notes = Notes(tmp_path / "notes.json", list[int])
-    assert notes.read() is None
-    notes.write([1])
-    assert notes.read() == [1]
-    (tmp_path / "notes.json").write_text('{"format": 2, "value": "other"}')
-    with pytest.raises(InvalidError, match="newer version"):
-        notes.read()

@@ -1,76 +1,24 @@
 """The agent against a scripted server, for what a real one does only by mishap."""
 
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
 
-from steppe_client import link
+from steppe_client import link, outbox
 from steppe_client.agent import NodeAgent
-from steppe_model.allocation import Allocation, Grant, TaskGrant
+from steppe_client.drivers.interface import Fingerprint
+from steppe_client.drivers.raw_exec import RawExecDriver
+from steppe_client.waiting import cancel
+from steppe_model.allocation import AllocationReport
 from steppe_model.base import MILLISECOND
-from steppe_model.errors import UnavailableError
-from steppe_model.job import StoredJob
-from steppe_model.node_link import ToNode
-from tests.client.harness import end_supervisor, event_types, job_of, node_config
+from steppe_model.node import DriverHealth, HostVolume
+from steppe_model.node_link import Registration
+from tests.client.harness import end_supervisor, event_types, node_config
+from tests.client.scripted import ScriptedServer, alloc
 from tests.client.test_machine import write_tree
-from tests.support.records import make_task
 from tests.support.waiting import eventually
-
-JOB = StoredJob(job_of(make_task()))
-GRANT = Grant(tasks={"main": TaskGrant(cpu=100, memory_mb=100)})
-
-
-def alloc(id, **fields):
-    return Allocation(id=id, job_id="web", group="app", grant=GRANT, **{"desire_index": 5} | fields)
-
-
-class ScriptedServer:
-    def __init__(self):
-        self.streams = []  # what the node said on each
-        self.acknowledging = True
-        self._outgoing = None
-
-    def acting_as(self, token):
-        return self
-
-    async def duplex(self, method, requests):
-        heard, outgoing = [], asyncio.Queue()
-        self.streams.append(heard)
-        self._outgoing = outgoing
-
-        async def listen():
-            async for message in requests:
-                heard.append(message)
-                if self.acknowledging:
-                    outgoing.put_nowait(ToNode(message.sequence, 20 * MILLISECOND))
-
-        listener = asyncio.create_task(listen())
-        try:
-            while message := await outgoing.get():
-                yield message
-            raise UnavailableError("gone")
-        finally:
-            listener.cancel()
-
-    def send(self, *allocations, **fields):
-        self._outgoing.put_nowait(ToNode(jobs=(JOB,), allocations=allocations, **fields))
-
-    async def break_stream(self):
-        count = len(self.streams)
-        self._outgoing.put_nowait(None)
-        await eventually(lambda: len(self.streams) > count, "a new stream")
-
-    @property
-    def reports(self):
-        return {report.id: report for message in self.streams[-1] for report in message.reports}
-
-    async def hears(self, alloc_id, status):
-        def probe():
-            report = self.reports.get(alloc_id)
-            return report and report.client_status == status and report
-
-        return await eventually(probe, f"{alloc_id} to be {status}")
 
 
 @pytest.fixture
@@ -141,3 +89,38 @@ async def test_facts_are_sent_again_only_when_the_machine_has_changed(server, tm
     (tmp_path / "online").write_text("0-1\n")
     (tmp_path / "online").replace(tmp_path / "sys/devices/system/cpu/online")
     await eventually(lambda: cores() == [(0,), (0, 1)], "the new core")
+
+
+async def test_a_lost_host_volume_does_not_freeze_the_drivers_health(tmp_path, monkeypatch):
+    (volume := tmp_path / "volume").mkdir()
+    volumes = {"data": HostVolume(str(volume))}
+    config = node_config(tmp_path / "node", host_volumes=volumes, fingerprint_interval=MILLISECOND)
+    agent = NodeAgent(config, server := ScriptedServer(), print)
+    await agent.start()
+    volume.rmdir()
+
+    async def ailing(_):
+        return Fingerprint(DriverHealth(True, False, "ailing"), {})
+
+    def healths():
+        heard = (m.registration for stream in server.streams for m in stream if m.registration)
+        return [each.facts.drivers["raw_exec"].description for each in heard]
+
+    monkeypatch.setattr(RawExecDriver, "fingerprint", ailing)
+    try:
+        await eventually(lambda: "ailing" in healths(), "the driver's new health")
+    finally:
+        await agent.stop(True)
+
+
+async def test_delivery_waits_for_every_batch(monkeypatch):
+    monkeypatch.setattr(outbox, "MAX_BATCH_BYTES", 1)
+    server, listener = ScriptedServer(), SimpleNamespace(on_connecting=list, on_message=id)
+    connection = link.ServerLink(server, Registration, listener)
+    running = asyncio.create_task(connection.run())
+    await eventually(lambda: connection.connected, "a stream")
+    for name in "abc":
+        connection.report(AllocationReport(name))
+    assert await connection.delivered(60)
+    assert [len(m.reports) for m in server.streams[0] if m.reports] == [1, 1, 1]
+    await cancel(running)

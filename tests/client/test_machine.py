@@ -10,6 +10,7 @@ from steppe_client.config import HostNetworkConfig, NodeConfig
 from steppe_client.drivers.cgroups import Cgroups, find_cgroups
 from steppe_client.fingerprint.gpus import Gpu, group_gpus
 from steppe_client.fingerprint.host import read_host
+from steppe_client.fingerprint.network import default_interface
 from steppe_client.fingerprint.topology import read_numa_nodes
 from steppe_client.runner.environment import gpu_variables
 from steppe_model.allocation import AssignedDevice, TaskGrant
@@ -80,6 +81,15 @@ def test_gpus_are_grouped_by_model_and_shown_only_to_their_holder(tmp_path):
     }
     assert gpu_variables(TaskGrant(), NodeFacts(devices=groups)) == {"CUDA_VISIBLE_DEVICES": ""}
     assert gpu_variables(TaskGrant(), NodeFacts()) == {}
+
+
+def test_the_default_route_is_the_cheapest_that_leads_somewhere():
+    def table(*routes):
+        rows = (f"{name} 00000000 0100007F 0003 0 0 {metric} 00000000" for name, metric in routes)
+        return "\n".join(("Iface Destination Gateway Flags RefCnt Use Metric Mask", *rows))
+
+    assert default_interface(table(("wlan0", 600), ("eth0", 100), ("*", -16769024))) == "eth0"
+    assert default_interface(table(("*", 0))) == "lo"
 
 
 def test_a_host_network_is_found_by_its_range(tmp_path):

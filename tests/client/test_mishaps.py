@@ -1,13 +1,17 @@
 """What must never hang an allocation, start a task twice or end one needlessly."""
 
 import dataclasses
+import errno
 import os
+import signal
 import subprocess
 
 import pytest
 
-from steppe_client.drivers.process import ProcessDriver
-from steppe_client.runner import allocation, directories, services
+from steppe_client import storage
+from steppe_client.drivers.process import ProcessDriver, ProcessRun
+from steppe_client.runner import allocation, directories, services, shared, stopping
+from steppe_client.runner.records import AllocationRecord
 from steppe_model.api import allocations, nodes
 from steppe_model.base import MILLISECOND, MINUTE
 from steppe_model.errors import InvalidError, UnavailableError
@@ -16,6 +20,7 @@ from steppe_model.node import Drain
 from steppe_model.task import RestartPolicy, Service, Template
 from tests.client.contexts import make_context
 from tests.client.harness import alive, event, event_types, hook, job_of, until_file
+from tests.support.ports import free_port
 from tests.support.records import make_task
 from tests.support.waiting import eventually
 
@@ -177,3 +182,52 @@ async def test_the_next_agent_releases_what_a_driver_could_not(cluster, monkeypa
     await cluster.agent.stop(False)
     await cluster.add_agent()
     await eventually(lambda: asked == [alloc.id] * 2, "a second try")
+
+
+@pytest.mark.parametrize("trouble", [UnavailableError("no answer"), OSError(24, "Too many files")])
+async def test_a_kill_signal_outlasts_a_drivers_outage(cluster, monkeypatch, trouble):
+    send, outages = ProcessRun.signal, [trouble] * 2
+
+    async def send_after_outages(run, number):
+        if outages:
+            raise outages.pop()
+        await send(run, number)
+
+    monkeypatch.setattr(stopping, "DRIVER_RETRY_S", 0.01)
+    monkeypatch.setattr(ProcessRun, "signal", send_after_outages)
+    alloc = await cluster.run(job_of(make_task(script=SLEEPER, kill_timeout=10 * MINUTE)))
+    await cluster.log_with(alloc, "\n")
+    await cluster.stop()
+    alloc = await cluster.reaches(alloc, "complete")
+    assert event(alloc.task_states["main"], "Terminated").signal == signal.SIGINT
+
+
+def full_disk(*_):
+    raise OSError(errno.ENOSPC, "No space left on device")
+
+
+async def finish_on_a_full_disk(cluster, patch):
+    go = cluster.folder / "go"
+    alloc = await cluster.run(job_of(make_task(script=until_file(go)), type="batch"))
+    patch.setattr(storage, "write", full_disk)
+    go.touch()
+    await cluster.reaches(alloc, "complete")
+    path = cluster.folder / "node/state/allocations" / alloc.id / "record"
+    return lambda: storage.read(path, AllocationRecord)
+
+
+async def test_a_success_that_could_not_be_stored_is_found_again(cluster, monkeypatch):
+    with monkeypatch.context() as patch:
+        stored = await finish_on_a_full_disk(cluster, patch)
+        await cluster.agent.stop(False)
+    await cluster.add_agent(address=f"127.0.0.1:{free_port()}")
+    await eventually(lambda: stored().finished_at, "its end")
+    assert not stored().tasks["main"].state.failed
+
+
+async def test_a_record_is_stored_once_the_disk_has_room(cluster, monkeypatch):
+    monkeypatch.setattr(shared, "SAVE_RETRY_S", 0.05)
+    with monkeypatch.context() as patch:
+        stored = await finish_on_a_full_disk(cluster, patch)
+        assert not stored().finished_at
+    await eventually(lambda: stored().finished_at, "another try")

@@ -3,17 +3,12 @@
 import os
 import signal
 
-import msgspec
-import pytest
-
 from steppe_client import storage
-from steppe_client.agent import NodeAgent
 from steppe_client.runner.records import AllocationRecord
 from steppe_model.base import MILLISECOND, SECOND
-from steppe_model.errors import SteppeError
 from steppe_model.job import DisconnectPolicy, EphemeralDisk
 from steppe_model.task import RestartPolicy, Template
-from tests.client.harness import alive, event, job_of, node_config, supervisor_pid, until_file
+from tests.client.harness import alive, event, job_of, supervisor_pid, until_file
 from tests.support.ports import free_port
 from tests.support.records import make_task
 from tests.support.waiting import eventually
@@ -98,23 +93,6 @@ async def test_a_dev_agent_takes_its_tasks_and_its_supervisor_with_it(cluster):
     await cluster.agent.stop(True)
     assert not alive(pid)
     await eventually(lambda: not alive(supervisor), "the supervisor's end")
-
-
-@pytest.mark.parametrize("pattern", ["node", "allocations/*/record"])
-async def test_a_file_of_a_newer_format_is_refused_untouched(cluster, pattern):
-    await cluster.run(job_of(make_task(script="true"), type="batch"), "complete")
-    await cluster.agent.stop(True)
-    state = cluster.folder / "node/state"
-    (path,) = state.glob(pattern)
-    path.write_bytes(msgspec.msgpack.encode({"format": 2, "body": "from the future"}))
-
-    def contents():
-        return {file: file.read_bytes() for file in state.rglob("*") if file.is_file()}
-
-    before = contents()
-    with pytest.raises(SteppeError, match="format 2, from a newer Steppe"):
-        await NodeAgent(node_config(state.parent), cluster.server.remote, print).start()
-    assert contents() == before
 
 
 async def test_work_that_ended_in_time_while_no_agent_ran_has_not_overrun(cluster, tmp_path):

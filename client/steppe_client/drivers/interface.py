@@ -82,10 +82,6 @@ class Run(Protocol):
 class Driver(Protocol):
     """Runs outlive the agent. A run's id is on disk before `start`, so a driver stores nothing."""
 
-    @property
-    def isolated(self) -> bool:
-        """Whether its tasks see their directories at /alloc, /local and /secrets."""
-
     async def fingerprint(self) -> Fingerprint: ...
 
     async def start(self, context: TaskContext, run_id: str) -> Run:

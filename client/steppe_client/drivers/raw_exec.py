@@ -21,8 +21,6 @@ DISABLED = 'disabled; enable it with plugin "raw_exec" { config { enabled = true
 
 
 class RawExecDriver(ProcessDriver):
-    isolated = False
-
     async def fingerprint(self) -> Fingerprint:
         if not self.config.raw_exec_enabled:
             return Fingerprint(DriverHealth(False, False, DISABLED), {})

@@ -36,7 +36,6 @@ _PROBE_USER = User(uid=65534, gid=65534, groups=[])
 
 
 class SandboxDriver(ProcessDriver):
-    isolated = True
     _proven = False
 
     async def fingerprint(self) -> Fingerprint:

@@ -1,6 +1,7 @@
 """The agent's end of the supervisor, which it starts whenever none answers."""
 
 import asyncio
+import contextlib
 import json
 import os
 import socket
@@ -10,7 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import steppe_client
+from steppe_client import storage
 from steppe_client.supervisor import protocol
+from steppe_client.supervisor.logs import limit_own_log
 from steppe_model.errors import InvalidError, SteppeError, UnavailableError
 
 CONNECT_ATTEMPTS = 200
@@ -22,6 +25,12 @@ class Supervision:
     def __init__(self, directory: Path) -> None:
         self._directory = directory
         self._launching = asyncio.Lock()
+
+    def refuse_newer_records(self) -> None:
+        for path in self._directory.glob(f"{protocol.RUNS}/*"):
+            with contextlib.suppress(FileNotFoundError, ValueError):  # forgotten, or cut short
+                if (found := json.loads(path.read_bytes())["format"]) > protocol.VERSION:
+                    raise storage.newer_format(path, found, protocol.VERSION)
 
     async def ask(self, do: str, run_id: str, **details: Any) -> dict[str, Any]:
         """Make a request that may be repeated, since an idle supervisor may be just leaving."""
@@ -84,6 +93,7 @@ class Supervision:
     async def _launch(self) -> None:
         packages = Path(steppe_client.__file__).parent.parent
         with (self._directory / "log").open("ab") as log:
+            limit_own_log(log.fileno())
             launcher = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-S", "-P", "-m", "steppe_client.supervisor.main"),
                 cwd=self._directory,

@@ -12,12 +12,12 @@ from steppe_client.config import NodeConfig
 from steppe_client.fingerprint.gpus import read_gpus
 from steppe_client.fingerprint.network import read_networks
 from steppe_client.fingerprint.topology import rated_mhz, read_numa_nodes
+from steppe_model.addresses import LAST_PORT
 from steppe_model.errors import InvalidError
 from steppe_model.node import Capacity, NodeFacts, Topology
 
 NOMAD_VERSION = "1.11.3"  # whose behaviour jobs that constrain on it may expect
 ASSUMED_MHZ = 1000
-MAX_PORT = 65_535
 _GO_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "i686": "386", "armv7l": "arm"}
 
 
@@ -92,9 +92,9 @@ def _system_attributes() -> dict[str, str]:
 
 
 def _check(config: NodeConfig, capacity: Capacity) -> None:
-    if not 0 < capacity.min_dynamic_port <= capacity.max_dynamic_port <= MAX_PORT:
+    if not 0 < capacity.min_dynamic_port <= capacity.max_dynamic_port <= LAST_PORT:
         ports = f"{capacity.min_dynamic_port} to {capacity.max_dynamic_port}"
-        raise InvalidError(f"the dynamic ports {ports} are not a range within 1 to {MAX_PORT}")
+        raise InvalidError(f"the dynamic ports {ports} are not a range within 1 to {LAST_PORT}")
     for name in ("cpu", "memory_mb", "disk_mb"):
         kept, total = getattr(config.reserved, name), getattr(capacity, name)
         if kept > total:

@@ -13,14 +13,15 @@ from steppe_model.node import HostNetwork
 
 def read_networks(config: NodeConfig) -> tuple[HostNetwork, ...]:
     """The default network first."""
-    interface = config.network_interface or _default_interface()
+    interface = config.network_interface or default_interface(Path("/proc/net/route").read_text())
     wanted = {"default": HostNetworkConfig("default", interface=interface)}
     wanted |= {network.name: network for network in config.host_networks}
     return tuple(map(_find, wanted.values()))
 
 
-def _default_interface() -> str:
-    routes = [line.split() for line in Path("/proc/net/route").read_text().splitlines()[1:]]
+def default_interface(table: str) -> str:
+    """From the kernel's IPv4 routes. One that only refuses traffic has "*" for its interface."""
+    routes = [line.split() for line in table.splitlines()[1:] if not line.startswith("*")]
     defaults = [(int(route[6]), route[0]) for route in routes if route[1] == route[7] == "0" * 8]
     return min(defaults)[1] if defaults else "lo"
 

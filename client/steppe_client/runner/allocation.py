@@ -26,6 +26,7 @@ from steppe_model.errors import ConflictError, InvalidError, NotFoundError, sugg
 from steppe_model.job import Group, StoredJob
 
 POSTSTOP_LIMIT = 10 * MINUTE
+MAX_DESCRIPTION_CHARACTERS = 4000
 
 _DESCRIPTIONS = {
     "pending": "No tasks have started",
@@ -65,18 +66,22 @@ class AllocationRunner:
     async def detach(self) -> None:
         """Stop looking after the tasks, and leave them running."""
         await cancel(self._main)
-        await self.shared.saved()
+        await self.shared.close()
 
     def update(self, alloc: Allocation, job: StoredJob | None) -> None:
         group = job and job.job.group(alloc.group)
         if job and group and {task.name for task in group.tasks} == self.tasks.keys():
-            self.record.job = replace(job, source=None)
+            self.shared.take_job(replace(job, source=None))
         self.record.alloc = alloc
+        self.stop_if_unwanted()
+        self.shared.changed()
+
+    def stop_if_unwanted(self) -> None:
+        alloc = self.record.alloc
         if alloc.desired_status != "run":
             self.stop(alloc.desired_description.rstrip(".") or "The allocation was stopped")
         elif alloc.ended:
             self.stop(f"The servers hold the allocation to be {alloc.client_status}")
-        self.shared.changed()
 
     def stop(self, reason: str, *, failed: bool = False) -> None:
         if not self.record.stop and not self.record.finished_at:
@@ -127,7 +132,7 @@ class AllocationRunner:
         return AllocationReport(
             id=record.alloc.id,
             client_status=status,
-            client_description=description or _DESCRIPTIONS[status],
+            client_description=description[:MAX_DESCRIPTION_CHARACTERS] or _DESCRIPTIONS[status],
             task_states=states,
             healthy=record.health.verdict,
             deployment_id=record.health.deployment_id,

@@ -20,15 +20,14 @@ def _exclusive(grant: Grant) -> set[str]:
 
 def obstacle(record: AllocationRecord, neighbours: Mapping[str, SharedRecord]) -> str:
     """Servers hand out what a stopping allocation holds; only its node knows when it lets go."""
-    wanted = _exclusive(record.alloc.grant)
-    for other in (shared.record for shared in neighbours.values()):
-        if other is record or other.finished_at:
-            continue
-        name = other.alloc.id[:8]
-        if other.alloc.id == record.alloc.previous_id and (other.stop or other.withdrawn):
-            return f"Waiting for the previous allocation {name} to exit"
-        if wanted and other.admitted and (held := wanted & _exclusive(other.alloc.grant)):
-            return f"Waiting for allocation {name} to release {min(held)}"
+    previous = neighbours.get(record.alloc.previous_id)
+    if previous and not (old := previous.record).finished_at and (old.stop or old.withdrawn):
+        return f"Waiting for the previous allocation {old.alloc.id[:8]} to exit"
+    if wanted := _exclusive(record.alloc.grant):
+        others = (shared.record for shared in neighbours.values())
+        for holder in (other for other in others if other.admitted and not other.finished_at):
+            if held := wanted & _exclusive(holder.alloc.grant):
+                return f"Waiting for allocation {holder.alloc.id[:8]} to release {min(held)}"
     return ""
 
 
@@ -42,7 +41,9 @@ async def arrive(
             note("Waiting", reason)
         await shared.node.allocations_changed.next()
     record.admitted = True
-    directories.create_directories(shared.root, shared.state_dir / "tasks", shared.group)
+    async with shared.node.arrival_turns:  # a burst would stall the loop, which a server may share
+        directories.create_directories(shared.root, shared.state_dir / "tasks", shared.group)
+        await asyncio.sleep(0)
     try:
         await _inherit_data(shared, neighbours)
     except (SteppeError, OSError) as error:

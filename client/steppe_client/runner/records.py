@@ -9,7 +9,7 @@ from steppe_model.base import Timestamp
 from steppe_model.job import StoredJob
 
 
-class TaskRecord(msgspec.Struct, omit_defaults=True):
+class TaskRecord(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     state: TaskState = TaskState()
     run_id: str = ""  # stored before the run starts, cleared once its exit is stored
     spent_run_id: str = ""  # an ended run, or a failed start, whose remains may still exist
@@ -26,7 +26,7 @@ class TaskRecord(msgspec.Struct, omit_defaults=True):
     signalled_at: Timestamp = 0  # when the present run got its kill signal
 
 
-class AllocationRecord(msgspec.Struct, omit_defaults=True):
+class AllocationRecord(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     alloc: Allocation
     job: StoredJob
     tasks: dict[str, TaskRecord] = {}

@@ -14,11 +14,10 @@ from steppe_client import checks
 from steppe_client.context import CheckTarget, TaskControl, interpolate
 from steppe_client.runner.shared import SharedRecord
 from steppe_client.waiting import cancel
+from steppe_model.addresses import LAST_PORT
 from steppe_model.allocation import Allocation, ServiceEndpoint
 from steppe_model.node_calls import CheckResult
 from steppe_model.task import Check, Service
-
-MAX_PORT = 65_535
 
 log = structlog.get_logger()
 
@@ -49,9 +48,9 @@ def offers_of(provider: Provider, alloc: Allocation, node_address: str) -> Itera
         inside = mode in ("alloc", "driver") and provider.own_address
         port = next((port for port in alloc.grant.ports if port.label == label), None)
         if port is None:
-            number = int(label) if label.isdecimal() and len(label) <= len(str(MAX_PORT)) else 0
+            number = int(label) if label.isdecimal() and len(label) <= len(str(LAST_PORT)) else 0
             address = provider.own_address if inside else node_address
-            return address, number if number <= MAX_PORT else 0
+            return address, number if number <= LAST_PORT else 0
         if inside:
             mapped = provider.port_map.get(label, port.to)
             return provider.own_address, mapped if mapped > 0 else port.value

@@ -12,10 +12,11 @@ from steppe_client.runner.surroundings import Surroundings
 from steppe_client.waiting import Changes
 from steppe_model.allocation import AllocationReport, TaskState
 from steppe_model.errors import SteppeError
-from steppe_model.job import Group
+from steppe_model.job import StoredJob
 
 RECORD_FILE = "record"
 WITHDRAWAL_WAIT_S = 3.0
+SAVE_RETRY_S = 5.0
 
 log = structlog.get_logger()
 
@@ -33,12 +34,16 @@ class SharedRecord:
         self._unsaved = False
         self._saving: asyncio.Task[None] | None = None
         self._disk_error = ""
+        self._retry: asyncio.TimerHandle | None = None
+        self._directory_synced = False
+        self.take_job(record.job)
 
-    @property
-    def group(self) -> Group:
-        group = self.record.job.job.group(self.record.alloc.group)
+    def take_job(self, job: StoredJob) -> None:
+        group = job.job.group(self.record.alloc.group)
         assert group is not None
-        return group
+        self.record.job = job
+        self.group = group
+        self.tasks = {task.name: task for task in group.tasks}
 
     @property
     def states(self) -> dict[str, TaskState]:
@@ -69,21 +74,37 @@ class SharedRecord:
         if not self.node.hurried:
             await self.node.reports_delivered(WITHDRAWAL_WAIT_S)
 
+    async def close(self) -> None:
+        await self.saved()
+        if self._retry:
+            self._retry.cancel()
+
     async def _save(self) -> None:
         try:
             while self._unsaved:
-                self._unsaved = False
-                report = self._describe()
-                try:
-                    await asyncio.to_thread(self._write, storage.encode(self.record))
-                    self._disk_error = ""
-                except OSError as error:
-                    self._disk_error = str(error)
-                    log.error("cannot store an allocation", id=report.id, error=str(error))
-                self.node.report(report)
+                async with self.node.disk_turns:  # changes that come meanwhile share one write
+                    await self._save_once()
         finally:
             self._saving = None
+
+    async def _save_once(self) -> None:
+        self._unsaved = False
+        if self._retry:
+            self._retry.cancel()
+        report = self._describe()
+        try:
+            await asyncio.to_thread(self._write, storage.encode(self.record))
+            self._disk_error = ""
+        except OSError as error:
+            if self._disk_error != str(error):
+                log.error("cannot store an allocation", id=report.id, error=str(error))
+            self._disk_error = str(error)
+            self._retry = asyncio.get_running_loop().call_later(SAVE_RETRY_S, self.changed)
+        self.node.report(report)
 
     def _write(self, data: bytes) -> None:
         self.state_dir.mkdir(exist_ok=True)
         storage.write(self.state_dir / RECORD_FILE, data)
+        if not self._directory_synced:
+            storage.sync_directory(self.node.state_dirs)
+            self._directory_synced = True

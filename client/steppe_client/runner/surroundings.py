@@ -1,5 +1,6 @@
 """What a runner needs from the rest of the agent."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,8 @@ from steppe_client.waiting import Changes
 from steppe_model.allocation import AllocationReport
 from steppe_model.api.method import Api
 from steppe_model.node import NodeFacts
+
+WRITES_AT_ONCE = 8
 
 
 @dataclass
@@ -24,6 +27,8 @@ class Surroundings:
     reports_delivered: Callable[[float], Awaitable[bool]]  # waits that many seconds at most
     hurried: bool = False  # the agent is leaving and takes its tasks with it
     allocations_changed: Changes = field(default_factory=Changes)
+    disk_turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(WRITES_AT_ONCE))
+    arrival_turns: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @property
     def values(self) -> dict[str, str]:

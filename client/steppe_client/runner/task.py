@@ -16,15 +16,14 @@ from steppe_client.drivers.interface import Exit, Run
 from steppe_client.drivers.users import artifact_owner
 from steppe_client.runner import lifecycle, restarts
 from steppe_client.runner.directories import furnish
-from steppe_client.runner.task_handle import TaskHandle, signal_number
+from steppe_client.runner.stopping import DRIVER_RETRY_S, stop_when_asked
+from steppe_client.runner.task_handle import TaskHandle
 from steppe_client.waiting import cancel, seconds_until
 from steppe_model.base import SECOND
 from steppe_model.defaults import default_restart
 from steppe_model.errors import InvalidError, SteppeError
 
-DRIVER_RETRY_S = 1.0
 CONFIRMATION_S = 1.0  # by when a recovered run that ended in the gap has told of its exit
-HURRIED_KILL_TIMEOUT = 5 * SECOND
 
 Result = TypeVar("Result")
 log = structlog.get_logger()
@@ -189,46 +188,15 @@ class TaskRunner:
         run, handle.run = handle.run, None
         self._after_exit(ending)
         handle.confirm()
-        await self._shared.saved()
-        await self._discard_spent_run(run)
+        if await self._shared.saved():  # or the driver holds the only proof of the exit
+            await self._discard_spent_run(run)
 
     async def _wait(self, run: Run) -> Exit:
-        stopping = asyncio.create_task(self._stop_when_asked(run))
+        stopping = asyncio.create_task(stop_when_asked(self._handle, run))
         try:
             return await self._persist(run.wait)
         finally:
             await cancel(stopping)
-
-    async def _stop_when_asked(self, run: Run) -> None:
-        handle, record, node = self._handle, self._record, self._shared.node
-        await self._shared.changes.until(lambda: handle.must_end)
-        task = handle.task
-        timeout = min(task.kill_timeout, node.config.max_kill_timeout or task.kill_timeout)
-        if not record.signalled_at:
-            if task.services:
-                await self._shared.announced()
-            if task.shutdown_delay and not self._shared.record.alloc.no_shutdown_delay:
-                handle.note("Waiting for shutdown delay", f"{task.shutdown_delay / SECOND:g}s")
-                await self._shared.changes.until(
-                    lambda: node.hurried or self._shared.record.alloc.no_shutdown_delay,
-                    task.shutdown_delay / SECOND,
-                )
-            if record.stop:
-                waiting = f"Waiting {timeout / SECOND:g}s before force killing"
-                handle.note("Killing", f"{record.stop}. Sent interrupt. {waiting}")
-            name = task.kill_signal or ("SIGTERM" if task.driver == "docker" else "SIGINT")
-            with contextlib.suppress(SteppeError):
-                await run.signal(signal_number(name))
-            record.signalled_at = time.time_ns()
-            self._shared.changed()
-        deadline = record.signalled_at + timeout
-        if await self._shared.changes.until(lambda: node.hurried, seconds_until(deadline)):
-            deadline = min(deadline, record.signalled_at + HURRIED_KILL_TIMEOUT)
-            await asyncio.sleep(seconds_until(deadline))
-        while True:
-            with contextlib.suppress(SteppeError):
-                await run.signal(signal.SIGKILL)
-            await asyncio.sleep(DRIVER_RETRY_S)
 
     def _after_exit(self, ending: Exit) -> None:
         handle, record = self._handle, self._record

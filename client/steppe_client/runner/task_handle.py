@@ -47,7 +47,7 @@ class TaskHandle:
 
     @property
     def task(self) -> Task:
-        return next(task for task in self.shared.group.tasks if task.name == self.name)
+        return self.shared.tasks[self.name]
 
     @property
     def driver(self) -> Driver:

@@ -5,6 +5,7 @@ import os
 import stat
 
 LONGEST_WHOLE_LINE = 32 * 1024  # a longer line may be split between two files
+MAX_OWN_LOG_BYTES = 1024 * 1024
 _OPEN_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
@@ -12,6 +13,12 @@ def log_numbers(directory: str | int, name: str) -> list[int]:
     """The numbers of the files that a stream has now, oldest first."""
     split = (entry.rpartition(".") for entry in os.listdir(directory))
     return sorted(int(end) for stem, _, end in split if stem == name and end.isdecimal())
+
+
+def limit_own_log(file: int) -> None:
+    """The supervisor logs only mishaps, so a full log is one that repeats, and begins again."""
+    if os.fstat(file).st_size > MAX_OWN_LOG_BYTES:
+        os.ftruncate(file, 0)
 
 
 class RotatingLog:

@@ -11,13 +11,15 @@ import signal
 import socket
 import sys
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from steppe_client.supervisor import tree
 from steppe_client.supervisor.connections import Connection
+from steppe_client.supervisor.logs import limit_own_log
 from steppe_client.supervisor.protocol import LOCK, RUNS, SOCKET, VERSION, Command, Ending, Launch
-from steppe_client.supervisor.runs import SupervisedRun, ending_of, read_run_file
+from steppe_client.supervisor.runs import SupervisedRun, ending_of, read_run_file, remove_run_file
 from steppe_client.supervisor.spawn import SpawnError, spawn
 
 IDLE_EXIT_S = 3.0
@@ -58,12 +60,13 @@ class Supervisor:
                 busy_at = time.monotonic()
 
     @staticmethod
-    def _attempt(action: Any) -> None:
+    def _attempt(action: Callable[[], None]) -> None:
         """No single mishap may take every task's pipes with it."""
         try:
             action()
         except Exception as error:
             with contextlib.suppress(OSError):
+                limit_own_log(sys.stderr.fileno())
                 print(f"{time.ctime()}: {error!r}", file=sys.stderr, flush=True)
             time.sleep(SWEEP_S)
 
@@ -179,8 +182,7 @@ class Supervisor:
                 raise ValueError("the task is not running")
             case "forget":
                 self._unrecorded.pop(run_id, None)
-                with contextlib.suppress(FileNotFoundError):
-                    os.unlink(f"{RUNS}/{run_id}")
+                remove_run_file(run_id)
                 connection.answer()
             case "quit":
                 self._quit()  # the connection closes as we leave
@@ -203,7 +205,6 @@ class Supervisor:
             self._selector.register(pipe, selectors.EVENT_READ, partial(self._on_output, run, pipe))
         if run.cores:
             self._keep_off_reserved_cores()
-        self._attempt(run.record)
 
     def _exec(self, connection: Connection, run: SupervisedRun, what: Command, tty: bool) -> None:
         pid = spawn(what, connection.descriptors, run.confinement(self._shared_cores()), tty)

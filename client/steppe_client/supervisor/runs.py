@@ -38,6 +38,11 @@ def read_run_file(run_id: str) -> RunFile | None:
     return stored
 
 
+def remove_run_file(run_id: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(f"{RUNS}/{run_id}")
+
+
 def ending_of(status: int) -> Ending:
     code = os.waitstatus_to_exitcode(status)
     killer = max(0, -code)
@@ -87,8 +92,10 @@ class SupervisedRun:
                 tree.create_cgroup(cgroup)
             for stream in ("stdout", "stderr"):
                 stdio.append(self._capture(launch, stream))
-            self.pid = spawn(launch["command"], stdio, self.confinement(shared_cores))
+            within = self.confinement(shared_cores)
+            self.pid = spawn(launch["command"], stdio, within, first=self._record_own_start)
         except BaseException:
+            remove_run_file(self.id)
             self.close_pipes()
             for cgroup in self.cgroups:
                 tree.remove_cgroup(cgroup)
@@ -97,7 +104,6 @@ class SupervisedRun:
             for descriptor in stdio:
                 os.close(descriptor)
         self.sessions.add(self.pid)
-        self._started = leader.started if (leader := tree.describe(self.pid)) else 0
 
     def confinement(self, shared_cores: Collection[int]) -> Confinement:
         return Confinement(self.cgroups, self.cores or shared_cores, self.oom_score_adj)
@@ -165,11 +171,18 @@ class SupervisedRun:
         )
         draft = f"{RUNS}/.{self.id}"
         with open(draft, "w") as file:
-            json.dump(stored, file)
+            file.write(json.dumps(stored))
             if self.ending:  # a start need not outlast the machine, as its processes do not
                 file.flush()
                 os.fsync(file.fileno())
         os.replace(draft, f"{RUNS}/{self.id}")
+
+    def _record_own_start(self) -> None:
+        """In the fork, which holds the supervisor's lock: no successor can overlook the task."""
+        self.pid = os.getpid()
+        self._started = leader.started if (leader := tree.describe(self.pid)) else 0
+        with contextlib.suppress(OSError):
+            self.record()
 
     def _capture(self, launch: Launch, stream: str) -> int:
         if (logs := launch["logs"]) is None:

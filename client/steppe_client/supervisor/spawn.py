@@ -5,12 +5,14 @@ import os
 import resource
 import signal
 import termios
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from steppe_client.supervisor.protocol import Cgroup, Command
 
 _INHERITED_FILE_LIMIT = resource.getrlimit(resource.RLIMIT_NOFILE)
+# Running a program resets the signals that we handle, but not those that we ignore.
+_IGNORED_SIGNALS = [n for n in signal.valid_signals() if signal.getsignal(n) == signal.SIG_IGN]
 
 
 class SpawnError(Exception):
@@ -28,13 +30,20 @@ def write_setting(path: str, value: str) -> None:
         file.write(value)
 
 
-def spawn(command: Command, stdio: Sequence[int], within: Confinement, tty: bool = False) -> int:
-    """Start the leader of a new session and return its pid."""
+def spawn(
+    command: Command,
+    stdio: Sequence[int],
+    within: Confinement,
+    tty: bool = False,
+    first: Callable[[], None] = lambda: None,
+) -> int:
+    """Start the leader of a new session, which calls `first`, and return its pid."""
     complaints, complain = os.pipe()
     try:
         pid = os.fork()
         if pid == 0:
             try:
+                first()
                 os.write(complain, _become(command, stdio, within, tty).encode(errors="replace"))
             finally:
                 os._exit(127)
@@ -54,7 +63,7 @@ def _become(command: Command, stdio: Sequence[int], within: Confinement, tty: bo
     step = "prepare the process"
     try:
         signal.set_wakeup_fd(-1)
-        for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+        for number in _IGNORED_SIGNALS:
             signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         os.setsid()

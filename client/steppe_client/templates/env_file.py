@@ -8,7 +8,7 @@ from steppe_model.errors import InvalidError
 _NAME = re.compile(r"(?:export\s+)?([A-Za-z_][A-Za-z0-9_./]*)")
 _PIECE = re.compile(
     r"""
-      "(?P<double>(?:[^"\\]|\\.)*+)"
+      "(?P<double>(?>(?:[^"\\]|\\.)*))"
     | '(?P<single>[^']*)'
     | (?P<end>\s++(?:\#.*)?$)
     | (?P<bare>\s+|[^"'\s]+)

@@ -16,6 +16,8 @@ import msgspec
 
 from steppe_client.templates.messages import MAX_CPU_S, Rendering, Request
 
+ATTEMPTS = 2  # the process may be killed for no fault of the template in hand
+
 
 class _Process:
     """Started on first use, and again after it has died. It ends with its input."""
@@ -24,6 +26,23 @@ class _Process:
         self._child: subprocess.Popen[bytes] | None = None
 
     def ask(self, request: Request) -> Rendering:
+        """A failure names all that the template read, so that it is tried again on a change."""
+        for _ in range(ATTEMPTS):
+            try:
+                outcome = self._exchange(request)
+            except OSError as error:
+                reason = f"the rendering process cannot start: {error}"
+                break
+            if isinstance(outcome, Rendering):
+                return outcome
+            if outcome == -signal.SIGPROF:
+                reason = f"it needs more than {MAX_CPU_S} seconds of CPU time"
+                break
+            reason = f"the rendering process ended with status {outcome}"
+        return Rendering(tuple(query for query, _ in request.answers), error=reason)
+
+    def _exchange(self, request: Request) -> Rendering | int:
+        """The answer, or else the status with which the process ended."""
         if self._child is None or self._child.poll() is not None:
             self.stop()
             self._child = subprocess.Popen(
@@ -39,9 +58,7 @@ class _Process:
             child.stdin.flush()
         if (line := child.stdout.readline()).endswith(b"\n"):
             return msgspec.json.decode(line, type=Rendering)
-        if child.wait() == -signal.SIGPROF:
-            return Rendering(error=f"it needs more than {MAX_CPU_S} seconds of CPU time")
-        return Rendering(error=f"the rendering process ended with status {child.returncode}")
+        return child.wait()
 
     def stop(self) -> None:
         if self._child is not None:

@@ -29,7 +29,7 @@ class _Unsettled(NamedTuple):
 class TemplateSet:
     def __init__(self, context: TaskContext) -> None:
         self._context = context
-        self._notes = Notes(context.dirs.state / "templates.json", dict[str, Digests])
+        self._notes = Notes(context.dirs.state, "templates", dict[str, Digests])
         self._applied: dict[str, Digests] = {}  # by destination: what the task has been given
         self._said: dict[str, str] = {}
 
@@ -59,7 +59,7 @@ class TemplateSet:
     async def watch(self) -> None:
         """Keep them current until cancelled. One that fails keeps its last good file."""
         files = [file for file in self._files() if not file.template.once]
-        self._applied = self._notes.read() or {}
+        self._applied = self._applied or self._notes.read() or {}
         waiting: dict[TemplateFile, _Unsettled] = {}
         async with self._sources() as sources:
             while True:

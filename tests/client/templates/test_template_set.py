@@ -1,9 +1,10 @@
 import asyncio
 import contextlib
+import signal
 
 import pytest
 
-from steppe_client.templates import TemplateSet
+from steppe_client.templates import TemplateSet, renderer
 from steppe_model.api import variables
 from steppe_model.base import HOUR, MILLISECOND
 from steppe_model.cluster import Variable
@@ -201,6 +202,31 @@ async def test_the_last_good_file_outlasts_a_bad_or_deleted_variable(tmp_path, a
         await put(api, n="2")
         await eventually(lambda: context.control.actions, "the restart")
     assert text(context) == "2"
+
+
+@pytest.mark.parametrize(
+    "mishap", [-signal.SIGPROF, -signal.SIGKILL, OSError(24, "Too many files")]
+)
+async def test_a_template_is_followed_still_after_its_process_failed(
+    tmp_path, api, monkeypatch, mishap
+):
+    context = context_of(tmp_path, template(), api=api)
+    exchange = renderer._Process._exchange
+
+    def fail_on_red(process, request):
+        if not any(answer.variable.items == {"colour": "red"} for _, answer in request.answers):
+            return exchange(process, request)
+        if isinstance(mishap, OSError):
+            raise mishap
+        return mishap
+
+    monkeypatch.setattr(renderer._Process, "_exchange", fail_on_red)
+    await put(api, colour="blue")
+    async with watching(context):
+        await put(api, colour="red")
+        await eventually(lambda: "is kept" in "".join(context.control.events), "the error")
+        await put(api, colour="green")
+        await eventually(lambda: text(context) == "green", "the next value")
 
 
 async def test_a_new_agent_acts_only_on_what_changed_meanwhile(tmp_path, api):

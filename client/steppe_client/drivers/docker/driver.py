@@ -24,8 +24,6 @@ _TASK_LABEL = "steppe.task"
 
 
 class DockerDriver:
-    isolated = True
-
     def __init__(self, config: DockerConfig, node_id: str) -> None:
         self._config = config
         self._node_id = node_id

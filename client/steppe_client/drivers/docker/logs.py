@@ -41,7 +41,7 @@ class LogCopier:
         self._engine = engine
         self._context = context
         self._container_id = container_id
-        self._notes = Notes(context.dirs.state / "docker-logs.json", _Cursor)
+        self._notes = Notes(context.dirs.state, "docker-logs", _Cursor)
         cursor = self._notes.read()
         self._marks = cursor.marks if cursor and cursor.container_id == container_id else {}
         self._batch = {channel: bytearray() for channel in _STREAMS}
