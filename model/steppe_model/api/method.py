@@ -8,7 +8,7 @@ Request = TypeVar("Request")
 Response = TypeVar("Response")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Method(Generic[Request, Response]):
     service: str
     name: str

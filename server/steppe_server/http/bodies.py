@@ -122,6 +122,9 @@ def check_body_size(size: int, limit: int) -> None:
 
 
 async def body_chunks(request: web.BaseRequest) -> AsyncIterator[bytes]:
+    if request.headers.get("Expect", "").lower() == "100-continue":  # curl's way with a large body
+        await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        request.writer.output_size = 0  # the answer itself has not begun
     content = request.content
     while not content.at_eof():
         try:

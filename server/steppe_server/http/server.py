@@ -49,16 +49,15 @@ class HttpServer:
         self._router = Router(self.routes, LACKING)
         self._budget = BodyBudget()
         self.in_progress = 0
-        app = web.Application()
-        app.router.add_route("*", r"/{path:[\s\S]*}", self._handle)
-        self._runner = web.AppRunner(
-            app,
+        # Without an Application, whose router would only match what ours then matches again.
+        server = web.Server(
+            self._handle,
             handler_cancellation=True,
             access_log=None,
-            shutdown_timeout=_STOP_GRACE_S,
             keepalive_timeout=_IDLE_CONNECTION_S,
             max_line_size=limits.MAX_URL_BYTES,
         )
+        self._runner = web.ServerRunner(server, shutdown_timeout=_STOP_GRACE_S)
 
     async def start(self) -> None:
         await self._runner.setup()
@@ -78,7 +77,7 @@ class HttpServer:
     async def stop(self) -> None:
         await self._runner.cleanup()
 
-    async def _handle(self, request: web.Request) -> Reply:
+    async def _handle(self, request: web.BaseRequest) -> Reply:
         # The UI's files hold no data, and a link to them may well come from another site.
         if (page := ui_reply(request)) is not None:
             return page
@@ -98,7 +97,7 @@ class HttpServer:
             self.in_progress -= 1
             call.close()
 
-    def _admit(self, request: web.Request) -> None:
+    def _admit(self, request: web.BaseRequest) -> None:
         refuse_foreign(request, self._loopback_only)
         if self.in_progress > limits.MAX_REQUESTS:
             raise OverloadedError(f"The agent is already serving {limits.MAX_REQUESTS} requests.")

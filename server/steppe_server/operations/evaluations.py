@@ -4,7 +4,7 @@ from steppe_fsm.lookup import find
 from steppe_model.api import evaluations
 from steppe_model.api.common import GetRequest
 from steppe_model.errors import InvalidError, suggestion
-from steppe_model.evaluation import STATUSES
+from steppe_model.evaluation import STATUSES, Evaluation
 from steppe_server.operations import paging
 from steppe_server.operations.listing import job_or_all
 from steppe_server.operations.registry import Context, unary
@@ -24,9 +24,16 @@ async def list_evaluations(
     status = request.status
     if status and status not in STATUSES:
         raise InvalidError(f'no evaluation has the status "{status}"{suggestion(status, STATUSES)}')
-    rows, index = await job_or_all(
-        context.store, request, "evals", lambda state: state.indexes.evals_by_job
-    )
+    store = context.store
+    if status and not Evaluation(status=status).ended and not request.job_id:
+        # Monitors ask for these again and again, and they are few among those that have ended.
+        index = await store.table_ready(request.read, store.state.evals)
+        evals, by_job = store.state.evals, store.state.indexes.open_evals
+        rows = paging.oldest_first(evals[each] for ids in by_job.values() for each in ids)
+    else:
+        rows, index = await job_or_all(
+            store, request, "evals", lambda state: state.indexes.evals_by_job
+        )
     visible = context.visible(request.namespace)
     found, token = await paging.by_age(
         rows, request.page, lambda each: status in ("", each.status) and visible(each.namespace)

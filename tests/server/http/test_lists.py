@@ -72,6 +72,17 @@ async def test_a_blocking_query_wakes_only_for_its_object(http, running, path):
     assert (await waiting).index > index
 
 
+async def test_evaluations_are_listed_by_status(http, running):
+    await running.add_node()
+    for name, datacenter in (("b", "nowhere"), ("placed", "dc1"), ("a", "nowhere")):
+        evaluation = (await http.submit(name, Datacenters=[datacenter]))["EvalID"]
+        await eventually(lambda id=evaluation: running.state.evals[id].ended, "the evaluation")
+    blocked = await pages(http, "/v1/evaluations", status="blocked", per_page=1)
+    assert [[running.state.evals[id].job_id for id in page] for page in blocked] == [["b"], ["a"]]
+    assert await http.get("/v1/evaluations", status="pending") == []
+    assert len(await http.get("/v1/evaluations", status="blocked", job="a")) == 1
+
+
 async def test_an_empty_table_can_be_waited_on(http):
     missing = await http.send("GET", "/v1/var/later")
     assert (missing.status, missing.index > 0) == (404, True)

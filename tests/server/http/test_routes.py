@@ -52,6 +52,11 @@ async def test_parse_reads_no_file_or_environment(http, tmp_path, monkeypatch):
     ] == 50
 
 
+async def test_a_client_that_asks_before_it_sends_its_body_is_told_to(http):
+    async with http.session.put(f"{http.url}/v1/jobs", json=job_body(), expect100=True) as reply:
+        assert reply.status == 200
+
+
 async def test_a_warning_is_given_once(http):
     body = job_body()
     body["Job"]["TaskGroups"][0]["Services"] = [{"Name": "web"}]
