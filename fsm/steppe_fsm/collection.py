@@ -14,6 +14,8 @@ from steppe_model.evaluation import Evaluation
 from steppe_model.job import StoredJob
 from steppe_model.node import Node
 
+DELETES_AT_ONCE = 2000
+
 
 def at_rest(state: State, stored: StoredJob) -> bool:
     kinds = state.indexes.alloc_counts.get(stored.key, ())
@@ -103,9 +105,10 @@ def collect(tx: Transaction, command: Collect) -> None:
 
 
 def forget_job(tx: Transaction, stored: StoredJob) -> None:
+    """Allocations beyond what one entry may delete are collected later, as a purged job's are."""
     state, key = tx.state, stored.key
-    for alloc_id in sorted(state.indexes.allocs_by_job.members(key)):
-        tx.delete(state.allocs, alloc_id)
+    for allocation in state.job_allocs(key)[: max(DELETES_AT_ONCE - len(tx.changes), 0)]:
+        tx.delete(state.allocs, allocation.id)
     for eval_id in sorted(state.indexes.evals_by_job.members(key)):
         tx.delete(state.evals, eval_id)
     for deployment in state.job_deployments(key):

@@ -3,7 +3,7 @@
 import msgspec
 
 from steppe_model.acl import AclPolicy, AclToken
-from steppe_model.allocation import AllocationReport
+from steppe_model.allocation import AllocationReport, Grant
 from steppe_model.api.allocations import StopAllocationRequest
 from steppe_model.api.cluster import SetSchedulerConfigRequest
 from steppe_model.api.common import Written
@@ -22,6 +22,7 @@ from steppe_model.cluster import Namespace, NodePool
 from steppe_model.errors import error_named
 from steppe_model.job import Job, JobSource
 from steppe_model.node import NodeFacts
+from steppe_model.placement import Score
 from steppe_model.plan import Plan
 
 
@@ -101,8 +102,19 @@ class StopAllocation(Tagged, frozen=True):
     request: StopAllocationRequest
 
 
+class Sibling(Record, frozen=True, array_like=True):
+    """A placement that is like the one before it in all else. None stands for no difference."""
+
+    id: str
+    index: int
+    node_id: str
+    score: Score | None
+    grant: Grant | None
+
+
 class ApplyPlan(Tagged, frozen=True):
     plan: Plan
+    siblings: dict[str, tuple[Sibling, ...]] = {}  # by the allocation that they follow
 
 
 class FailEvaluation(Tagged, frozen=True):

@@ -1,5 +1,7 @@
 """Deployments advance inside the log entries that change their allocations; nothing polls them."""
 
+from collections import Counter
+
 from msgspec.structs import replace
 
 from steppe_fsm import evaluations, versions
@@ -165,39 +167,36 @@ def _describe(groups: Groups) -> str:
 
 
 def _recounted(deployment_id: str, groups: Groups, changed: Changed) -> Groups:
-    totals: dict[str, list[int]] = {}
+    kinds: Counter[tuple[str, bool, bool, bool]] = Counter()
     canaries: dict[str, list[str]] = {}
     for old, new in changed:
         if new.deployment_id != deployment_id or new.group not in groups:
             continue
-        total = totals.setdefault(new.group, [0, 0, 0, 0])
-        for position, share in enumerate(_shares(new)):
-            total[position] += share
+        kinds[_shares(new)] += 1
         if old is not None and old.deployment_id == deployment_id:
-            for position, share in enumerate(_shares(old)):
-                total[position] -= share
+            kinds[_shares(old)] -= 1
         elif new.canary:
             canaries.setdefault(new.group, []).append(new.id)
     recounted = dict(groups)
-    for name, (placed, standing, healthy, unhealthy) in totals.items():
-        rollout = groups[name]
+    for (name, standing, healthy, unhealthy), number in kinds.items():
+        rollout = recounted[name]
         recounted[name] = replace(
             rollout,
-            placed=rollout.placed + placed,
-            standing=rollout.standing + standing,
-            healthy=rollout.healthy + healthy,
-            unhealthy=rollout.unhealthy + unhealthy,
-            placed_canaries=(*rollout.placed_canaries, *sorted(canaries.get(name, ()))),
+            placed=rollout.placed + number,
+            standing=rollout.standing + number * standing,
+            healthy=rollout.healthy + number * healthy,
+            unhealthy=rollout.unhealthy + number * unhealthy,
+            placed_canaries=(*rollout.placed_canaries, *sorted(canaries.pop(name, ()))),
         )
     return recounted
 
 
-def _shares(allocation: Allocation) -> tuple[bool, bool, bool, bool]:
-    """Whether it counts as placed, standing, healthy and unhealthy."""
+def _shares(allocation: Allocation) -> tuple[str, bool, bool, bool]:
+    """Its group, and whether it counts as standing, healthy and unhealthy."""
     standing = allocation.live and allocation.client_status != "unknown"
     healthy = standing and allocation.healthy is True
     unhealthy = allocation.healthy is False or allocation.client_status == "failed"
-    return True, standing, healthy, unhealthy
+    return allocation.group, standing, healthy, unhealthy
 
 
 def _store(tx: Transaction, deployment: Deployment, groups: Groups) -> Deployment:

@@ -5,6 +5,7 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from steppe_fsm import evaluations
+from steppe_fsm.indexes import is_serving
 from steppe_fsm.state import State
 from steppe_fsm.transaction import Transaction
 from steppe_model.allocation import Allocation
@@ -106,35 +107,41 @@ def _advance_job(tx: Transaction, job_key: JobKey) -> list[str]:
         return []
     if stored.revision == tx.index:
         return []  # the scheduler has yet to bring its allocations to the new counts
-    staying = [each for each in tx.state.job_allocs(job_key) if each.live and not each.migrate]
+    by_group: dict[str, list[Allocation]] = {}
+    for each in _on_draining_nodes(tx.state, job_key):
+        if each.live and not each.migrate:
+            by_group.setdefault(each.group, []).append(each)
     leaving: list[Allocation] = []
-    for name in {each.group for each in staying if each.node_id in tx.state.indexes.draining}:
+    for name, members in by_group.items():
         if group := stored.job.group(name):
-            members = [each for each in staying if each.group == name]
-            leaving += _may_leave(tx.state, group, members)
+            serving = tx.state.indexes.serving.get((job_key, name), 0)
+            leaving += _may_leave(group, serving, members)
     return _mark(tx, leaving)
 
 
-def _may_leave(state: State, group: Group, members: list[Allocation]) -> list[Allocation]:
+def _on_draining_nodes(state: State, job_key: JobKey) -> list[Allocation]:
+    """Every entry that touches the job asks, so look from the side that has less to look at."""
+    own, draining = state.indexes.allocs_by_job.get(job_key, {}), state.indexes.draining
+    if len(draining) < len(own):
+        on_nodes = [state.indexes.allocs_by_node.get(node_id, {}) for node_id in draining]
+        if sum(map(len, on_nodes)) < len(own):
+            return [own[each] for ids in on_nodes for each in ids if each in own]
+    return [each for each in own.values() if each.node_id in draining]
+
+
+def _may_leave(group: Group, serving: int, members: list[Allocation]) -> list[Allocation]:
     """At most `max_parallel` of the group's count may be out of service, for whatever reason."""
     policy = group.migrate or MigratePolicy()
-    spare = policy.max_parallel - max(group.count - sum(map(_serves, members)), 0)
-    draining = [each for each in members if each.node_id in state.indexes.draining]
-    idle = [each for each in draining if _is_idle(each)]
-    serving = sorted(filter(_serves, draining), key=attrgetter("index", "id"))
-    return idle + serving[: max(spare, 0)]
+    spare = policy.max_parallel - max(group.count - serving, 0)
+    idle = [each for each in members if _is_idle(each)]
+    if spare <= 0:
+        return idle
+    return idle + sorted(filter(is_serving, members), key=attrgetter("index", "id"))[:spare]
 
 
 def _is_idle(allocation: Allocation) -> bool:
     """Whether moving it takes nothing from the group's count in service."""
     return allocation.client_status == "pending" or allocation.healthy is False or allocation.canary
-
-
-def _serves(allocation: Allocation) -> bool:
-    if allocation.client_status != "running" or _is_idle(allocation):
-        return False
-    is_judged = bool(allocation.deployment_id or allocation.previous_id)
-    return allocation.healthy is True or not is_judged
 
 
 def _mark(tx: Transaction, allocations: list[Allocation]) -> list[str]:

@@ -20,14 +20,25 @@ def version_key(allocation: Allocation) -> VersionKey:
     return allocation.namespace, allocation.job_id, allocation.job_revision
 
 
+def is_serving(allocation: Allocation) -> bool:
+    """Whether it counts towards what a drain must leave in service."""
+    if allocation.client_status != "running" or allocation.desired_status != "run":
+        return False
+    if allocation.migrate or allocation.canary:
+        return False
+    is_judged = bool(allocation.deployment_id or allocation.previous_id)
+    return not is_judged if allocation.healthy is None else allocation.healthy
+
+
 @dataclass
 class Indexes:
-    allocs_by_job: Groups[JobKey, str] = field(default_factory=Groups)
+    # Oldest first, as in the table, so a restored replica has the same order.
+    allocs_by_job: dict[JobKey, dict[str, Allocation]] = field(default_factory=dict)
     allocs_by_node: Groups[str, str] = field(default_factory=Groups)
     allocs_by_service: Groups[ServiceKey, str] = field(default_factory=Groups)
     usage: dict[str, Usage] = field(default_factory=dict)  # of live allocations, by node
     alloc_counts: dict[JobKey, dict[AllocKind, int]] = field(default_factory=dict)
-    version_users: dict[VersionKey, int] = field(default_factory=dict)
+    serving: dict[tuple[JobKey, str], int] = field(default_factory=dict)  # by group
     evals_by_job: Groups[JobKey, str] = field(default_factory=Groups)
     open_evals: Groups[JobKey, str] = field(default_factory=Groups)  # pending or blocked
     deployments_by_job: Groups[JobKey, str] = field(default_factory=Groups)
@@ -42,26 +53,46 @@ class Indexes:
     def allocation(self, old: Allocation | None, new: Allocation | None) -> None:
         row = new or old
         assert row is not None
-        job_key = row.job_key
+        key = row.namespace, row.job_id
+        own, counts = self.allocs_by_job.get(key), self.alloc_counts.get(key)
+        if own is None or counts is None:
+            own, counts = (
+                self.allocs_by_job.setdefault(key, {}),
+                self.alloc_counts.setdefault(key, {}),
+            )
         if old is None or new is None:
-            self.allocs_by_job.mark(job_key, row.id, new is not None)
             self.allocs_by_node.mark(row.node_id, row.id, new is not None)
-        counts = self.alloc_counts.setdefault(job_key, {})
-        for each, step in ((old, -1), (new, 1)):
-            if each is not None:
-                count(counts, _kind(each), step)
-                count(self.version_users, version_key(each), step)
-        if not counts:
-            del self.alloc_counts[job_key]
-        self._usage(row, bool(new and new.live) - bool(old and old.live))
+        held = 0
+        if old:
+            held -= self._count(counts, old, -1)
+        if new:
+            held += self._count(counts, new, 1)
+            own[row.id] = new
+        else:
+            del own[row.id]
+            if not own:
+                del self.allocs_by_job[key], self.alloc_counts[key]
+        if held:
+            self._usage(row, held)
         if (old and old.services) or (new and new.services):
             before, after = _service_keys(old), _service_keys(new)
-            for key in before ^ after:
-                self.allocs_by_service.mark(key, row.id, key in after)
+            for service in before ^ after:
+                self.allocs_by_service.mark(service, row.id, service in after)
+
+    def _count(self, counts: dict[AllocKind, int], allocation: Allocation, step: int) -> bool:
+        """Returns whether it is live."""
+        status, live = allocation.client_status, allocation.live
+        if status == "running" and is_serving(allocation):
+            count(self.serving, (allocation.job_key, allocation.group), step)
+        elif status == "complete" and allocation.desired_status == "evict":
+            status = "lost"  # its work was cut short, so it must not count as a success
+        count(counts, (allocation.group, status, live, allocation.job_revision), step)
+        return live
+
+    def revisions_in_use(self, key: JobKey) -> set[int]:
+        return {revision for _, _, _, revision in self.alloc_counts.get(key, ())}
 
     def _usage(self, allocation: Allocation, step: int) -> None:
-        if not step:
-            return
         usage = self.usage.get(allocation.node_id)
         if usage is None:
             usage = self.usage[allocation.node_id] = Usage()
@@ -105,13 +136,6 @@ class Indexes:
             count(self.datacenters, (new.facts.pool, new.facts.datacenter), 1)
             if new.drain:
                 self.draining[new.id] = None
-
-
-def _kind(allocation: Allocation) -> AllocKind:
-    status = allocation.client_status
-    if status == "complete" and allocation.desired_status == "evict":
-        status = "lost"  # its work was cut short, so it must not count as a success
-    return allocation.group, status, allocation.live, allocation.job_revision
 
 
 def _parent_key(stored: StoredJob | None) -> JobKey | None:

@@ -66,10 +66,6 @@ def stop(tx: Transaction, command: StopJob) -> Written:
     request, state = command.request, tx.state
     current = find_job(state, (request.namespace, request.id))
     cancel_waiting(tx, current.key, "the job was stopped")
-    if request.no_shutdown_delay:
-        for alloc_id in sorted(state.indexes.allocs_by_job.members(current.key)):
-            if state.allocs[alloc_id].live:
-                tx.instruct_alloc(state.allocs[alloc_id], no_shutdown_delay=True)
     stopped = current
     if not (current.stop or request.purge):
         stopped = replace(
@@ -82,6 +78,8 @@ def stop(tx: Transaction, command: StopJob) -> Written:
             stable=False,
         )
     written = versions.submit(tx, stopped, "job-deregister", request.eval_priority)
+    for eval_id in written.eval_ids if request.no_shutdown_delay else ():
+        tx.update_eval(state.evals[eval_id], no_shutdown_delay=True)
     if request.purge:
         tx.delete(state.jobs, current.key)
         versions.prune(tx, current.key)
@@ -94,8 +92,7 @@ def evaluate(tx: Transaction, command: EvaluateJob) -> Written:
     if current.job.launches_children:
         raise InvalidError(f'job "{request.id}" only launches other jobs; evaluate one of those')
     if request.force_reschedule:
-        for alloc_id in sorted(state.indexes.allocs_by_job.members(current.key)):
-            allocation = state.allocs[alloc_id]
+        for allocation in state.job_allocs(current.key):
             if allocation.client_status == "failed" and allocation.desired_status == "run":
                 tx.update_alloc(allocation, force_reschedule=True)
     evaluation = open_evaluation(tx, current.key, "job-register")

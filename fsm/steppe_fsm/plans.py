@@ -3,7 +3,7 @@
 from steppe_fsm import deployments, evaluations
 from steppe_fsm.commands import ApplyPlan, Result
 from steppe_fsm.indexes import version_key
-from steppe_fsm.sharing import Sharer
+from steppe_fsm.siblings import placements_of
 from steppe_fsm.state import State
 from steppe_fsm.transaction import Transaction
 from steppe_fsm.usage import PORT_COLLISION, refusal, would_hold
@@ -27,19 +27,29 @@ def apply_plan(tx: Transaction, command: ApplyPlan) -> Result:
 
     if plan.deployment:
         deployments.start(tx, plan.deployment)
+    hurried = (stored is None or stored.stop) and any(
+        each.no_shutdown_delay for each in state.open_evals(evaluation.job_key)
+    )
     for stop in plan.stops:
-        _stop(tx, stop)
+        _stop(tx, stop, hurried=hurried)
     for update in plan.updates:
         assert stored is not None
         _update(tx, update, stored, plan)
     refused = ""
-    sharer = Sharer()
-    for placement in plan.placements:
-        if reason := placement_refusal(state, placement, plan.snapshot_index):
+    chosen_at = plan.slice_index or plan.snapshot_index
+    for placement in placements_of(
+        command,
+        create_time=tx.now,
+        modify_time=tx.now,
+        create_index=tx.index,
+        modify_index=tx.index,
+        desire_index=tx.index,
+    ):
+        if reason := placement_refusal(state, placement, chosen_at):
             refused = refused or reason
             _announce_collision(tx, placement, reason)
         else:
-            _place(tx, placement, sharer)
+            _place(tx, placement)
     for postponement in plan.postponements:
         evaluations.postpone(tx, evaluation, postponement)
     if plan.outcome and not refused:
@@ -47,12 +57,12 @@ def apply_plan(tx: Transaction, command: ApplyPlan) -> Result:
     return Result(Written(tx.index), refusal=refused)
 
 
-def placement_refusal(state: State, placement: Placement, snapshot_index: int) -> str | None:
+def placement_refusal(state: State, placement: Placement, chosen_at: int) -> str | None:
     new = placement.allocation
     node, version = state.nodes.get(new.node_id), state.versions.get(version_key(new))
     if node is None or not node.schedulable:
         return "the node takes no allocations"
-    if node.facts_index > snapshot_index:
+    if node.facts_index > chosen_at:
         return "the node has changed"
     if version is None or new.id in state.allocs:
         return "the plan is out of date"
@@ -90,10 +100,15 @@ def _announce_collision(tx: Transaction, placement: Placement, reason: str) -> N
         tx.announce(PORT_COLLISIONS, new.namespace, collision)
 
 
-def _stop(tx: Transaction, stop: Stop) -> None:
+def _stop(tx: Transaction, stop: Stop, *, hurried: bool = False) -> None:
     allocation = tx.state.allocs.get(stop.alloc_id)
     if allocation and allocation.desired_status == "run" and not _is_finished(tx.state, allocation):
-        tx.instruct_alloc(allocation, desired_status="stop", desired_description=stop.description)
+        tx.instruct_alloc(
+            allocation,
+            desired_status="stop",
+            desired_description=stop.description,
+            no_shutdown_delay=hurried,
+        )
 
 
 def _update(tx: Transaction, update: InPlaceUpdate, stored: StoredJob, plan: Plan) -> None:
@@ -110,7 +125,7 @@ def _update(tx: Transaction, update: InPlaceUpdate, stored: StoredJob, plan: Pla
     )
 
 
-def _place(tx: Transaction, placement: Placement, sharer: Sharer) -> None:
+def _place(tx: Transaction, placement: Placement) -> None:
     new, allocs = placement.allocation, tx.state.allocs
     for victim_id in new.preempted:
         victim = allocs.get(victim_id)
@@ -126,12 +141,4 @@ def _place(tx: Transaction, placement: Placement, sharer: Sharer) -> None:
         _stop(tx, placement.replaces)
     if previous := allocs.get(new.previous_id):
         tx.update_alloc(previous, next_id=new.id)
-    stamped = sharer.share(
-        new,
-        create_time=tx.now,
-        modify_time=tx.now,
-        create_index=tx.index,
-        modify_index=tx.index,
-        desire_index=tx.index,
-    )
-    tx.put(allocs, stamped)
+    tx.put(allocs, new)

@@ -5,9 +5,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from steppe_model.allocation import Allocation, TaskState
+from steppe_model.allocation import Allocation, Grant, TaskState
 
 _NO_STATES: dict[str, TaskState] = {}
+
+
+def shared_grant(grant: Grant, last: Grant) -> Grant:
+    if grant == last:
+        return last
+    return replace(grant, tasks=last.tasks) if grant.tasks == last.tasks else grant
 
 
 class Sharer:
@@ -17,11 +23,7 @@ class Sharer:
         self._last = Allocation()
 
     def share(self, allocation: Allocation, **fields: Any) -> Allocation:
-        last, grant, metrics = self._last, allocation.grant, allocation.metrics
-        if grant == last.grant:
-            grant = last.grant
-        elif grant.tasks == last.grant.tasks:
-            grant = replace(grant, tasks=last.grant.tasks)
+        last, metrics, score = self._last, allocation.metrics, allocation.score
         self._last = replace(
             allocation,
             namespace=intern(allocation.namespace),
@@ -32,7 +34,8 @@ class Sharer:
             deployment_id=intern(allocation.deployment_id),
             desired_status=intern(allocation.desired_status),
             client_status=intern(allocation.client_status),
-            grant=grant,
+            grant=shared_grant(allocation.grant, last.grant),
+            score=last.score if score == last.score else score,
             task_states=allocation.task_states or _NO_STATES,
             metrics=last.metrics if metrics == last.metrics else metrics,
             **fields,

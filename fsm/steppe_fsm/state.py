@@ -129,8 +129,8 @@ class State:
         return [current, *(self.versions[*key, revision] for revision in older)]
 
     def job_allocs(self, key: JobKey) -> list[Allocation]:
-        """In no fixed order. A purged namesake's have a job_revision below the create_index."""
-        return [self.allocs[each] for each in self.indexes.allocs_by_job.get(key, ())]
+        """Oldest first. A purged namesake's have a job_revision below the create_index."""
+        return list(self.indexes.allocs_by_job.get(key, {}).values())
 
     def node_allocs(self, node_id: str) -> list[Allocation]:
         """In no fixed order."""

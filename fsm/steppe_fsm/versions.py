@@ -81,6 +81,7 @@ def prune(tx: Transaction, key: JobKey) -> None:
     stable = [each for each in history if each.stable][:1]
     kept = {each.revision for each in history[:KEPT_VERSIONS] + stable}
     kept |= {each.job_revision for each in state.job_deployments(key) if each.active}
+    kept |= state.indexes.revisions_in_use(key)
     for revision in sorted(state.indexes.revisions.members(key)):
-        if revision not in kept and (*key, revision) not in state.indexes.version_users:
+        if revision not in kept:
             tx.delete(state.versions, (*key, revision))

@@ -32,6 +32,7 @@ class Evaluation(Record, frozen=True):
     modify_time: Timestamp = 0
     create_index: int = 0
     modify_index: int = 0
+    no_shutdown_delay: bool = False  # asked for when the job was stopped
 
     @property
     def job_key(self) -> JobKey:

@@ -58,3 +58,9 @@ class Plan(Record, frozen=True):
     placements: tuple[Placement, ...] = ()
     postponements: tuple[Postponement, ...] = ()
     outcome: Outcome | None = None
+    slice_index: int = 0  # the state's index when the nodes were chosen; if 0, `snapshot_index`
+
+    @property
+    def is_empty(self) -> bool:
+        changes = self.stops or self.updates or self.placements or self.postponements
+        return not (changes or self.deployment or self.outcome)

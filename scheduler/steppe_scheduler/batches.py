@@ -1,7 +1,6 @@
 """The order in which wants are placed, and how groups share balanced datacenters."""
 
 from collections import Counter
-from collections.abc import Iterable
 
 from steppe_model.job import StoredJob
 from steppe_scheduler import balance
@@ -13,26 +12,30 @@ from steppe_scheduler.fleet import ColumnFleet
 from steppe_scheduler.intent import Want
 from steppe_scheduler.needs import BALANCE
 from steppe_scheduler.placer import Batch
+from steppe_scheduler.steps import Steps, parts
 
 
 def batches_of(
-    wants: Iterable[Want], version: StoredJob, fleet: ColumnFleet, context: Context, census: Census
-) -> list[Batch]:
+    wants: list[Want], version: StoredJob, fleet: ColumnFleet, context: Context, census: Census
+) -> Steps[list[Batch]]:
     """Replacements first, as they may free room; then the groups with the least choice."""
     found: dict[tuple[int, str, bool, bool, bool], Batch] = {}
     state, canary_places = context.state, census.canary_places
-    for want in wants:
-        revision, canary = want.version.revision, want.kind == "canary"
-        replacing = want.replaces is not None and state.allocs[want.replaces.alloc_id].live
-        displaced = not canary and (want.group, want.index) in canary_places
-        key = revision, want.group, canary, displaced, replacing
-        batch = found.get(key)
-        if batch is None:
-            role = Role(want.group, canary, revision != version.revision, displaced)
-            needs = fleet.needs(want.version, want.group)
-            shared = balance.datacenters_of(state, needs.job) if needs.limited_by(BALANCE) else ()
-            batch = found[key] = Batch(needs, role, replacing, shared)
-        batch.wants.append(want)
+    for part in parts(wants):
+        for want in part:
+            revision, canary = want.version.revision, want.kind == "canary"
+            replacing = bool(want.replaces and want.previous and want.previous.live)
+            displaced = not canary and (want.group, want.index) in canary_places
+            key = revision, want.group, canary, displaced, replacing
+            batch = found.get(key)
+            if batch is None:
+                role = Role(want.group, canary, revision != version.revision, displaced)
+                needs = fleet.needs(want.version, want.group)
+                balanced = needs.limited_by(BALANCE)
+                shared = balance.datacenters_of(state, needs.job) if balanced else ()
+                batch = found[key] = Batch(needs, role, replacing, shared)
+            batch.wants.append(want)
+        yield len(part)
 
     def urgency(batch: Batch) -> tuple[int, ...]:
         choices = len(screen(context.columns, batch.needs.requirements).rows)

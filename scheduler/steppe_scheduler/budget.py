@@ -9,6 +9,9 @@ PREEMPT = 70
 DIAGNOSE = 150
 PREPARE = 300  # a group, before the share that grows with the nodes
 COUNT_ALLOCATION = 2
+DECIDE = 3  # what becomes of one allocation
+RECONCILE_GROUP = 50
+READ_NODE = 15
 
 
 class SliceFull(Exception):

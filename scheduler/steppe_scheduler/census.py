@@ -1,13 +1,18 @@
 """Where a job's own allocations are, as its plan goes along."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable
 
-from steppe_fsm.state import State
+import numpy as np
+
 from steppe_model.allocation import Allocation
 from steppe_model.base import Record
 from steppe_model.job import StoredJob
+from steppe_scheduler.budget import COUNT_ALLOCATION
+from steppe_scheduler.filtering.columns import Columns, Ints
+from steppe_scheduler.fitting.context import Host
 from steppe_scheduler.intent import Intent
+from steppe_scheduler.steps import Steps, parts
 
 
 class Role(Record, frozen=True):
@@ -50,24 +55,42 @@ def balance_peers(group: str | None, canary: bool) -> Sees:
 
 
 class Census:
-    def __init__(self, state: State, version: StoredJob, intent: Intent) -> None:
-        stopped = {stop.alloc_id for stop in intent.stops}
-        self._counted = {  # as they were when the evaluation began
-            each.id: each
-            for each in state.job_allocs(version.key)
-            if each.id not in stopped and (each.live or is_finished(each, version))
-        }
-        counted, wants = self._counted.values(), intent.wants
-        self.canary_places = {(each.group, each.index) for each in counted if each.canary}
-        self.canary_places |= {(each.group, each.index) for each in wants if each.kind == "canary"}
-        self._superseded = {
-            each.previous.id for each in wants if each.previous and not each.replaces
-        }
+    """Empty until `take` has run."""
+
+    def __init__(self) -> None:
+        self.canary_places: set[tuple[str, int]] = set()
+        self._counted: dict[str, Allocation] = {}  # as they were when the evaluation began
+        self._superseded: set[str] = set()
+        self._retiring: set[str] = set()
+        self._on_node: dict[Role, dict[str, int]] = {}
+        self._on_row: dict[Role, Ints] = {}  # the same, for as long as the rows stay
+        self._layout = 0
+
+    def take(
+        self, allocations: list[Allocation], version: StoredJob, intent: Intent
+    ) -> Steps[None]:
         self._retiring = intent.retiring
-        nodes: defaultdict[Role, list[str]] = defaultdict(list)
-        for each in counted:
-            nodes[self._role(each)].append(each.node_id)
-        self._on_node = {role: dict(Counter(node_ids)) for role, node_ids in nodes.items()}
+        stopped: set[str] = set()
+        for stops in parts(intent.stops):
+            stopped.update([each.alloc_id for each in stops])
+            yield len(stops)
+        for wants in parts(intent.wants):
+            self.canary_places.update([(it.group, it.index) for it in wants if it.kind == "canary"])
+            self._superseded.update(
+                [it.previous.id for it in wants if it.previous and not it.replaces]
+            )
+            yield len(wants)
+        for part in parts(allocations):
+            for each in part:
+                if (each.live or is_finished(each, version)) and each.id not in stopped:
+                    self._counted[each.id] = each
+                    if each.canary:
+                        self.canary_places.add((each.group, each.index))
+            yield len(part)
+        for part in parts(list(self._counted.values())):
+            for each in part:
+                self._count(self._role(each), each.node_id, 1)
+            yield COUNT_ALLOCATION * len(part)
 
     def _role(self, allocation: Allocation) -> Role:
         status, canary = allocation.client_status, allocation.canary
@@ -84,9 +107,25 @@ class Census:
         allocation = self._counted.get(alloc_id)
         return self._role(allocation) if allocation else None
 
-    def shift(self, role: Role, node_id: str, step: int) -> None:
-        counts = self._on_node.setdefault(role, {})
+    def _count(self, role: Role, node_id: str, step: int) -> None:
+        counts = self._on_node.get(role) or self._on_node.setdefault(role, {})
         counts[node_id] = counts.get(node_id, 0) + step
+
+    def shift(self, role: Role, host: Host, step: int) -> None:
+        """To be called only after `on_rows`, in the same slice."""
+        self._count(role, host.node.id, step)
+        if (counts := self._on_row.get(role)) is not None:
+            counts[host.row] = counts.item(host.row) + step
+
+    def on_rows(self, sees: Sees, columns: Columns) -> Ints:
+        if self._layout != columns.layout:
+            self._layout, self._on_row = columns.layout, {}
+        total = np.zeros(len(columns.nodes), np.int64)
+        for role in filter(sees, self._on_node):
+            if role not in self._on_row:
+                self._on_row[role] = columns.per_row(self._on_node[role])
+            total += self._on_row[role]
+        return total
 
     def on_nodes(self, sees: Sees) -> dict[str, int]:
         """Not to be changed."""

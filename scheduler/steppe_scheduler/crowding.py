@@ -3,18 +3,20 @@
 from collections import Counter
 from collections.abc import Iterable
 from functools import partial
+from itertools import chain
 from operator import attrgetter
 
-from steppe_fsm.state import State
 from steppe_model.allocation import Allocation
 from steppe_model.job import StoredJob
 from steppe_model.node import Node
+from steppe_scheduler.budget import DECIDE
 from steppe_scheduler.census import is_finished
 from steppe_scheduler.filtering.rules import passes
 from steppe_scheduler.filtering.screening import screen
 from steppe_scheduler.fitting.context import Context
 from steppe_scheduler.fitting.preemption import evictable
 from steppe_scheduler.needs import BALANCE, Limit, Needs
+from steppe_scheduler.steps import Steps, select
 
 
 class Seats:
@@ -34,19 +36,25 @@ class Seats:
 
 
 def crowded(
-    state: State,
+    nodes: dict[str, Node],
     revision: int,
     staying: dict[str, list[Allocation]],
     limits: dict[str, list[Limit]],
-) -> list[Allocation]:
-    """The allocations of older versions that break this revision's limits."""
-    limited = [each for group, kept in staying.items() if limits[group] for each in kept]
-    older = [each for each in limited if each.job_revision != revision]
-    seats = Seats()
+) -> Steps[set[str]]:
+    """The ids of the allocations of older versions that break this revision's limits."""
+    seated = [name for name, own in limits.items() if any(it.operator != BALANCE for it in own)]
+    limited = list(chain.from_iterable(staying[name] for name in seated))
+    older = yield from select(limited, lambda each: each.job_revision != revision)
+    seats, refused = Seats(), set()
     for each in limited if older else ():
         if each.job_revision == revision:
-            seats.take(limits[each.group], state.nodes[each.node_id], anyway=True)
-    return [each for each in older if seats.take(limits[each.group], state.nodes[each.node_id])]
+            seats.take(limits[each.group], nodes[each.node_id], anyway=True)
+        yield DECIDE
+    for each in older:
+        if seats.take(limits[each.group], nodes[each.node_id]):
+            refused.add(each.id)
+        yield DECIDE
+    return refused
 
 
 def _fullness(context: Context, needs: Needs, node: Node) -> int:

@@ -4,17 +4,20 @@ from collections import Counter
 
 from steppe_model.allocation import Allocation
 from steppe_model.job import Job, StoredJob
+from steppe_model.node import Node
 from steppe_scheduler import balance, crowding
 from steppe_scheduler.balance import Cell, Shares
+from steppe_scheduler.budget import COUNT_ALLOCATION
 from steppe_scheduler.filtering.screening import screen
 from steppe_scheduler.fitting.context import Context
 from steppe_scheduler.needs import BALANCE, Limit, Needs, limits_of
+from steppe_scheduler.steps import Steps, parts, select
 
 Staying = dict[str, list[Allocation]]
 
 
 class ColumnFleet:
-    """Serves one evaluation. `matches` may be asked only within its first slice."""
+    """Serves one evaluation."""
 
     def __init__(self, context: Context, newest: Job) -> None:
         self._context = context
@@ -22,6 +25,9 @@ class ColumnFleet:
         self._needs: dict[tuple[int, str], Needs] = {}
         self._denied: dict[int, dict[str, dict[str, Limit]]] = {}
         self._matching: dict[tuple[int, str], list[bool]] = {}
+
+    def begin_slice(self) -> None:
+        self._matching.clear()  # rows may have moved
 
     def needs(self, version: StoredJob, group: str) -> Needs:
         key = version.revision, group
@@ -47,7 +53,8 @@ class ColumnFleet:
         if key not in self._matching:
             rules = self.needs(version, group).requirements.lasting
             mask = columns.passing(rules)
-            mask[[columns.row_of[each] for each in self.denied(version, group)]] = False
+            denied = self.denied(version, group).keys() & columns.row_of.keys()
+            mask[[columns.row_of[each] for each in denied]] = False
             self._matching[key] = mask.tolist()
         row = columns.row_of.get(node_id)
         return row is not None and self._matching[key][row]
@@ -58,42 +65,51 @@ class ColumnFleet:
         denied = self.denied(version, group)
         return [id for row in rows.tolist() if (id := columns.nodes[row].id) not in denied]
 
-    def surplus(self, version: StoredJob, staying: Staying) -> list[Allocation]:
-        job = version.job
+    def has_limits(self, version: StoredJob) -> bool:
+        return any(limits_of(version.job, group) for group in version.job.groups)
+
+    def surplus(self, version: StoredJob, staying: Staying) -> Steps[set[str]]:
+        if not any(staying.values()):
+            return set()
+        job, nodes = version.job, dict(self._context.state.nodes)
         limits = {group.name: limits_of(job, group) for group in job.groups}
-        if not any(limits.values()) or not any(staying.values()):
-            return []
-        nodes = self._context.state.nodes
-        placed = {name: [a for a in staying.get(name, ()) if a.node_id in nodes] for name in limits}
-        crowded = crowding.crowded(self._context.state, version.revision, placed, limits)
-        gone = {each.id for each in crowded}
-        rest = {name: [a for a in kept if a.id not in gone] for name, kept in placed.items()}
+        placed = {}
+        for name in limits:
+            placed[name] = yield from select(staying[name], lambda each: each.node_id in nodes)
+        gone = yield from crowding.crowded(nodes, version.revision, placed, limits)
         scopes = [each.group for own in limits.values() for each in own if each.operator == BALANCE]
-        return crowded + (self._unbalanced(version, rest, scopes) if scopes else [])
+        if not scopes:
+            return gone
+        for name in limits if gone else ():
+            placed[name] = yield from select(placed[name], lambda each: each.id not in gone)
+        return gone | (yield from self._unbalanced(version, nodes, placed, scopes))
 
     def _unbalanced(
-        self, version: StoredJob, staying: Staying, scopes: list[str | None]
-    ) -> list[Allocation]:
-        job, state = version.job, self._context.state
-        names = balance.datacenters_of(state, job)
+        self, version: StoredJob, nodes: dict[str, Node], staying: Staying, scopes: list[str | None]
+    ) -> Steps[set[str]]:
+        job = version.job
+        names = balance.datacenters_of(self._context.state, job)
         counts = {each.name: each.count for each in job.groups}
         slots = {scope: Shares.of(counts, scope, names).slots({}) for scope in scopes}
         wanted = {name: count for name, count in counts.items() if None in slots or name in slots}
         held: dict[Cell, list[Allocation]] = {(g, name): [] for g in wanted for name in names}
+        current = dict.fromkeys(held, 0)
         room: dict[Cell, int] = {}
         for group in wanted:
-            for each in staying[group]:
-                # One in a datacenter that the job has left is replaced whatever its count.
-                held.get((group, state.nodes[each.node_id].facts.datacenter), []).append(each)
-            on_nodes = Counter(each.node_id for each in staying[group])
+            on_nodes: Counter[str] = Counter()
+            for part in parts(staying[group]):
+                on_nodes.update([each.node_id for each in part])
+                for each in part:
+                    # One in a datacenter that the job has left is replaced whatever its count.
+                    if (cell := (group, nodes[each.node_id].facts.datacenter)) in held:
+                        held[cell].append(each)
+                        current[cell] += each.job_revision == version.revision
+                yield COUNT_ALLOCATION * len(part)
             more = balance.room_by_datacenter(self._context, self.needs(version, group), on_nodes)
             room.update({(group, name): more.get(name, 0) for name in names})
-        stages = [
-            {c: sum(a.job_revision == version.revision for a in kept) for c, kept in held.items()},
-            {cell: len(kept) for cell, kept in held.items()},
-        ]
+        stages = [current, {cell: len(kept) for cell, kept in held.items()}]
         if None in slots and len(wanted) > 1 and not job.runs_to_completion:
             # One group makes way where that is the only place for another.
             stages.append({cell: len(kept) + room[cell] for cell, kept in held.items()})
         allowed = balance.allot(wanted, slots, balance.roomiest_first(names, room), stages)
-        return [each for cell, kept in held.items() for each in kept[allowed[cell] :]]
+        return {each.id for cell, kept in held.items() for each in kept[allowed[cell] :]}

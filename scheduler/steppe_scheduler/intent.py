@@ -9,6 +9,7 @@ from steppe_model.deployment import Deployment
 from steppe_model.job import StoredJob
 from steppe_model.placement import GroupWork
 from steppe_model.plan import InPlaceUpdate, Postponement, Stop
+from steppe_scheduler.steps import Steps
 
 
 class Want(Record, frozen=True):
@@ -54,8 +55,11 @@ class Fleet(Protocol):
         Of nodes that `distinct_property` allows only some of, the others do not match.
         """
 
-    def surplus(self, version: StoredJob, staying: dict[str, list[Allocation]]) -> list[Allocation]:
-        """Which of the allocations, by group, must go for `balance_datacenters` to hold.
+    def has_limits(self, version: StoredJob) -> bool:
+        """Whether there can be a surplus."""
+
+    def surplus(self, version: StoredJob, staying: dict[str, list[Allocation]]) -> Steps[set[str]]:
+        """The ids of those allocations, by group, that must go for `balance_datacenters` to hold.
 
         Call it before trimming each group to its count: it chooses what a scale-down removes, and
         what must move out of a datacenter that holds too many. Each list has the most worth

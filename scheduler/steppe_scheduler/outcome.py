@@ -1,6 +1,7 @@
 """What an evaluation reports: its work, its failures and what it waits for."""
 
 from collections import Counter
+from operator import attrgetter
 
 import numpy as np
 from msgspec.structs import asdict, replace
@@ -40,11 +41,12 @@ def _work(intent: Intent, batches: list[Batch], preemptions: Counter[str]) -> di
     for batch in batches:
         if missing := batch.unplaced + batch.passed_over:
             counts = Counter(asdict(work.get(batch.role.group, GroupWork())))
-            counts.subtract(want.kind for want in missing)
+            kinds = Counter(map(attrgetter("kind"), missing))
+            counts.subtract(kinds)
             if batch.replacing:
                 counts["ignore"] += len(missing)
             else:  # what should have migrated is stopped all the same
-                counts["stop"] += sum(want.kind == "migrate" for want in missing)
+                counts["stop"] += kinds["migrate"]
             work[batch.role.group] = GroupWork(**counts)
     return work
 

@@ -57,13 +57,10 @@ class Placer:
             basis = "system" if job.runs_on_every_node else "spread"
             self._metrics = replace(self._metrics, chosen_by=basis)
         self._own_volumes = any(volume.per_alloc for volume in group.volumes)
-        self._full = False
+        self.full = False  # no further want of the batch can be placed
 
     def place(self, want: Want) -> Placement | None:
         """Raises SliceFull, having changed nothing, if the search needs another slice."""
-        if self._full:
-            self._batch.unplaced.append(want)
-            return None
         self._budget.work -= costs.PLACE
         replaced = self._context.state.allocs.get(want.replaces.alloc_id) if want.replaces else None
         vacated = self._context.remove(replaced) if replaced else None
@@ -115,7 +112,7 @@ class Placer:
         choice = self._at_home(previous, only) if previous and self._sticky else None
         choice = choice or search.anywhere(only)
         if choice is None:
-            self._full = only is None and not self._batch.replacing
+            self.full = only is None and not self._batch.replacing
             self._fail(want, None if self._batch.failure else self._judge.screen.rows, only)
         return choice
 

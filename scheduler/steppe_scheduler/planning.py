@@ -2,26 +2,29 @@
 
 from collections import Counter, deque
 from contextlib import suppress
-from functools import cached_property
+from itertools import accumulate
 from random import Random
 from typing import TypeVar
 
 from msgspec.structs import replace
 
 from steppe_model.base import Timestamp
+from steppe_model.deployment import Deployment
 from steppe_model.evaluation import Evaluation
 from steppe_model.job import Job, StoredJob
-from steppe_model.plan import Outcome, Placement, Plan
+from steppe_model.plan import InPlaceUpdate, Outcome, Placement, Plan, Postponement, Stop
 from steppe_scheduler import budget as costs
 from steppe_scheduler.batches import batches_of, planned_shares
 from steppe_scheduler.budget import Budget, SliceFull
 from steppe_scheduler.census import Census
 from steppe_scheduler.fitting.context import Context
 from steppe_scheduler.fleet import ColumnFleet
+from steppe_scheduler.intent import Intent
 from steppe_scheduler.outcome import homeless, outcome_of
 from steppe_scheduler.placer import Batch, Placer
 from steppe_scheduler.ranking.judge import Judge
 from steppe_scheduler.reconcile import reconcile
+from steppe_scheduler.steps import Steps
 
 Item = TypeVar("Item")
 
@@ -33,7 +36,10 @@ def _take(queue: deque[Item], budget: Budget) -> tuple[Item, ...]:
 
 
 class Planning:
-    """Made and sliced only within a slice of its context."""
+    """Made and sliced only within a slice of its context.
+
+    A large job's first slices are empty: they only reconcile, and fill `census` and `batches`.
+    """
 
     def __init__(
         self,
@@ -42,30 +48,50 @@ class Planning:
         evaluation: Evaluation,
         now: Timestamp,
         seed: int,
+        *,
+        always_counts: bool = False,
     ) -> None:
-        state, fleet = context.state, ColumnFleet(context, version.job if version else Job())
-        self._context, self._version, self._evaluation = context, version, evaluation
-        self._snapshot_index = state.index
-        self._rng = Random(f"{seed}/{evaluation.id}")  # a repeated seed repeats no ids
-        intent = reconcile(state, version, evaluation.job_key, evaluation, fleet, now, self._rng)
-        self._intent = intent
-        self._deployment = intent.deployment
-        self._stops, self._updates = deque(intent.stops), deque(intent.updates)
-        self.fleet = fleet
+        """`always_counts` takes the census even if nothing is to be placed."""
+        self._always_counts = always_counts
+        self.fleet = ColumnFleet(context, version.job if version else Job())
         self.batches: list[Batch] = []
-        if version and intent.wants:
-            self.batches = batches_of(intent.wants, version, fleet, context, self.census)
-        self._pending = list(self.batches)
+        self._context, self._version, self._evaluation = context, version, evaluation
+        self._snapshot_index = context.state.index
+        self._allocations = context.state.job_allocs(evaluation.job_key)
+        self._rng = Random(f"{seed}/{evaluation.id}")  # a repeated seed repeats no ids
+        self._homeless = homeless(version, self.fleet, context.columns) if version else {}
+        self._preparing = self._prepare(now)
+        self.census = Census()
+        self._intent = Intent()
+        self._deployment: Deployment | None = None
+        self._stops: deque[Stop] = deque()
+        self._updates: deque[InPlaceUpdate] = deque()
+        self._postponements: deque[Postponement] = deque()
+        self._pending: list[Batch] = []
         self._preemptions: Counter[str] = Counter()
-        self._homeless = homeless(version, fleet, context.columns) if version else {}
 
-    @cached_property
-    def census(self) -> Census:
-        assert self._version is not None
-        return Census(self._context.state, self._version, self._intent)
+    def _prepare(self, now: Timestamp) -> Steps[None]:
+        context, version, fleet = self._context, self._version, self.fleet
+        intent = self._intent = yield from reconcile(
+            context.state, version, self._allocations, self._evaluation, fleet, now, self._rng
+        )
+        if version and (intent.wants or self._always_counts):
+            yield from self.census.take(self._allocations, version, intent)
+            self.batches = yield from batches_of(intent.wants, version, fleet, context, self.census)
+        self._deployment, self._pending = intent.deployment, list(self.batches)
+        self._stops, self._updates = deque(intent.stops), deque(intent.updates)
+        self._postponements = deque(intent.postponements)
 
     def next_slice(self) -> Plan:
         budget, context = Budget(), self._context
+        plan = Plan(
+            self._evaluation.id,
+            self._version.revision if self._version else 0,
+            self._snapshot_index,
+        )
+        self.fleet.begin_slice()
+        if any(done >= budget.work for done in accumulate(self._preparing)):
+            return plan
         deployment, self._deployment = self._deployment, None
         stops = _take(self._stops, budget)
         for stop in stops if self._pending else ():
@@ -76,16 +102,19 @@ class Planning:
         with suppress(SliceFull):
             while self._pending and not budget.spent:
                 self._place_some(budget, placements)
-        last = not (self._stops or self._updates or self._pending)
-        return Plan(
-            eval_id=self._evaluation.id,
-            job_revision=self._version.revision if self._version else 0,
-            snapshot_index=self._snapshot_index,
+        postponements = []
+        while self._postponements and not self._pending and budget.changes > 0:
+            postponements.append(self._postponements.popleft())
+            budget.changes -= len(postponements[-1].alloc_ids)
+        last = not (self._stops or self._updates or self._pending or self._postponements)
+        return replace(
+            plan,
+            slice_index=context.state.index if placements else 0,
             deployment=deployment,
             stops=stops,
             updates=updates,
             placements=tuple(placements),
-            postponements=tuple(self._intent.postponements) if last else (),
+            postponements=tuple(postponements),
             outcome=self._outcome() if last else None,
         )
 
@@ -102,6 +131,9 @@ class Planning:
                 if evicted := len(placement.allocation.preempted):
                     self._preemptions[batch.role.group] += evicted
             wants.popleft()
+            if placer.full:
+                batch.unplaced += wants
+                wants.clear()
         budget.work -= rounds * (costs.PREPARE + len(context.columns.nodes) // 5)
         if not wants:
             del self._pending[0]

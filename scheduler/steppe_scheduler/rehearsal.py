@@ -41,7 +41,9 @@ class Rehearsal:
             with context.columns.supposing(self._supposed):
                 context.begin_slice()
                 if plan is None:
-                    self.planning = Planning(context, version, evaluation, self._now, seed)
+                    self.planning = Planning(
+                        context, version, evaluation, self._now, seed, always_counts=True
+                    )
                 plan = self.planning.next_slice()
                 context.carry()
             yield plan

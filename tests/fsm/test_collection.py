@@ -1,6 +1,6 @@
 """What is forgotten, and what must not be."""
 
-from steppe_fsm import commands
+from steppe_fsm import collection, commands
 from steppe_fsm.collection import COLLECTABLE
 from steppe_model.base import HOUR
 from steppe_model.job import Periodic, ReschedulePolicy
@@ -80,3 +80,17 @@ def test_a_system_jobs_failure_goes_with_its_node():
     for table in ("nodes", "allocs"):
         world.apply(commands.Collect(table, tuple(world.state.tables[table]), world.now))
     assert not world.allocs()
+
+
+def test_a_large_job_is_forgotten_over_several_entries(monkeypatch):
+    monkeypatch.setattr(collection, "DELETES_AT_ONCE", 2)
+    world = World()
+    world.add_node("n1")
+    world.run(make_job(type="batch", count=5, task=make_task(cpu=10)))
+    for each in world.live():
+        world.report(each, "complete")
+    world.apply(commands.Collect("jobs", (("default", "web"),), world.now))
+    assert (len(world.state.jobs), len(world.state.allocs)) == (0, 3)
+    world.check()
+    collect(world)
+    assert (len(world.state.allocs), len(world.state.versions)) == (0, 0)

@@ -139,3 +139,14 @@ def test_a_kept_refusal_is_short_however_long_the_name(world):
     with pytest.raises(NotFoundError):
         world.apply(commands.StopJob(StopJobRequest("x" * 1_000_000)), "again")
     assert len(world.state.receipts["again"].result) < 2000
+
+
+@pytest.mark.parametrize("purge", [False, True])
+@pytest.mark.parametrize("hurried", [False, True])
+def test_a_stop_writes_no_allocation_itself_and_its_plans_carry_the_hurry(world, purge, hurried):
+    world.run(make_job(count=2))
+    world.stop_job(purge=purge, no_shutdown_delay=hurried)
+    assert "allocs" not in {change.table for change in world.changes}
+    world.settle()
+    stops = [(each.desired_status, each.no_shutdown_delay) for each in world.allocs()]
+    assert stops == [("stop", hurried)] * 2

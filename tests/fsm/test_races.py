@@ -7,7 +7,9 @@ import pytest
 from steppe_fsm import commands
 from steppe_fsm.collection import COLLECTABLE
 from steppe_fsm.machine import Machine
+from steppe_fsm.siblings import abridged
 from steppe_model.errors import SteppeError
+from steppe_scheduler import budget, steps
 from tests.scheduler.reconcile.chaos import NODES, Chaos
 from tests.support.invariants import check_not_overbooked
 
@@ -57,8 +59,10 @@ class Race(Chaos):
             for plan in world.scheduler.plan(evaluation, world.now, self.rng.getrandbits(32)):
                 for _ in range(self.rng.randrange(4)):
                     self.disturb()
+                if plan.is_empty:
+                    continue
                 world.woken.pop(evaluation.id, None)
-                refusal = world.apply(commands.ApplyPlan(plan)).refusal
+                refusal = world.apply(abridged(plan)).refusal
                 world.scheduler.release(plan)
                 if refusal:
                     world.woken[evaluation.id] = None
@@ -66,7 +70,11 @@ class Race(Chaos):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_no_race_breaks_the_state_or_parts_the_replicas(seed):
+@pytest.mark.parametrize("pausing", [False, True])
+def test_no_race_breaks_the_state_or_parts_the_replicas(seed, pausing, monkeypatch):
+    if pausing:
+        monkeypatch.setattr(steps, "PART", 2)
+        monkeypatch.setattr(budget, "MAX_WORK", 6)
     race = Race(seed)
     for number in range(60):
         race.round()

@@ -5,6 +5,7 @@ from collections import Counter
 from msgspec.structs import replace
 
 from steppe_fsm import commands
+from steppe_fsm.siblings import abridged
 from steppe_model.api.cluster import SetSchedulerConfigRequest
 from steppe_model.api.nodes import EligibilityRequest
 from steppe_model.cluster import SchedulerConfig
@@ -68,6 +69,6 @@ def start(world, job, seed=1):
 
 
 def commit(world, plan):
-    refusal = world.apply(commands.ApplyPlan(plan)).refusal
+    refusal = world.apply(abridged(plan)).refusal
     world.scheduler.release(plan)
     return refusal

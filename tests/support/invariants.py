@@ -10,6 +10,9 @@ def check_indexes(state):
     rebuilt = snapshot.load(snapshot.capture(state))
     assert rebuilt.tables == state.tables
     assert rebuilt.indexes == state.indexes
+    for key in state.indexes.allocs_by_job:
+        own = state.job_allocs(key)
+        assert own == rebuilt.job_allocs(key) == sorted(own, key=lambda each: each.create_index)
 
 
 def check_not_overbooked(state):

@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Evaluation(_message.Message):
-    __slots__ = ("id", "namespace", "job_id", "job_type", "job_revision", "priority", "triggered_by", "node_id", "deployment_id", "status", "status_description", "wait_until", "previous_id", "next_id", "blocked_id", "failures", "blockage", "trigger_index", "snapshot_index", "create_time", "modify_time", "create_index", "modify_index")
+    __slots__ = ("id", "namespace", "job_id", "job_type", "job_revision", "priority", "triggered_by", "node_id", "deployment_id", "status", "status_description", "wait_until", "previous_id", "next_id", "blocked_id", "failures", "blockage", "trigger_index", "snapshot_index", "create_time", "modify_time", "create_index", "modify_index", "no_shutdown_delay")
     class FailuresEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -39,6 +39,7 @@ class Evaluation(_message.Message):
     MODIFY_TIME_FIELD_NUMBER: _ClassVar[int]
     CREATE_INDEX_FIELD_NUMBER: _ClassVar[int]
     MODIFY_INDEX_FIELD_NUMBER: _ClassVar[int]
+    NO_SHUTDOWN_DELAY_FIELD_NUMBER: _ClassVar[int]
     id: str
     namespace: str
     job_id: str
@@ -62,4 +63,5 @@ class Evaluation(_message.Message):
     modify_time: int
     create_index: int
     modify_index: int
-    def __init__(self, id: _Optional[str] = ..., namespace: _Optional[str] = ..., job_id: _Optional[str] = ..., job_type: _Optional[str] = ..., job_revision: _Optional[int] = ..., priority: _Optional[int] = ..., triggered_by: _Optional[str] = ..., node_id: _Optional[str] = ..., deployment_id: _Optional[str] = ..., status: _Optional[str] = ..., status_description: _Optional[str] = ..., wait_until: _Optional[int] = ..., previous_id: _Optional[str] = ..., next_id: _Optional[str] = ..., blocked_id: _Optional[str] = ..., failures: _Optional[_Mapping[str, _placement_pb2.PlacementMetrics]] = ..., blockage: _Optional[_Union[_placement_pb2.Blockage, _Mapping]] = ..., trigger_index: _Optional[int] = ..., snapshot_index: _Optional[int] = ..., create_time: _Optional[int] = ..., modify_time: _Optional[int] = ..., create_index: _Optional[int] = ..., modify_index: _Optional[int] = ...) -> None: ...
+    no_shutdown_delay: bool
+    def __init__(self, id: _Optional[str] = ..., namespace: _Optional[str] = ..., job_id: _Optional[str] = ..., job_type: _Optional[str] = ..., job_revision: _Optional[int] = ..., priority: _Optional[int] = ..., triggered_by: _Optional[str] = ..., node_id: _Optional[str] = ..., deployment_id: _Optional[str] = ..., status: _Optional[str] = ..., status_description: _Optional[str] = ..., wait_until: _Optional[int] = ..., previous_id: _Optional[str] = ..., next_id: _Optional[str] = ..., blocked_id: _Optional[str] = ..., failures: _Optional[_Mapping[str, _placement_pb2.PlacementMetrics]] = ..., blockage: _Optional[_Union[_placement_pb2.Blockage, _Mapping]] = ..., trigger_index: _Optional[int] = ..., snapshot_index: _Optional[int] = ..., create_time: _Optional[int] = ..., modify_time: _Optional[int] = ..., create_index: _Optional[int] = ..., modify_index: _Optional[int] = ..., no_shutdown_delay: _Optional[bool] = ...) -> None: ...

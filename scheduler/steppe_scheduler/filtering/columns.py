@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
@@ -86,6 +87,7 @@ class Columns:
         self.nodes: list[Node] = []
         self.row_of: dict[str, int] = {}
         self.by_id: Ints = np.zeros(0, np.int64)  # the rows in the order that breaks ties
+        self.layout = 0  # rises whenever a row is added, dropped or moved
         self.changed: dict[str, None] = dict.fromkeys(state.nodes)
         self._supposed: dict[str, Node] = {}
         self._ids: list[str] = []
@@ -103,14 +105,15 @@ class Columns:
             self.changed.update(dict.fromkeys(self._supposed))
             self._supposed = {}
 
-    def refresh(self) -> set[int]:
-        """Catch up with the changed nodes. Returns the rows that differ."""
+    def refresh(self, most: int | None = None) -> set[int]:
+        """Catch up with the changed nodes, or with `most` of them. Returns the rows that differ."""
         if not self.changed:
             return set()
         rows: set[int] = set()
         order = self.by_id.tolist()
         dropped = False
-        for node_id in self.changed:
+        for node_id in list(islice(self.changed, most)):
+            del self.changed[node_id]
             node = self._supposed.get(node_id) or self._state.nodes.get(node_id)
             row = self.row_of.get(node_id)
             if node and row is None:
@@ -126,9 +129,9 @@ class Columns:
             if row is not None:
                 rows.add(row)
         if dropped or len(order) != len(self.by_id):
+            self.layout += 1
             every: Iterable[int] = range(len(self.nodes)) if dropped else order
             self.by_id = np.array(sorted(every, key=self._ids.__getitem__), np.int64)
-        self.changed.clear()
         self._results.clear()
         for column in self._columns.values():
             column.stale |= rows

@@ -82,8 +82,8 @@ class Occupancy:
             self._lingering[node_id] = ports
         return ports
 
-    def refresh(self) -> None:
-        rows = self.columns.refresh()
+    def refresh(self, most_nodes: int | None = None) -> None:
+        rows = self.columns.refresh(most_nodes)
         nodes, row_of, supplies = self.columns.nodes, self.columns.row_of, self.supplies
         if len(supplies) != len(nodes):
             supplies[len(nodes) :] = [_NO_SUPPLY] * (len(nodes) - len(supplies))

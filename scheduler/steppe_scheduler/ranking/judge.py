@@ -88,14 +88,14 @@ class Judge:
         return Buckets(self.screen.rows, len(self._affinity), self._tallies, liking)
 
     def _per_row(self, sees: Sees) -> Ints:
-        return self.context.columns.per_row(self._census.on_nodes(sees))
+        return self._census.on_rows(sees, self.context.columns)
 
     def _counted(self, reading: Reading, sees: Sees) -> tuple[Column, Sees, Ints]:
         return self.context.columns.column(reading), sees, self._per_row(sees)
 
     def shift(self, role: Role, host: Host, step: int) -> None:
         """Count one of the job's allocations out, or back in."""
-        self._census.shift(role, host.node.id, step)
+        self._census.shift(role, host, step)
         for sees, counts in self._on_host:
             if sees(role):
                 counts[host.row] += step
@@ -106,7 +106,7 @@ class Judge:
     def welcome(self, host: Host) -> None:
         """Count a newcomer in. Every rule sees it."""
         row = host.row
-        self._census.shift(self._role, host.node.id, 1)
+        self._census.shift(self._role, host, 1)
         for _, counts in self._on_host:
             counts[row] = counts.item(row) + 1
         for tally in self._tallies:

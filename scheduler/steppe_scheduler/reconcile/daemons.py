@@ -1,6 +1,5 @@
 """A group of a system or sysbatch job: one place on each node that suits it."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from operator import attrgetter
 from random import Random
@@ -8,33 +7,39 @@ from random import Random
 from steppe_fsm.usage import refusal, would_hold
 from steppe_model.allocation import Allocation
 from steppe_model.job import Group, StoredJob
+from steppe_scheduler.budget import ASSIGN, DECIDE
 from steppe_scheduler.fitting.demand import Demand
 from steppe_scheduler.intent import Want
 from steppe_scheduler.reconcile.draft import MIGRATING, NODE_UNSUITED, NOT_NEEDED
-from steppe_scheduler.reconcile.roster import Roster, Scope, Stage
+from steppe_scheduler.reconcile.roster import Roster, Stage
+from steppe_scheduler.reconcile.scope import Scope
+from steppe_scheduler.steps import Steps, parts, select
 
 
 class Daemons(Roster):
-    def __init__(self, scope: Scope, group: Group, allocations: list[Allocation]) -> None:
-        """`allocations` come oldest first."""
+    def __init__(self, scope: Scope, group: Group) -> None:
         super().__init__(scope, group)
         self._failed: list[Allocation] = []
+        self._latest: dict[str, Allocation] = {}  # by node
+        self._empty: list[str] = []
+
+    def call_roll(self, allocations: list[Allocation]) -> Steps[None]:
         self._latest = {each.node_id: each for each in allocations}
-        candidates = set(scope.fleet.candidates(self.version, group.name) if group.count else ())
-        members = [
-            each
-            for each in allocations
-            if each.desired_status == "run"
-            and each.client_status != "lost"
-            and not self.is_past(each)
-        ]
-        holders = self.one_per_place(members, attrgetter("node_id"))
-        held = {
-            node_id
-            for node_id, holder in sorted(holders.items())
-            if self._keeps_place(holder, node_id in candidates)
-        }
-        self._empty = sorted(candidates - held)
+        fleet, group = self.scope.fleet, self.group
+        candidates = set(fleet.candidates(self.version, group.name) if group.count else ())
+        yield len(candidates)
+        members = yield from select(allocations, self._is_member)
+        holders = yield from self.one_per_place(members, attrgetter("node_id"))
+        for part in parts(sorted(holders)):
+            for node_id in part:
+                if self._keeps_place(holders[node_id], node_id in candidates):
+                    candidates.discard(node_id)
+            yield len(part)
+        self._empty = sorted(candidates)
+
+    def _is_member(self, allocation: Allocation) -> bool:
+        is_wanted = allocation.desired_status == "run" and allocation.client_status != "lost"
+        return is_wanted and not self.is_past(allocation)
 
     def _keeps_place(self, holder: Allocation, replaceable: bool) -> bool:
         if holder.ended:
@@ -73,34 +78,42 @@ class Daemons(Roster):
             return 0
         return min(self.total, -(-self.total * self.group.update.canary // 100))
 
-    def act(self, stage: Stage) -> None:
+    def act(self, stage: Stage) -> Steps[None]:
         self.stage = stage
-        self.refresh(self.current)
-        missing = 0 if stage.halted else stage.canaries - sum(each.canary for each in self.current)
+        yield from self.refresh(self.current)
+        missing = 0
+        if stage.canaries and not stage.halted:
+            missing = stage.canaries - sum(each.canary for each in self.current)
         for each in sorted(self._failed, key=lambda failed: not failed.canary):
             if missing > 0:
                 missing -= 1
                 self.retry(each, self.version, "canary")
             else:
                 self.retry(each, self._version_on(each.node_id, each), "place")
-        self.recall(filter(None, map(self._latest.get, self._empty[max(missing, 0) :])))
+            yield DECIDE
+        vacated = map(self._latest.get, self._empty[max(missing, 0) :])
+        yield from self.recall(list(filter(None, vacated)))
         for node_id in self._empty:
             self._occupy(node_id, canary=missing > 0)
             missing -= 1
+            yield DECIDE
         if stage.canaries:
-            self.roll(missing, "canary")
+            yield from self.roll(missing, "canary")
         else:
-            self.roll(len(self.outdated))
+            yield from self.roll(len(self.outdated))
 
-    def replacement_order(self) -> Iterator[Allocation]:
+    def first_to_replace(self, most: int) -> Steps[list[Allocation]]:
         """A node with no room for the new version goes last, so that it holds up no other."""
-        cramped = []
-        for each in super().replacement_order():
-            if not self.rolls or self._has_room(each):
-                yield each
-            else:
-                cramped.append(each)
-        yield from cramped
+        if not self.rolls:
+            return (yield from super().first_to_replace(most))
+        roomy: list[Allocation] = []
+        cramped: list[Allocation] = []
+        for each in (yield from super().first_to_replace(len(self.outdated))):
+            (roomy if self._has_room(each) else cramped).append(each)
+            yield ASSIGN
+            if len(roomy) == most:
+                break
+        return (roomy + cramped)[:most]
 
     @cached_property
     def _demand(self) -> Demand:
@@ -108,8 +121,10 @@ class Daemons(Roster):
 
     def _has_room(self, previous: Allocation) -> bool:
         state = self.scope.state
-        node = state.nodes[previous.node_id]
-        usage = would_hold(state.node_usage(node.id), [previous])
+        node, now = state.nodes.get(previous.node_id), state.allocs.get(previous.id)
+        if node is None:
+            return False
+        usage = would_hold(state.node_usage(node.id), [now] if now else [])
         grant = self._demand.assign(node, usage, (), Random(0))
         return not isinstance(grant, str) and refusal(node.facts, usage, grant) is None
 

@@ -8,6 +8,7 @@ from steppe_model.base import SECOND, Timestamp
 from steppe_model.evaluation import Evaluation
 from steppe_model.placement import GroupWork
 from steppe_model.plan import Postponement, Stop
+from steppe_scheduler import budget
 from steppe_scheduler.intent import Intent
 
 # Nomad's words, where it has the case.
@@ -56,7 +57,8 @@ class Draft:
             batches[-1].append(wait)
         for batch in batches:
             triggered_by, until, _ = batch[-1]
-            alloc_ids = tuple(alloc_id for _, _, alloc_id in batch)
-            self.intent.postponements.append(Postponement(until, triggered_by, alloc_ids))
+            for start in range(0, len(batch), budget.MAX_CHANGES):
+                ids = tuple(each for _, _, each in batch[start : start + budget.MAX_CHANGES])
+                self.intent.postponements.append(Postponement(until, triggered_by, ids))
         self.intent.work = {name: GroupWork(**tally) for name, tally in self.work.items()}
         return self.intent

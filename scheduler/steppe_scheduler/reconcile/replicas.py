@@ -1,40 +1,57 @@
 """A group of a service or batch job: `count` numbered places, and perhaps canaries beside them."""
 
-from itertools import islice
+from bisect import bisect_left
+from itertools import chain, filterfalse, islice
 from operator import attrgetter
 
 from steppe_model.allocation import Allocation
 from steppe_model.job import Group, StoredJob
 from steppe_model.plan import Stop
+from steppe_scheduler import steps
+from steppe_scheduler.budget import DECIDE
 from steppe_scheduler.intent import Want
 from steppe_scheduler.reconcile import backoff
 from steppe_scheduler.reconcile.draft import MIGRATING, NOT_NEEDED, REBALANCING
-from steppe_scheduler.reconcile.roster import Roster, Scope, Stage
+from steppe_scheduler.reconcile.roster import Roster, Stage
+from steppe_scheduler.reconcile.scope import Scope
+from steppe_scheduler.steps import Steps, for_each, parts, select, to_front
 
 _INDEX = attrgetter("index")
 
 
 class Replicas(Roster):
-    def __init__(self, scope: Scope, group: Group, allocations: list[Allocation]) -> None:
-        """`allocations` come oldest first."""
+    def __init__(self, scope: Scope, group: Group) -> None:
         super().__init__(scope, group)
         self._vacated: dict[tuple[bool, int], Allocation] = {}  # by canary or not, and index
         self._misplaced: list[Allocation] = []
+        self._holders: list[Allocation] = []  # as the canaries: by index
+        self._canaries: list[Allocation] = []
+
+    def call_roll(self, allocations: list[Allocation]) -> Steps[None]:
         members, canaries = [], []
-        for each in allocations:
-            if each.desired_status != "run" or each.client_status == "lost":
-                self._note_vacancy(each)
-            elif each.canary:
-                canaries.append(each)
-            elif not self.is_past(each):
-                members.append(each)
-        self._holders = sorted(self.one_per_place(members, _INDEX).values(), key=_INDEX)
-        self._canaries = sorted(self.one_per_place(canaries, _INDEX).values(), key=_INDEX)
+        for part in parts(allocations):
+            for each in part:
+                if each.desired_status != "run" or each.client_status == "lost":
+                    self._note_vacancy(each)
+                elif each.canary:
+                    canaries.append(each)
+                elif not self.is_past(each):
+                    members.append(each)
+            yield len(part)
+        self._holders = yield from self._by_index(members)
+        self._canaries = yield from self._by_index(canaries)
         if self.version.job.runs_to_completion:
             # Batch work is shared out by index, so none may be left beyond the count.
-            self._holders = self._without(
-                self._holders, [each for each in self._holders if each.index >= group.count]
-            )
+            beyond = self._holders[bisect_left(self._holders, self.group.count, key=_INDEX) :]
+            self._holders = yield from self._without(self._holders, beyond)
+
+    def _by_index(self, allocations: list[Allocation]) -> Steps[list[Allocation]]:
+        holders = yield from self.one_per_place(allocations, _INDEX)
+        ordered: list[Allocation] = []
+        for part in parts(sorted(holders)):
+            ordered += map(holders.__getitem__, part)
+            yield len(part)
+        return ordered
 
     def _note_vacancy(self, gone: Allocation) -> None:
         """A replacement follows on from one that was taken away, not from one that was let go."""
@@ -45,25 +62,32 @@ class Replicas(Roster):
         else:
             self._vacated.pop((gone.canary, gone.index), None)
 
-    def staying(self) -> list[Allocation]:
+    def staying(self) -> Steps[list[Allocation]]:
         """Those most worth keeping come first."""
-        settled = filter(_is_settled, self._holders)
-        return sorted(settled, key=lambda each: each.job_revision != self.version.revision)
+        settled, revision = (yield from select(self._holders, _is_settled)), self.version.revision
+        return (yield from to_front(settled, lambda each: each.job_revision == revision))
 
-    def trim(self, surplus: set[str]) -> None:
+    def trim(self, surplus: set[str]) -> Steps[None]:
         """Come down to the count: first what unbalances datacenters, then the highest indexes."""
-        shed = [each for each in self._holders if each.id in surplus and self._was_larger(each)]
-        self._holders = self._without(self._holders, shed)
+        if surplus:
+            shed = yield from select(
+                self._holders, lambda each: each.id in surplus and self._was_larger(each)
+            )
+            self._holders = yield from self._without(self._holders, shed)
         if (excess := len(self._holders) - self.group.count) > 0:
-            least_wanted = sorted(self._holders, key=lambda it: (it.id not in surplus, -it.index))
-            self._holders = self._without(self._holders, least_wanted[:excess])
-        for each in filter(_is_settled, self._holders):
-            if each.job_revision == self.version.revision:
-                (self._misplaced if each.id in surplus else self.current).append(each)
-            elif each.id in surplus or self._must_go(each):
-                self.outdated.append(each)
-            else:
-                self.current.append(each)
+            least_wanted = yield from to_front(self._holders[::-1], lambda each: each.id in surplus)
+            self._holders = yield from self._without(self._holders, least_wanted[:excess])
+        revision = self.version.revision
+        for part in parts(self._holders):
+            for each in filter(_is_settled, part):
+                is_surplus = surplus and each.id in surplus
+                if each.job_revision == revision:
+                    (self._misplaced if is_surplus else self.current).append(each)
+                elif is_surplus or self._must_go(each):
+                    self.outdated.append(each)
+                else:
+                    self.current.append(each)
+            yield len(part)
 
     def _was_larger(self, allocation: Allocation) -> bool:
         """Whether the job has shrunk under the same rules since it was placed.
@@ -71,7 +95,7 @@ class Replicas(Roster):
         Its surplus then goes even if a lost datacenter's share has to wait. Any other surplus goes
         only when it has been replaced.
         """
-        old, new = self.scope.state.version_of(allocation).job, self.version.job
+        old, new = self.version_of(allocation).job, self.version.job
         before = old.group(allocation.group)
         assert before is not None
         rules = {*old.datacenters}, {*old.constraints, *before.constraints}
@@ -83,15 +107,22 @@ class Replicas(Roster):
     def _must_go(self, older: Allocation) -> bool:
         return self.differs(older) or not self.suits(older.node_id)
 
-    def _without(self, holders: list[Allocation], leaving: list[Allocation]) -> list[Allocation]:
-        for each in leaving:
-            if not self.is_finished(each):
+    def _without(
+        self, holders: list[Allocation], leaving: list[Allocation]
+    ) -> Steps[list[Allocation]]:
+        """Both lists hold only canaries, or none."""
+        if not leaving:
+            return holders
+        indexes: set[int] = set()
+        for part in parts(leaving):
+            indexes.update(map(_INDEX, part))
+            for each in filterfalse(self.is_finished, part):
                 self.draft.stop(each, NOT_NEEDED)
-        places = {(each.canary, each.index) for each in leaving}
+            yield DECIDE * len(part)
         for each in self.absent:
-            if (each.canary, each.index) in places:
+            if each.canary == leaving[0].canary and each.index in indexes:
                 self.draft.stop(each, NOT_NEEDED)
-        return [each for each in holders if (each.canary, each.index) not in places]
+        return (yield from select(holders, lambda each: each.index not in indexes))
 
     @property
     def total(self) -> int:
@@ -106,62 +137,97 @@ class Replicas(Roster):
             return 0
         return min(self.group.update.canary, self.group.count)
 
-    def act(self, stage: Stage) -> None:
+    def act(self, stage: Stage) -> Steps[None]:
         self.stage = stage
-        self._tend_canaries()
-        self._fill(self._holders, self.group.count, canary=False)
-        for each in self._misplaced:
-            self.want(each, self.version_after(each), "migrate", Stop(each.id, REBALANCING))
-        self.refresh(self.current)
-        self.roll(0 if stage.canaries else len(self.outdated))
+        if self._canaries or stage.canaries:
+            yield from self._tend_canaries()
+        yield from self._fill(self._holders, self.group.count, canary=False)
+        yield from for_each(self._misplaced, self._move, DECIDE)
+        yield from self.refresh(self.current)
+        yield from self.roll(0 if stage.canaries else len(self.outdated))
 
-    def _tend_canaries(self) -> None:
+    def _move(self, misplaced: Allocation) -> None:
+        stop = Stop(misplaced.id, REBALANCING)
+        self.want(misplaced, self.version_after(misplaced), "migrate", stop)
+
+    def _tend_canaries(self) -> Steps[None]:
         wanted = 0 if self.stage.failed else self.stage.canaries
         revision = self.version.revision
-        stale = [it for it in self._canaries if it.job_revision != revision and self._must_go(it)]
-        kept = self._without(self._canaries, stale)
-        kept = self._without(kept, kept[wanted:])
-        self._fill(kept, len(kept) if self.stage.paused else wanted, canary=True)
-        self.refresh(list(filter(_is_settled, kept)))
+        stale = yield from select(
+            self._canaries, lambda each: each.job_revision != revision and self._must_go(each)
+        )
+        kept = yield from self._without(self._canaries, stale)
+        kept = yield from self._without(kept, kept[wanted:])
+        yield from self._fill(kept, len(kept) if self.stage.paused else wanted, canary=True)
+        yield from self.refresh((yield from select(kept, _is_settled)))
 
-    def _fill(self, holders: list[Allocation], count: int, *, canary: bool) -> None:
+    def _fill(self, holders: list[Allocation], count: int, *, canary: bool) -> Steps[None]:
         """Ask for whatever replaces the holders that cannot stay, and for the empty places."""
         kind = "canary" if canary else "place"
-        for each in holders:
-            if _is_settled(each) or self.is_finished(each):
-                continue
-            version = self.version if canary else self.version_after(each)
-            if each.ended:
-                self.retry(each, version, kind)
-            elif each.migrate:
-                # Stopped even if nothing has room for it: its node has to be emptied.
-                self.draft.stop(each, MIGRATING, counted=canary)
-                self.want(each, version, kind if canary else "migrate")
-            else:
-                self._stand_in(each, version, kind)
-        free, fresh = self._free_indexes(holders, count, canary=canary), []
-        if self._vacated and not canary:
-            self.recall(filter(None, (self._vacated.get((False, index)) for index in free)))
-        for index in free:
-            if gone := self._vacated.get((canary, index)):
-                self._follow(gone, self.version if canary else self.version_after(gone), kind)
-            else:
-                fresh.append(index)
+        for part in parts(holders):
+            unsettled = list(filterfalse(self.is_finished, filterfalse(_is_settled, part)))
+            for each in unsettled:
+                self._replace(each, kind)
+            yield len(part) + DECIDE * len(unsettled)
+        fresh = yield from self._free_indexes(holders, count, canary=canary)
+        if self._vacated:
+            fresh = yield from self._refill(fresh, kind)
         version = self.version if canary else self.version_after(None)
         name, enrolled = self.group.name, self.enrolment(version, canary=canary)
-        self.draft.intent.wants += [
-            Want(version, name, index, kind, deployment_id=enrolled) for index in fresh
-        ]
+        for indexes in parts(fresh):
+            self.draft.intent.wants += [
+                Want(version, name, index, kind, deployment_id=enrolled) for index in indexes
+            ]
+            yield len(indexes)
         self.work[kind] += len(fresh)
 
-    def _free_indexes(self, holders: list[Allocation], count: int, *, canary: bool) -> list[int]:
+    def _replace(self, holder: Allocation, kind: str) -> None:
+        canary = kind == "canary"
+        version = self.version if canary else self.version_after(holder)
+        if holder.ended:
+            self.retry(holder, version, kind)
+        elif holder.migrate:
+            # Stopped even if nothing has room for it: its node has to be emptied.
+            self.draft.stop(holder, MIGRATING, counted=canary)
+            self.want(holder, version, kind if canary else "migrate")
+        else:
+            self._stand_in(holder, version, kind)
+
+    def _refill(self, free: list[int], kind: str) -> Steps[list[int]]:
+        """Take the places that were vacated. Returns the rest."""
+        canary = kind == "canary"
+        fresh: list[int] = []
+        vacated: list[Allocation] = []
+        for part in parts(free):
+            for index in part:
+                gone = self._vacated.get((canary, index))
+                vacated.append(gone) if gone else fresh.append(index)
+            yield len(part)
+        if not canary:
+            yield from self.recall(vacated)
+        for gone in vacated:
+            self._follow(gone, self.version if canary else self.version_after(gone), kind)
+            yield DECIDE
+        return fresh
+
+    def _free_indexes(
+        self, holders: list[Allocation], count: int, *, canary: bool
+    ) -> Steps[list[int]]:
         """A canary takes the index of the allocation that it will displace on promotion."""
-        if len(holders) == count:
-            return []
-        displaced = map(_INDEX, self.outdated + self._holders) if canary else ()
-        taken = set(map(_INDEX, holders))
-        free = (each for each in dict.fromkeys([*displaced, *range(count)]) if each not in taken)
-        return list(islice(free, count - len(holders)))
+        missing, taken = count - len(holders), set[int]()
+        free: list[int] = []
+        for part in parts(holders if missing else ()):
+            taken.update(map(_INDEX, part))
+            yield len(part)
+        displaced = map(_INDEX, chain(self.outdated, self._holders)) if canary else ()
+        offered = chain(displaced, range(count))
+        while len(free) < missing:
+            indexes = dict.fromkeys(islice(offered, min(steps.PART, count)))
+            free += filterfalse(taken.__contains__, indexes)
+            if canary:  # only then can an index be offered twice
+                taken.update(indexes)
+            yield len(indexes)
+        return free[:missing]
 
     def _stand_in(self, unknown: Allocation, version: StoredJob, kind: str) -> None:
         """Replace an allocation whose node is silent, and leave it running in case it returns."""
@@ -181,7 +247,7 @@ class Replicas(Roster):
     def _follow(self, gone: Allocation, version: StoredJob, kind: str) -> None:
         """Take a vacated place, once a cut-off node has had time to stop what held it."""
         if gone.client_status == "lost" and gone.disconnected_at:
-            ran = self.scope.state.version_of(gone).job.group(gone.group)
+            ran = self.version_of(gone).job.group(gone.group)
             patience = ran.disconnect.stop_on_client_after if ran and ran.disconnect else 0
             if patience and gone.disconnected_at + patience > self.scope.now:
                 self.draft.postpone(gone, gone.disconnected_at + patience, "max-disconnect-timeout")

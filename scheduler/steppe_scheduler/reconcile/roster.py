@@ -1,33 +1,22 @@
 """What the groups of all job types share: who holds a place, and how one is updated or retried."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from itertools import islice
 from typing import TypeVar
 
-from steppe_fsm.state import State
 from steppe_model.allocation import Allocation, RescheduleEvent
-from steppe_model.base import Timestamp
 from steppe_model.job import Group, ReschedulePolicy, StoredJob
 from steppe_model.plan import InPlaceUpdate, Stop
 from steppe_model.updates import needs_replacement
-from steppe_scheduler.intent import Fleet, Want
+from steppe_scheduler.budget import DECIDE
+from steppe_scheduler.intent import Want
 from steppe_scheduler.reconcile import backoff
-from steppe_scheduler.reconcile.draft import NOT_NEEDED, RECONNECTED, RESCHEDULED, UPDATING, Draft
+from steppe_scheduler.reconcile.draft import NOT_NEEDED, RECONNECTED, RESCHEDULED, UPDATING
+from steppe_scheduler.reconcile.scope import Scope
+from steppe_scheduler.steps import Steps, for_each, parts, to_front
 
 Place = TypeVar("Place", bound=Hashable)
-
-
-@dataclass(frozen=True)
-class Scope:
-    """The inputs of one reconciliation, and its output."""
-
-    state: State
-    version: StoredJob
-    fleet: Fleet
-    now: Timestamp
-    draft: Draft
 
 
 @dataclass(frozen=True)
@@ -45,7 +34,7 @@ class Stage:
 
 
 class Roster(ABC):
-    """One group's allocations. Building it calls the roll; `act` then asks for what is missing."""
+    """One group's allocations. After `call_roll`, `act` asks for what is missing."""
 
     def __init__(self, scope: Scope, group: Group) -> None:
         self.scope = scope
@@ -72,7 +61,11 @@ class Roster(ABC):
         """For a rollout that starts now, or for one that has been asking for `so_far`."""
 
     @abstractmethod
-    def act(self, stage: Stage) -> None: ...
+    def call_roll(self, allocations: list[Allocation]) -> Steps[None]:
+        """`allocations` come oldest first."""
+
+    @abstractmethod
+    def act(self, stage: Stage) -> Steps[None]: ...
 
     @property
     def rolls(self) -> bool:
@@ -82,6 +75,9 @@ class Roster(ABC):
     def is_untried(self) -> bool:
         """Whether the version replaces allocations, and none but canaries run it yet."""
         return bool(self.outdated) and all(each.canary for each in self.current)
+
+    def version_of(self, allocation: Allocation) -> StoredJob:
+        return self.scope.versions[allocation.job_revision]
 
     def is_finished(self, allocation: Allocation) -> bool:
         return self._to_completion and allocation.client_status == "complete"
@@ -98,7 +94,7 @@ class Roster(ABC):
         """Whether its tasks are not those of the job's version."""
         known = self._differs.get(allocation.job_revision)
         if known is None:
-            old = self.scope.state.version_of(allocation).job
+            old = self.version_of(allocation).job
             known = needs_replacement(old, self.version.job, self.group.name)
             self._differs[allocation.job_revision] = known
         return known
@@ -107,23 +103,31 @@ class Roster(ABC):
         return self.scope.fleet.matches(self.version, self.group.name, node_id)
 
     def one_per_place(
-        self, allocations: Iterable[Allocation], place_of: Callable[[Allocation], Place]
-    ) -> dict[Place, Allocation]:
+        self, allocations: list[Allocation], place_of: Callable[[Allocation], Place]
+    ) -> Steps[dict[Place, Allocation]]:
         """Rivals arise when a canary is promoted, and when a replaced allocation reconnects."""
         holders: dict[Place, Allocation] = {}
-        for challenger in allocations:
-            place = place_of(challenger)
-            holder = holders.setdefault(place, challenger)
-            if holder is not challenger:
-                loser, holders[place] = sorted((challenger, holder), key=self._claim)
-                if loser.client_status == "unknown" and not loser.migrate:
-                    self.absent.append(loser)
-                else:
-                    self.draft.stop(loser, RECONNECTED if holder.next_id else NOT_NEEDED)
-        revisions = {each.job_revision for each in holders.values() if not each.canary}
-        for revision in revisions - {self.version.revision}:
-            self._older[revision] = self.scope.state.versions[*self.version.key, revision]
+        for part in parts(allocations):
+            for challenger in part:
+                place = place_of(challenger)
+                holder = holders.setdefault(place, challenger)
+                if holder is not challenger:
+                    holders[place] = self._contest(holder, challenger)
+            yield len(part)
+        older = self.scope.versions.keys() - {self.version.revision}
+        for part in parts(list(holders.values()) if older else ()):
+            for revision in {each.job_revision for each in part if not each.canary} & older:
+                self._older[revision] = self.scope.versions[revision]
+            yield len(part)
         return holders
+
+    def _contest(self, holder: Allocation, challenger: Allocation) -> Allocation:
+        loser, winner = sorted((challenger, holder), key=self._claim)
+        if loser.client_status == "unknown" and not loser.migrate:
+            self.absent.append(loser)
+        else:
+            self.draft.stop(loser, RECONNECTED if holder.next_id else NOT_NEEDED)
+        return winner
 
     def _claim(self, allocation: Allocation) -> tuple[float, ...]:
         """Of two rivals the greater stays; of equals, the older."""
@@ -158,13 +162,16 @@ class Roster(ABC):
             return self.version
         if self._older:
             return max(self._older.values(), key=lambda each: (each.stable, each.revision))
-        return self.scope.state.version_of(previous) if previous else self.version
+        return self.version_of(previous) if previous else self.version
 
-    def recall(self, gone: Iterable[Allocation]) -> None:
+    def recall(self, gone: list[Allocation]) -> Steps[None]:
         """An older version that is about to return to its places also fills the empty ones."""
-        for version in [self.version_after(each) for each in gone]:
-            if version.revision != self.version.revision:
-                self._older[version.revision] = version
+        returning: dict[int, StoredJob] = {}
+        for part in parts(gone):
+            returning |= {each.revision: each for each in map(self.version_after, part)}
+            yield len(part)
+        returning.pop(self.version.revision, None)
+        self._older |= returning
 
     def want(
         self,
@@ -210,40 +217,46 @@ class Roster(ABC):
         """A system job has no such block, and backs off as a service does by default."""
         return self.group.reschedule or ReschedulePolicy(unlimited=not self._to_completion)
 
-    def refresh(self, allocations: list[Allocation]) -> None:
+    def refresh(self, allocations: list[Allocation]) -> Steps[None]:
         """Move allocations to the job's version, and into its deployment, without a restart."""
         enrolments = [self.enrolment(self.version, canary=canary) for canary in (False, True)]
         holds_back = self.stage.canaries or self.stage.halted
-        updates = []
-        for allocation in allocations:
-            enrolled = enrolments[allocation.canary]
-            is_member = enrolled and (allocation.canary or allocation.deployment_id == enrolled)
-            if holds_back and not is_member:
-                continue
-            joins = enrolled if enrolled != allocation.deployment_id else ""
-            if joins or allocation.job_revision != self.version.revision:
-                updates.append(InPlaceUpdate(allocation.id, joins))
-            if enrolled and (joins or not allocation.healthy):
-                self.in_flight += 1
+        revision, updates = self.version.revision, []
+        for part in parts(allocations):
+            for each in part:
+                enrolled = enrolments[each.canary]
+                is_member = enrolled and (each.canary or each.deployment_id == enrolled)
+                if holds_back and not is_member:
+                    continue
+                joins = enrolled if enrolled != each.deployment_id else ""
+                if joins or each.job_revision != revision:
+                    updates.append(InPlaceUpdate(each.id, joins))
+                if enrolled and (joins or not each.healthy):
+                    self.in_flight += 1
+            yield len(part)
         self.draft.intent.updates += updates
         self.work["in_place"] += len(updates)
         self.work["ignore"] += len(allocations) - len(updates)
 
-    def replacement_order(self) -> Iterator[Allocation]:
-        return iter(sorted(self.outdated, key=_is_in_service))
+    def first_to_replace(self, most: int) -> Steps[list[Allocation]]:
+        in_turn = yield from to_front(self.outdated, _is_out_of_service)
+        return in_turn[:most]
 
-    def roll(self, most: int, kind: str = "destructive") -> None:
+    def roll(self, most: int, kind: str = "destructive") -> Steps[None]:
         """Replace up to `most` outdated allocations, as far as `max_parallel` allows."""
         if self.stage.halted:
             most = 0
         elif self.rolls and self.group.update:
             most = min(most, self.group.update.max_parallel - self.in_flight)
-        batch = list(islice(self.replacement_order(), max(most, 0)))
-        for allocation in batch:
-            self.want(allocation, self.version, kind, Stop(allocation.id, UPDATING))
+        batch = (yield from self.first_to_replace(most)) if most > 0 else []
+        yield from for_each(
+            batch, lambda old: self.want(old, self.version, kind, Stop(old.id, UPDATING)), DECIDE
+        )
         self.work["ignore"] += len(self.outdated) - len(batch)
-        self.draft.intent.retiring.update(each.id for each in self.outdated)
+        for part in parts(self.outdated):
+            self.draft.intent.retiring.update([each.id for each in part])
+            yield len(part)
 
 
-def _is_in_service(allocation: Allocation) -> bool:
-    return allocation.client_status == "running" and allocation.healthy is not False
+def _is_out_of_service(allocation: Allocation) -> bool:
+    return allocation.client_status != "running" or allocation.healthy is False

@@ -4,19 +4,19 @@ from random import Random
 
 from msgspec.structs import replace
 
-from steppe_fsm.deployments import carried_over
 from steppe_model.deployment import Deployment, GroupRollout
 from steppe_model.ids import new_id
-from steppe_scheduler.reconcile.roster import Roster, Scope, Stage
+from steppe_scheduler.reconcile.roster import Roster, Stage
+from steppe_scheduler.reconcile.scope import Scope
 
 
 def choose_stages(scope: Scope, rosters: list[Roster], rng: Random) -> list[Stage]:
     """One stage for each roster. A deployment that is new, or resized, goes into the intent."""
-    deployment = _deployment_of_version(scope)
+    deployment = scope.deployment
     rolling = [roster for roster in rosters if roster.rolls]
     if deployment is None or deployment.status in ("successful", "cancelled"):
         # Later too: a node that was away during the rollout comes back with the old version.
-        is_first = deployment is None and not _has_run(scope)
+        is_first = deployment is None and scope.version.revision not in scope.versions
         needed = any(roster.outdated or (is_first and roster.total) for roster in rolling)
         deployment = _new_deployment(scope, rng) if needed else None
     if deployment and deployment.active:
@@ -26,18 +26,6 @@ def choose_stages(scope: Scope, rosters: list[Roster], rng: Random) -> list[Stag
         if groups != deployment.groups or is_due_to_end:
             deployment = scope.draft.intent.deployment = replace(deployment, groups=groups)
     return [_stage(deployment, roster.group.name) for roster in rosters]
-
-
-def _deployment_of_version(scope: Scope) -> Deployment | None:
-    latest = scope.state.latest_deployment(scope.version.key)
-    if latest is None or latest.job_revision == scope.version.revision:
-        return latest
-    # Only a dry run sees an active deployment of an earlier version.
-    return carried_over(scope.state, latest, scope.version) if latest.active else None
-
-
-def _has_run(scope: Scope) -> bool:
-    return (*scope.version.key, scope.version.revision) in scope.state.indexes.version_users
 
 
 def _new_deployment(scope: Scope, rng: Random) -> Deployment:

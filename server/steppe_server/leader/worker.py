@@ -2,11 +2,11 @@
 
 import structlog
 
-from steppe_fsm.commands import ApplyPlan, FailEvaluation
+from steppe_fsm.commands import FailEvaluation
+from steppe_fsm.siblings import abridged
 from steppe_model.base import MINUTE
 from steppe_model.errors import ConflictError, OverloadedError, UnavailableError
 from steppe_model.evaluation import Evaluation
-from steppe_model.plan import Plan
 from steppe_scheduler.scheduler import Scheduler
 from steppe_scheduler.waking import Waker
 from steppe_server.leader.broker import Broker
@@ -77,11 +77,11 @@ class Worker:
         now = max(store.now(), evaluation.wait_until)
         slices = self._scheduler.plan(evaluation, now, store.rng.getrandbits(64))
         while plan := await self._pacer.run(lambda: next(slices, None)):
-            if plan == Plan(plan.eval_id, plan.job_revision, plan.snapshot_index):
+            if plan.is_empty:
                 continue
             refusal = "the plan was not committed"
             try:
-                refusal = (await store.commit_as_leader(ApplyPlan(plan), self._term)).refusal
+                refusal = (await store.commit_as_leader(abridged(plan), self._term)).refusal
             finally:
                 self._scheduler.release(plan)
                 if refusal:

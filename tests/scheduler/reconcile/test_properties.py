@@ -128,7 +128,7 @@ def test_the_order_of_indexes_decides_nothing(seed):
     plain, shuffled = Chaos(seed), Chaos(seed)
     for _ in range(STEPS):
         indexes = shuffled.world.state.indexes
-        for groups in (indexes.allocs_by_job, indexes.allocs_by_node):
+        for groups in (indexes.allocs_by_node, indexes.open_evals, indexes.revisions):
             for key, members in groups.items():
                 groups[key] = dict.fromkeys(reversed(members))
         for chaos in (plain, shuffled):

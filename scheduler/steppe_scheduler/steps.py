@@ -1,0 +1,40 @@
+"""Work that grows with a job, written so that it can pause between slices."""
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+Steps = Generator[int, None, Answer]  # yields the work done since it last did, in a budget's units
+
+PART = 2000
+
+
+def parts(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+    return (items[start : start + PART] for start in range(0, len(items), PART))
+
+
+def select(items: Sequence[Item], test: Callable[[Item], object]) -> Steps[list[Item]]:
+    passed: list[Item] = []
+    for part in parts(items):
+        passed += filter(test, part)
+        yield len(part)
+    return passed
+
+
+def to_front(items: Sequence[Item], test: Callable[[Item], object]) -> Steps[list[Item]]:
+    """Those that pass, then the rest, each in the order they came in."""
+    front: list[Item] = []
+    back: list[Item] = []
+    for part in parts(items):
+        for each in part:
+            (front if test(each) else back).append(each)
+        yield len(part)
+    return front + back
+
+
+def for_each(items: Sequence[Item], visit: Callable[[Item], object], cost: int) -> Steps[None]:
+    for part in parts(items):
+        for each in part:
+            visit(each)
+        yield cost * len(part)
