@@ -1,11 +1,11 @@
 """Steppe's Python API. What this module exports is public and stays; the rest is private.
 
-import steppe
+For example:
 
-with steppe.Client() as client:
-    client.run(steppe.load_job("web.nomad.hcl"))
-    for allocation in client.wait("web", timeout=60):
-        print(allocation.name, allocation.grant.ports)
+    with steppe.Client() as client:
+        client.run(steppe.load_job("web.nomad.hcl"))
+        for allocation in client.wait("web", timeout=60):
+            print(allocation.name, allocation.grant.ports)
 """
 
 from steppe._async_client import AsyncClient
@@ -38,7 +38,6 @@ from steppe_model.job import (
     EphemeralDisk,
     Group,
     Job,
-    JobSource,
     JobSummary,
     MigratePolicy,
     Network,
@@ -106,7 +105,6 @@ __all__ = [
     "Job",
     "JobFailedError",
     "JobPlan",
-    "JobSource",
     "JobSummary",
     "Lifecycle",
     "LogConfig",

@@ -1,12 +1,13 @@
 """Every operation of the SDK, written once. The blocking client drives these same methods."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import Any, Self
 
+import msgspec
 from msgspec.structs import replace
 
 from steppe._settings import File, access_token, certificates, namespace_name, server_addresses
+from steppe._streams import event_batches, log_chunks
 from steppe._waiting import wait_for_job
 from steppe_model.allocation import Allocation
 from steppe_model.api import (
@@ -24,13 +25,14 @@ from steppe_model.api import (
 from steppe_model.api.common import GetRequest, ListRequest, Page, Written
 from steppe_model.api.events import EventBatch
 from steppe_model.api.method import Api, Unary
+from steppe_model.base import DEFAULT_NAMESPACE, JobKey
 from steppe_model.cluster import Variable
 from steppe_model.deployment import Deployment
-from steppe_model.errors import ConflictError
+from steppe_model.errors import ConflictError, InvalidError, UnavailableError
 from steppe_model.evaluation import Evaluation
-from steppe_model.job import Job, JobSource, JobSummary, StoredJob
+from steppe_model.job import Job, JobSummary, StoredJob
 from steppe_model.node import Node
-from steppe_model.node_calls import NodeCall, ReadLogs
+from steppe_model.node_calls import ReadLogs
 from steppe_wire.remote import Remote
 
 _PAGE_SIZE = 5000
@@ -42,14 +44,17 @@ class Operations:
     def __init__(self, api: Api, namespace: str | None) -> None:
         self._api = api
         self._namespace = namespace_name(namespace)
+        self._awaited: dict[
+            JobKey, int
+        ] = {}  # the revision that `run` wrote, until `wait` judges it
 
     async def validate(self, job: Job) -> jobs.ValidatedJob:
         """The job with its defaults filled in. Raises InvalidError with every mistake."""
-        return await self._api.call(jobs.VALIDATE, jobs.SubmitJobRequest(job=job))
+        return await self._api.call(jobs.VALIDATE, self._submission(job))
 
     async def plan(self, job: Job, *, preserve_counts: bool = False) -> jobs.JobPlan:
         """What `run` would do now. Changes nothing."""
-        request = jobs.SubmitJobRequest(job=job, preserve_counts=preserve_counts)
+        request = self._submission(job, preserve_counts=preserve_counts)
         return await self._api.call(jobs.PLAN, request)
 
     async def explain(self, job_id: str, *, node_id: str = "") -> explanations.Explanation:
@@ -58,18 +63,13 @@ class Operations:
         return await self._api.call(explanations.EXPLAIN, request)
 
     async def run(
-        self,
-        job: Job,
-        *,
-        check_index: int | None = None,
-        preserve_counts: bool = False,
-        source: JobSource | None = None,
+        self, job: Job, *, check_index: int | None = None, preserve_counts: bool = False
     ) -> Written:
         """Create or update a job. With a plan's `check_index`, only if it is unchanged since."""
-        request = jobs.SubmitJobRequest(
-            job=job, source=source, check_index=check_index, preserve_counts=preserve_counts
-        )
-        return await self._api.call(jobs.REGISTER, request)
+        request = self._submission(job, check_index=check_index, preserve_counts=preserve_counts)
+        written = await self._api.call(jobs.REGISTER, request)
+        self._awaited[job.key] = written.job_revision
+        return written
 
     async def wait(self, job_id: str, *, timeout: float | None = None) -> list[Allocation]:
         """Wait until a batch job has ended, or any other has rolled out and runs in full.
@@ -77,7 +77,13 @@ class Operations:
         Returns its current allocations. Raises JobFailedError if the job or its deployment
         fails or is stopped, and TimeoutError after `timeout` seconds.
         """
-        return await wait_for_job(self._api, self._namespace, job_id, timeout)
+        key = self._namespace, job_id
+        revision = self._awaited.pop(key, 0)
+        try:
+            return await wait_for_job(self._api, key, revision, timeout)
+        except (TimeoutError, UnavailableError):
+            self._awaited.setdefault(key, revision)
+            raise
 
     async def stop(self, job_id: str, *, purge: bool = False) -> Written:
         """Stop a job's allocations. With `purge`, forget the job too."""
@@ -114,10 +120,10 @@ class Operations:
         )
         return await self._api.call(jobs.DISPATCH, request)
 
-    async def promote(self, deployment_id: str, *, groups: Sequence[str] = ()) -> Written:
+    async def promote(self, deployment_id: str, *, groups: str | Sequence[str] = ()) -> Written:
         """Let a deployment go past its healthy canaries, in the given groups or in all."""
         request = deployments.SteerDeploymentRequest(
-            id=deployment_id, action="promote", groups=tuple(groups)
+            id=deployment_id, action="promote", groups=_names(groups)
         )
         return await self._api.call(deployments.STEER, request)
 
@@ -188,29 +194,33 @@ class Operations:
         """The leader and the servers, as the server that answers knows them."""
         return await self._api.call(cluster.STATUS, cluster.StatusRequest(probe=True))
 
-    async def logs(
+    def logs(
         self, alloc_id: str, *, task: str = "", stderr: bool = False, follow: bool = False
     ) -> AsyncGenerator[bytes, None]:
         """A task's output in chunks. `task` may be left out if the group has only one."""
-        call = NodeCall(
-            alloc_id=alloc_id, read_logs=ReadLogs(task=task, stderr=stderr, follow=follow)
-        )
-        async with aclosing(self._api.duplex(nodes.CALL, _only(call))) as replies:
-            async for reply in replies:
-                if reply.data:
-                    yield reply.data
+        return log_chunks(self._api, alloc_id, ReadLogs(task=task, stderr=stderr, follow=follow))
 
-    async def events(
-        self, *, topics: Sequence[str] = (), index: int = 0
+    def events(
+        self, *, topics: str | Sequence[str] = (), index: int = 0
     ) -> AsyncGenerator[EventBatch, None]:
         """Changes from `index` on, or from now. A topic is "Job" or "Job:web".
 
         An empty batch comes first, and again whenever 10 seconds pass quietly.
         """
-        request = events.EventsRequest(topics=tuple(topics), namespace=self._namespace, index=index)
-        async with aclosing(self._api.feed(events.FOLLOW, request)) as batches:
-            async for batch in batches:
-                yield batch
+        request = events.EventsRequest(_names(topics), self._namespace, index)
+        return event_batches(self._api, request)
+
+    def _submission(self, job: Job, **settings: Any) -> jobs.SubmitJobRequest:
+        try:  # records do not check their fields, and would send "dc1" as ("d", "c", "1")
+            job = msgspec.convert(msgspec.to_builtins(job), Job)
+        except (TypeError, msgspec.ValidationError) as error:
+            raise InvalidError(f"The job is not built as its types say: {error}") from None
+        if job.namespace == DEFAULT_NAMESPACE and self._namespace not in (job.namespace, "*"):
+            raise InvalidError(
+                f'Job "{job.id}" is in the default namespace, but this client is in '
+                f'"{self._namespace}"; give namespace= to Job or load_job.'
+            )
+        return jobs.SubmitJobRequest(job=job, **settings)
 
     def _named(self, name: str) -> GetRequest:
         return GetRequest(id=name, namespace=self._namespace)
@@ -239,17 +249,12 @@ class Operations:
         return response.variable
 
 
-async def _only(call: NodeCall) -> AsyncIterator[NodeCall]:
-    yield call
+def _names(given: str | Sequence[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
 
 
 class AsyncClient(Operations):
-    """A connection to a cluster, for asyncio. It retries and fails over between servers.
-
-    `addresses` are servers' rpc addresses, by default those in STEPPE_ADDR, or else
-    127.0.0.1:4647. `namespace` defaults to STEPPE_NAMESPACE, or else "default". The others
-    default to STEPPE_TOKEN, STEPPE_CACERT, STEPPE_CLIENT_CERT and STEPPE_CLIENT_KEY.
-    """
+    """A connection to a cluster, for asyncio. Its arguments and methods are `Client`'s."""
 
     def __init__(
         self,

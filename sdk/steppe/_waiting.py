@@ -6,7 +6,7 @@ from steppe_model.allocation import Allocation
 from steppe_model.api import allocations, deployments, evaluations, jobs
 from steppe_model.api.common import GetRequest, Read
 from steppe_model.api.method import Api
-from steppe_model.base import SECOND
+from steppe_model.base import SECOND, JobKey
 from steppe_model.errors import InvalidError, SteppeError
 from steppe_model.job import StoredJob
 
@@ -19,8 +19,10 @@ class JobFailedError(SteppeError):
 
 
 async def wait_for_job(
-    api: Api, namespace: str, job_id: str, timeout: float | None
+    api: Api, key: JobKey, first_revision: int, timeout: float | None
 ) -> list[Allocation]:
+    """A failed deployment counts from `first_revision` on; 0 means the job's present one."""
+    namespace, job_id = key
     deadline = None if timeout is None else time.monotonic() + timeout
 
     async def listed(read: Read) -> allocations.AllocationList:
@@ -31,11 +33,12 @@ async def wait_for_job(
     while True:
         before = await listed(read)
         stored = (await api.call(jobs.GET, GetRequest(id=job_id, namespace=namespace))).job
+        first_revision = first_revision or stored.revision
         current = _current(stored, before.allocations)
         # The verdict holds only if no allocation changed while it was read: a failure in that
         # gap may have a replacement on its way.
         if (
-            await _is_settled(api, stored)
+            await _is_settled(api, stored, first_revision)
             and current == _current(stored, (await listed(Read())).allocations)
             and _has_arrived(stored, current)
         ):
@@ -45,7 +48,7 @@ async def wait_for_job(
         read = Read(index=before.index, wait=int(_POLL_S * SECOND))
 
 
-async def _is_settled(api: Api, stored: StoredJob) -> bool:
+async def _is_settled(api: Api, stored: StoredJob, first_revision: int) -> bool:
     """Whether the servers have nothing left to do for the job."""
     namespace, job_id = stored.key
     if stored.stop:
@@ -59,10 +62,11 @@ async def _is_settled(api: Api, stored: StoredJob) -> bool:
     rollouts = sorted(
         (await api.call(deployments.LIST, asked)).deployments, key=lambda each: each.create_index
     )
-    latest = rollouts[-1] if rollouts else None
-    if latest and latest.status == "failed" and latest.job_revision == stored.revision:
-        raise JobFailedError(f'The deployment of "{job_id}" failed: {latest.status_description}')
-    return all(each.ended for each in listed.evaluations) and not (latest and latest.active)
+    # Not only the latest version's, or an automatic revert would hide the failure.
+    for each in {each.job_revision: each for each in rollouts}.values():
+        if each.status == "failed" and each.job_revision >= first_revision:
+            raise JobFailedError(f'The deployment of "{job_id}" failed: {each.status_description}')
+    return all(each.ended for each in listed.evaluations) and not any(e.active for e in rollouts)
 
 
 def _current(stored: StoredJob, found: tuple[Allocation, ...]) -> list[Allocation]:
@@ -77,8 +81,12 @@ def _current(stored: StoredJob, found: tuple[Allocation, ...]) -> list[Allocatio
 
 def _has_arrived(stored: StoredJob, current: list[Allocation]) -> bool:
     job = stored.job
+    wanted = sum(group.count for group in job.groups)
+    if job.runs_on_every_node:
+        if wanted and not current:  # it starts when some node comes to match
+            return False
+        wanted = 0
     if not job.runs_to_completion:
-        wanted = 0 if job.runs_on_every_node else sum(group.count for group in job.groups)
         return len(current) >= wanted and all(each.client_status == "running" for each in current)
     if not all(each.ended for each in current):
         return False

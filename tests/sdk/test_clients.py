@@ -5,39 +5,19 @@ import subprocess
 import sys
 
 import pytest
+from msgspec.structs import replace
 
 import steppe
-from tests.support.cluster import Cluster, clean_environment
+from tests.sdk.helpers import job
+from tests.support.cluster import clean_environment
 from tests.support.needs import ROOT, needs_program
 from tests.support.ports import free_port
+from tests.support.waiting import until
 
 NO_RETRIES = {
     "restart": steppe.RestartPolicy(attempts=0),
     "reschedule": steppe.ReschedulePolicy(unlimited=False),
 }
-
-
-@pytest.fixture(scope="module")
-def address(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("sdk")) as cluster:
-        yield cluster.start_dev().rpc
-
-
-@pytest.fixture
-def client(address):
-    with steppe.Client(address) as connected:
-        yield connected
-
-
-def job(name, script, kind="batch", parameterized=None, **group):
-    task = steppe.Task(
-        name="t",
-        driver="raw_exec",
-        config={"command": "sh", "args": ["-c", script]},
-        resources=steppe.Resources(cpu=10, memory_mb=16),
-    )
-    groups = (steppe.Group(name="g", tasks=(task,), **group),)
-    return steppe.Job(id=name, type=kind, groups=groups, parameterized=parameterized)
 
 
 def test_both_clients_offer_the_same_methods():
@@ -91,6 +71,51 @@ def test_a_wrong_job_is_refused_and_not_stored(client):
         client.run(job("wrong", "true", kind="bacth"))
     with pytest.raises(steppe.NotFoundError):
         client.get_job("wrong")
+
+
+def test_a_job_that_found_no_node_has_not_succeeded(client):
+    nowhere = (steppe.Constraint(attribute="${node.class}", value="none"),)
+    for kind in ("sysbatch", "system"):
+        (evaluation,) = client.run(job(kind, "true", kind, constraints=nowhere)).eval_ids
+        until(lambda name=evaluation: client.get_evaluation(name).ended, "the evaluation")
+        with pytest.raises(TimeoutError):
+            client.wait(kind, timeout=0)
+
+
+def test_an_automatic_revert_does_not_hide_the_failed_deployment(client):
+    policy = steppe.UpdatePolicy(min_healthy_time=steppe.MILLISECOND, auto_revert=True)
+    client.run(job("undone", "exec sleep 600", "service", update=policy))
+    client.wait("undone", timeout=60)
+    strict = replace(policy, min_healthy_time=steppe.MINUTE, progress_deadline=0)
+    written = client.run(job("undone", "exit 1", "service", update=strict, **NO_RETRIES))
+    until(lambda: client.get_job("undone").revision > written.job_revision, "the revert")
+    with pytest.raises(steppe.JobFailedError, match="deployment"):
+        client.wait("undone", timeout=60)
+    assert [each.job_version for each in client.wait("undone", timeout=60)] == [2]
+    client.stop("undone")
+
+
+def test_a_field_of_the_wrong_type_is_named(client):
+    with pytest.raises(steppe.InvalidError, match=r"got `str` - at `\$\.datacenters"):
+        client.plan(replace(job("typed", "true"), datacenters="dc1"))
+    with pytest.raises(steppe.InvalidError, match=r"groups\[0\]\.count"):
+        client.run(job("typed", "true", count="3"))
+
+
+def test_a_job_never_falls_into_the_default_namespace_unasked(address, monkeypatch):
+    path = ROOT / "examples/batch.nomad.hcl"
+    monkeypatch.setenv("STEPPE_NAMESPACE", "team")
+    assert steppe.load_job(path).namespace == "team"
+    assert steppe.load_job(path, namespace="other").namespace == "other"
+    with steppe.Client(address) as client, pytest.raises(steppe.InvalidError, match="namespace="):
+        client.run(job("stray", "true"))
+
+
+def test_loading_passes_a_files_warnings_on(tmp_path):
+    text = (ROOT / "examples/web.nomad.hcl").read_text().replace('provider = "nomad"', "")
+    (tmp_path / "job.hcl").write_text(text)
+    with pytest.warns(UserWarning, match="catalogue"):
+        steppe.load_job(tmp_path / "job.hcl")
 
 
 def test_variables(client):
