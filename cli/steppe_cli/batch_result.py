@@ -11,21 +11,18 @@ import steppe
 from steppe_cli import find
 from steppe_cli.flags import switch
 from steppe_cli.monitor import NOT_PLACED, follow
-from steppe_cli.relay import replies
+from steppe_cli.relay import whole_lines
 from steppe_cli.session import Session
 from steppe_cli.terminal import complain, note, safe, warn, write_bytes
 from steppe_cli.views.trouble import task_trouble
 from steppe_model.allocation import Allocation
 from steppe_model.api.common import Written
-from steppe_model.errors import InvalidError, SteppeError, UnavailableError
+from steppe_model.errors import InvalidError, SteppeError
 from steppe_model.job import Job
-from steppe_model.node_calls import NodeCall, ReadLogs
 
 wait_flag = switch("wait", "Print a batch job's output until it ends, and exit as it does.")
 
 _STREAMS_AT_ONCE = 64  # the others are printed as these end
-_RECONNECTS = 5
-_LONGEST_LINE = 64 << 10
 _POLL_S = 0.2
 
 
@@ -64,7 +61,9 @@ class _Output:
             allocation, task, stderr = self._waiting.get()
             name = f"{allocation.group}[{allocation.index}]/{task}"
             try:
-                chunks = self._read(allocation.id, task, stderr)
+                chunks = self._session.client.logs(
+                    allocation.id, task=task, stderr=stderr, follow=True
+                )
                 for data in _with_label(chunks, name) if self._labelled else chunks:
                     with self._writing:
                         write_bytes(data, to_stderr=stderr)
@@ -75,30 +74,11 @@ class _Output:
             finally:
                 self._waiting.task_done()
 
-    def _read(self, alloc_id: str, task: str, stderr: bool) -> Iterator[bytes]:
-        offset = failures = 0
-        while True:
-            request = ReadLogs(task=task, stderr=stderr, follow=True, offset=offset)
-            try:
-                for frame in replies(self._session, NodeCall(alloc_id=alloc_id, read_logs=request)):
-                    offset, failures = offset + len(frame.data), 0
-                    yield frame.data
-                return
-            except UnavailableError:
-                if (failures := failures + 1) > _RECONNECTS:
-                    raise
-                time.sleep(1)
-
 
 def _with_label(chunks: Iterator[bytes], name: str) -> Iterator[bytes]:
-    label, rest = f"{safe(name)}: ".encode(), b""
-    for chunk in chunks:
-        *lines, rest = (rest + chunk).split(b"\n")
-        if len(rest) > _LONGEST_LINE:
-            lines, rest = [*lines, rest], b""
-        yield b"".join(label + line + b"\n" for line in lines)
-    if rest:
-        yield label + rest + b"\n"
+    label = f"{safe(name)}: ".encode()
+    for lines in whole_lines(chunks):
+        yield b"".join(label + line.removesuffix(b"\n") + b"\n" for line in lines)
 
 
 def _exit_status(allocations: Sequence[Allocation]) -> int:
@@ -117,7 +97,15 @@ def _exit_status(allocations: Sequence[Allocation]) -> int:
     return (128 + last.signal if last.signal else last.exit_code) % 256 or 1
 
 
-def wait_for_result(session: Session, namespace: str, written: Written, verbose: bool) -> int:
+def follow_or_wait(
+    session: Session, namespace: str, written: Written, *, wait: bool, detach: bool, verbose: bool
+) -> int:
+    if wait:
+        return _wait_for_result(session, namespace, written, verbose)
+    return follow(session, written, detach=detach, verbose=verbose)
+
+
+def _wait_for_result(session: Session, namespace: str, written: Written, verbose: bool) -> int:
     """Standard output carries only the job's own. Work that finds no node yet is waited for."""
     with redirect_stdout(sys.stderr):
         if follow(session, written, detach=False, verbose=verbose) not in (0, NOT_PLACED):

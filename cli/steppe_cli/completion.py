@@ -39,7 +39,7 @@ def _nodes(session: Session, page: Page) -> Iterable[str]:
     return (name for name in names if name.startswith(page.prefix))
 
 
-# By the name of the command's parameter.
+# By the name of an argument, or of what a flag takes.
 _FROM_CLUSTER: dict[str, Callable[[Session, Page], Iterable[str]]] = {
     "job": _jobs,
     "job_names": _jobs,
@@ -53,7 +53,7 @@ _FROM_CLUSTER: dict[str, Callable[[Session, Page], Iterable[str]]] = {
 def candidates(parameter: str, start: str, flags: dict[str, str | None]) -> list[CompletionItem]:
     if parameter not in _FROM_CLUSTER:
         return [CompletionItem(start, type="file")]
-    source = _jobs if flags.get("of_job") else _FROM_CLUSTER[parameter]
+    source = _FROM_CLUSTER["job" if flags.get("of_job") else parameter]
     with (
         suppress(SteppeError),
         closing(Session(flags.get("address"), flags.get("namespace"))) as session,

@@ -6,8 +6,13 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
+
+from msgspec import Struct
 
 from steppe_model.errors import InvalidError
+
+Blocks = TypeVar("Blocks", bound=Struct)
 
 
 @contextmanager
@@ -36,6 +41,13 @@ def read_text(name: str, limit: int) -> str:
         return read_bytes(name, limit).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InvalidError(f"{name} is not UTF-8 text.") from None
+
+
+def read_blocks(name: str, into: type[Blocks]) -> Blocks:
+    """An HCL or JSON file of settings, or for `-` standard input."""
+    from steppe_jobspec.agent_file import read_agent_files  # few commands read one
+
+    return read_agent_files([Path("/dev/stdin" if name == "-" else name)], into)
 
 
 @contextmanager

@@ -1,16 +1,18 @@
 """From what a user typed, a whole name or the start of an id, to the one object meant."""
 
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
 from steppe_cli.session import Session
 from steppe_cli.views.outcome import brief_outcome, outcome
+from steppe_model.acl import AclPolicy
 from steppe_model.allocation import Allocation
 from steppe_model.api import allocations, deployments, evaluations, jobs, nodes
 from steppe_model.api.common import ALL_NAMESPACES, ListRequest, Page
 from steppe_model.base import JobKey
+from steppe_model.cluster import Namespace, NodePool
 from steppe_model.deployment import Deployment
 from steppe_model.errors import DeniedError, InvalidError, NotFoundError, suggestion
 from steppe_model.evaluation import Evaluation
@@ -18,6 +20,7 @@ from steppe_model.job import JobSummary, StoredJob
 from steppe_model.node import Node
 
 Found = TypeVar("Found")
+Named = TypeVar("Named", AclPolicy, Namespace, NodePool)
 
 _LISTED = 10
 _ALLOCATIONS_AT_ONCE = 50_000  # well inside the size of one message
@@ -30,13 +33,20 @@ def _starting_with(prefix: str, kind: str) -> Page:
     return Page(prefix=prefix, limit=_LISTED + 1)
 
 
-def _one(found: Sequence[Found], kind: str, prefix: str, label: Callable[[Found], str]) -> Found:
+def one(found: Sequence[Found], kind: str, prefix: str, label: Callable[[Found], str]) -> Found:
     if not found:
         raise NotFoundError(f'No {kind} has an id that starts with "{prefix}".')
     if len(found) > 1:
         labels = [*map(label, found[:_LISTED]), *(["..."] if len(found) > _LISTED else [])]
         raise InvalidError("\n".join([f'"{prefix}" matches more than one {kind}:', *labels]))
     return found[0]
+
+
+def by_name(found: Iterable[Named], kind: str, name: str) -> Named:
+    known = {each.name: each for each in found}
+    if name not in known:
+        raise NotFoundError(f'There is no {kind} "{name}"{suggestion(name, known) or "."}')
+    return known[name]
 
 
 def job(session: Session, name: str) -> StoredJob:
@@ -56,7 +66,7 @@ def job(session: Session, name: str) -> StoredJob:
         raise NotFoundError(
             f'There is no job "{name}" in namespace "{session.namespace}"{hint or "."}'
         )
-    return _one(found, "job", name, lambda each: f"{each.job.id} ({each.job.namespace})")
+    return one(found, "job", name, lambda each: f"{each.job.id} ({each.job.namespace})")
 
 
 def job_key(session: Session, name: str) -> JobKey:
@@ -112,7 +122,7 @@ def allocation(session: Session, prefix: str) -> Allocation:
     page = _starting_with(prefix.lower(), "allocation")
     request = allocations.ListAllocationsRequest(namespace=ALL_NAMESPACES, page=page)
     found = session.call(allocations.LIST, request).allocations
-    return _one(found, "allocation", prefix, lambda each: f"{each.id} ({each.name})")
+    return one(found, "allocation", prefix, lambda each: f"{each.id} ({each.name})")
 
 
 def allocation_of_job(session: Session, name: str, group: str = "", task: str = "") -> Allocation:
@@ -134,14 +144,14 @@ def evaluation(session: Session, prefix: str) -> Evaluation:
     page = _starting_with(prefix.lower(), "evaluation")
     request = evaluations.ListEvaluationsRequest(namespace=ALL_NAMESPACES, page=page)
     found = session.call(evaluations.LIST, request).evaluations
-    return _one(found, "evaluation", prefix, lambda each: f"{each.id} ({each.job_id})")
+    return one(found, "evaluation", prefix, lambda each: f"{each.id} ({each.job_id})")
 
 
 def deployment(session: Session, prefix: str) -> Deployment:
     page = _starting_with(prefix.lower(), "deployment")
     request = deployments.ListDeploymentsRequest(namespace=ALL_NAMESPACES, page=page)
     found = session.call(deployments.LIST, request).deployments
-    return _one(found, "deployment", prefix, lambda each: f"{each.id} ({each.job_id})")
+    return one(found, "deployment", prefix, lambda each: f"{each.id} ({each.job_id})")
 
 
 def node(session: Session, name: str | None, own: bool = False) -> Node:
@@ -156,7 +166,7 @@ def node(session: Session, name: str | None, own: bool = False) -> Node:
         found = tuple([each for each in named if each.status != "down"] or named or found)
     if not found:
         raise NotFoundError(f'No node is named "{name}" or has an id that starts with that.')
-    return _one(found, "node", name, _node_label)
+    return one(found, "node", name, _node_label)
 
 
 def _own_node(session: Session) -> Node:
@@ -168,7 +178,7 @@ def _own_node(session: Session) -> Node:
     ]
     if not found:
         raise NotFoundError(f'No live node runs on this host, "{host}"; name a node.')
-    return _one(found, "node", host, _node_label)
+    return one(found, "node", host, _node_label)
 
 
 def _node_label(found: Node) -> str:

@@ -1,5 +1,6 @@
 """Flags in Nomad's spelling, on top of click: -flag, --flag, -flag=value and -switch=false."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, Protocol, TypeVar
@@ -18,6 +19,7 @@ class Decorator(Protocol):
 
 INDEX = click.IntRange(0, 2**63 - 1)
 _HELP = ("-h", "-help", "--help")
+_AWAITED = "steppe.awaited"  # the flag whose value a shell asks for
 
 
 class StatusError(Exception):
@@ -42,12 +44,23 @@ class Flag(click.Option):
         value = "" if self.type is click.BOOL else f"={self.metavar or 'VALUE'}"
         return names + value, self.help or ""
 
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        if self.metavar in ("FILE", "PATH", "DIR", "JOB", "NODE"):
+            return _candidates(ctx, self.metavar.lower(), incomplete)
+        return super().shell_complete(ctx, incomplete)
+
 
 class _Argument(click.Argument):
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
-        from steppe_cli.completion import candidates
+        if _AWAITED in ctx.meta:
+            return ctx.command.shell_complete(ctx, incomplete)
+        return _candidates(ctx, self.name or "", incomplete)
 
-        return candidates(self.name or "", incomplete, ctx.params)
+
+def _candidates(ctx: click.Context, kind: str, incomplete: str) -> list[CompletionItem]:
+    from steppe_cli.completion import candidates
+
+    return candidates(kind, incomplete, ctx.params)
 
 
 def argument(name: str, **settings: Any) -> Decorator:
@@ -84,6 +97,17 @@ def switch(names: str, help: str, *, to: str = "", default: bool | None = False)
     return option(names, "", help, to=to, type=click.BOOL, default=default)
 
 
+def together(*decorators: Decorator) -> Decorator:
+    """Several flags and arguments as one decorator, in the order that help lists them."""
+
+    def add(function: Function, /) -> Function:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return add
+
+
 def pairs(texts: Iterable[str], what: str) -> dict[str, str]:
     found = {}
     for text in texts:
@@ -100,6 +124,13 @@ def exclusive(**given: object) -> None:
         raise InvalidError(f"{' and '.join(names)} cannot be combined.")
 
 
+def refuse(reason: str, **given: object) -> None:
+    """For flags that would do nothing here."""
+    for name, value in given.items():
+        if value:
+            raise InvalidError(f"-{name.replace('_', '-')} does not apply: {reason}.")
+
+
 class Command(click.Command):
     """With `flags_first`, all that follows the first argument is an argument too."""
 
@@ -113,16 +144,25 @@ class Command(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if ctx.resilient_parsing:  # a shell asks for completions, and the line is unfinished
+            last = self._flags().get(args[-1][1:].removeprefix("-")) if args else None
+            if last and args[-1].startswith("-") and last.type is not click.BOOL:
+                ctx.meta[_AWAITED], args = last, args[:-1]
             with suppress(click.UsageError):
                 args = self._rewritten(ctx, [word for word in args if word not in _HELP])
             return super().parse_args(ctx, args)
         return super().parse_args(ctx, self._rewritten(ctx, args))
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        if isinstance(awaited := ctx.meta.get(_AWAITED), Flag):
+            return awaited.shell_complete(ctx, incomplete)
         flags = [flag for flag in self.params if isinstance(flag, Flag) and incomplete[:1] == "-"]
         dash = "-" * incomplete.startswith("--")
         offered = (CompletionItem(dash + flag.spelling, help=flag.help) for flag in flags)
         return [item for item in offered if item.value.startswith(incomplete)]
+
+    def _flags(self) -> dict[str, Flag]:
+        flags = (each for each in self.params if isinstance(each, Flag))
+        return {spelling[2:]: flag for flag in flags for spelling in flag.opts}
 
     def _rewritten(self, ctx: click.Context, args: list[str]) -> list[str]:
         if any("\ud800" <= character <= "\udfff" for character in "".join(args)):
@@ -146,12 +186,7 @@ class Command(click.Command):
         if word in _HELP:
             print(ctx.get_help())
             ctx.exit()
-        known = {
-            spelling[2:]: flag
-            for flag in self.params
-            if isinstance(flag, Flag)
-            for spelling in flag.opts
-        }
+        known = self._flags()
         name, equals, value = word[1:].removeprefix("-").partition("=")
         if name not in known:
             hint = suggestion(f"-{name}", (f"-{each}" for each in known))
@@ -189,3 +224,15 @@ class Group(click.Group):
             hint = suggestion(args[0], self.list_commands(ctx))
             ctx.fail(f'There is no command "{args[0]}"{hint or "."}')
         return super().parse_args(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(
+                [(name, self.summary(ctx, name)) for name in self.list_commands(ctx)]
+            )
+
+    def summary(self, ctx: click.Context, name: str) -> str:
+        """The first sentence of a command's help, which click would cut to one line."""
+        command = self.get_command(ctx, name)
+        assert command is not None
+        return command.get_short_help_str(limit=sys.maxsize)

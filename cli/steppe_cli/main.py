@@ -56,11 +56,11 @@ class _Steppe(Group):
         if cmd_name not in _COMMANDS:
             return None
         command: click.Command = importlib.import_module(f"steppe_cli.commands.{cmd_name}").command
+        command.help = command.help or _COMMANDS[cmd_name]
         return command
 
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(_COMMANDS.items()))
+    def summary(self, ctx: click.Context, name: str) -> str:
+        return _COMMANDS[name]
 
 
 steppe = _Steppe(

@@ -57,6 +57,7 @@ def follow_evaluation(session: Session, eval_id: str, verbose: bool, rollout: bo
         placement.show_failures(evaluation.failures, indent="    ")
         if waiting := evaluation.blocked_id or (not evaluation.ended and evaluation.id):
             say(f'    Evaluation "{short(waiting, verbose)}" waits to place the rest')
+        placement.point_to_explain(*evaluation.job_key, indent="    ")
         return NOT_PLACED
     _step(ending)
     started = _deployment_after(session, evaluation) if rollout else None

@@ -1,6 +1,6 @@
 """Calls that a server passes on to a node."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 
 from steppe_cli.session import Session
@@ -8,6 +8,8 @@ from steppe_cli.terminal import warn, write_bytes
 from steppe_model.api import nodes
 from steppe_model.errors import SteppeError
 from steppe_model.node_calls import NodeCall, NodeReply
+
+_LONGEST_LINE = 64 << 10
 
 
 def replies(session: Session, call: NodeCall) -> Generator[NodeReply, None, None]:
@@ -33,3 +35,16 @@ def copy_out(session: Session, call: NodeCall, to_stderr: bool = False) -> None:
     with closing(replies(session, call)) as frames:
         for frame in frames:
             write_bytes(frame.data, to_stderr=to_stderr)
+
+
+def whole_lines(chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
+    """The lines that each chunk ends, with their line feeds. An endless one comes in pieces."""
+    rest = b""
+    for chunk in chunks:
+        *ended, rest = (rest + chunk).split(b"\n")
+        lines = [line + b"\n" for line in ended]
+        if len(rest) > _LONGEST_LINE:
+            lines, rest = [*lines, rest], b""
+        yield lines
+    if rest:
+        yield [rest]

@@ -29,7 +29,7 @@ def say(text: str = "", color: str | None = None, bold: bool = False) -> None:
     shown = safe(text)
     turned_off = os.environ.get("NO_COLOR") or click.get_current_context().meta.get(_NO_COLOR)
     if (color or bold) and sys.stdout.isatty() and not turned_off:
-        shown = click.style(shown, fg=color, bold=bold)
+        shown = click.style(shown, fg=color, bold=bold or None)
     print(shown)
 
 

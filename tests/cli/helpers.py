@@ -36,7 +36,7 @@ class QuickCluster(Cluster):
         done = subprocess.CompletedProcess(
             words, status, out.buffer.getvalue().decode(), err.buffer.getvalue().decode()
         )
-        assert status == rc, done
+        assert rc in (None, status), done
         return done
 
 

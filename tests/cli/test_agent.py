@@ -12,7 +12,7 @@ from steppe_cli.main import run
 from steppe_model.base import SECOND
 from steppe_model.errors import InvalidError
 from tests.cli.helpers import EXAMPLES, offline, one_sentence, run_job
-from tests.support.cluster import Agent, Cluster, fetch
+from tests.support.cluster import Agent, Cluster, fetch, is_running
 from tests.support.waiting import until
 
 NO_FLAGS = Flags(**dict.fromkeys(Flags._fields) | {"retry_join": (), "meta": ()})
@@ -89,6 +89,12 @@ def test_later_files_and_then_flags_win(tmp_path):
     assert not node.raw_exec_enabled
 
 
+def test_a_switch_turned_off_wins_over_a_file(tmp_path):
+    text = f"{SERVER}\nlog_json = true\nclient {{ enabled = true }}"
+    file = settings_of(tmp_path, text, data_dir="d", client=False, log_json=False).file
+    assert (file.server.enabled, file.client.enabled, file.log_json) == (True, False, False)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -125,6 +131,7 @@ def test_a_wrong_agent_file_is_refused_with_its_place(tmp_path, text, message):
         ("-server -data-dir d", "-bootstrap-expect"),
         ("-client -data-dir d", "-servers"),
         ("-client -data-dir d -servers h -bootstrap-expect 1", "-bootstrap-expect needs -server"),
+        ("-dev -client=false", "both a server and a node"),
         ("-dev -config missing.hcl", "missing.hcl"),
     ],
 )
@@ -210,13 +217,6 @@ def test_ctrl_c_stops_a_dev_agents_tasks_and_removes_its_state(tmp_path):
         started = [psutil.Process(int(pid)) for pid in pids]  # the task, its child, the supervisor
         os.kill(agent.process.pid, signal.SIGINT)
         assert agent.process.wait(60) == 0
-        until(lambda: not any(map(is_alive, started)), "the tasks to end")
+        until(lambda: not any(map(is_running, started)), "the tasks to end")
         assert not state.exists()
         assert "Traceback" not in agent.log
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False

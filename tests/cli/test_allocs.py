@@ -71,8 +71,17 @@ def test_logs_and_files(dev, alloc):
     assert dev.cli("alloc", "fs", "-n", "1", alloc, "alloc/logs/t.stderr.0").stdout == "oops\n"
     listed = json.loads(dev.cli("alloc", "fs", "-json", alloc, "alloc/logs").stdout)
     assert {each["Name"]: each["Size"] for each in listed}["t.stderr.0"] == len("oops\n")
+    assert "-f does not apply" in one_sentence(dev.cli("alloc", "fs", "-f", alloc, "t", rc=1))
     one_sentence(dev.cli("alloc", "fs", alloc, "t/secrets", rc=1))
     one_sentence(dev.cli("alloc", "logs", alloc, "other", rc=1))
+
+
+def test_logs_as_json_name_each_lines_stream(dev, alloc):
+    printed = dev.cli("alloc", "logs", "-json", "-stdout", "-stderr", alloc).stdout
+    lines = [json.loads(line) for line in printed.splitlines()]
+    assert [each["Text"] for each in lines if each["Stream"] == "stderr"] == ["oops\n"]
+    out = [each["Text"] for each in lines if each["Stream"] == "stdout"]
+    assert out[:20_000] == [f"{number}\n" for number in range(1, 20_001)]
 
 
 def test_following_shows_both_streams_and_a_signal_arrives(dev, alloc):
@@ -128,18 +137,21 @@ def test_progress_is_redrawn_on_a_terminal_and_plain_elsewhere(dev):
     assert "\x1b" not in plain
 
 
-def test_bash_completes_commands_flags_jobs_and_ids(dev, alloc):
+def test_bash_completes_commands_flags_their_values_jobs_and_ids(dev, alloc):
     script = """
         eval "$(steppe completion bash)"
         offer() { COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); COMPREPLY=(); _steppe_completion steppe
                   echo "${COMPREPLY[*]}"; }
         offer steppe job disp; offer steppe job run -deta; offer steppe job status -short talk
         offer steppe alloc logs -job talk; offer steppe alloc status $1
+        offer steppe job status -namespace ''; offer steppe eval list -job talk
+        offer steppe eval list -status bl; offer steppe job explain -node ''
     """
     path = f"{os.path.dirname(STEPPE)}:{os.environ['PATH']}"
     words = ["bash", "-c", script, "bash", alloc]
     lines = subprocess.check_output(words, env=environment(dev) | {"PATH": path}, text=True).split()
-    assert lines == ["dispatch", "-detach", "talker", "talker", dev.allocs("talker")[0].id]
+    assert lines[:5] == ["dispatch", "-detach", "talker", "talker", dev.allocs("talker")[0].id]
+    assert lines[5:] == ["talker", "blocked", "dev"]
 
 
 def test_restart_and_stop(dev):

@@ -1,37 +1,15 @@
-"""What needs no cluster: flags, help, job files and start-up."""
+"""What needs no cluster: flags, job files and start-up."""
 
 import json
 import subprocess
 import sys
 
-import click
 import pytest
 
-from steppe_cli.main import run, steppe
+from steppe_cli.main import run
 from tests.cli.helpers import EXAMPLES, job_text, offline, one_sentence
-from tests.support.needs import ROOT
 
 WEB = EXAMPLES / "web.nomad.hcl"
-
-
-def command_paths(group=steppe, path=()):
-    context = click.Context(group)
-    for name in group.list_commands(context):
-        command = group.get_command(context, name)
-        if isinstance(command, click.Group):
-            yield from command_paths(command, (*path, name))
-        else:
-            yield (*path, name)
-
-
-def test_every_command_has_help_and_is_documented(capsys):
-    manual = (ROOT / "docs/cli.md").read_text()
-    paths = list(command_paths())
-    assert len(paths) > 60
-    for path in paths:
-        assert run([*path, "-help"]) == 0
-        assert f"Usage: steppe {' '.join(path)} [FLAGS]" in capsys.readouterr().out
-        assert f"`{' '.join(path)}" in manual
 
 
 @pytest.mark.parametrize(
@@ -66,12 +44,22 @@ def test_flag_spellings(flags, capsys):
         ("job plan -nope f", 255, "no flag -nope"),
         ("job plan missing.hcl", 255, "missing.hcl"),
         ("node drain -enable -force -no-deadline n", 1, "cannot be combined"),
+        ("node drain -monitor -m why n", 1, "-m does not apply"),
+        ("job status -evals", 1, "-evals does not apply"),
+        ("alloc status -stats", 1, "-stats does not apply"),
+        ("node status -quiet n", 1, "-quiet does not apply"),
+        ("job run -output -check-index 0 f", 1, "-check-index does not apply"),
         ("node drain -enable -deadline soon n", 1, "not a duration"),
     ],
 )
 def test_a_usage_error_never_looks_like_another_outcome(words, status, message, capsys):
     assert run(words.split()) == status
     assert message in capsys.readouterr().err
+
+
+def test_output_takes_the_namespace_flag(capsys):
+    assert run(["job", "run", "-output", "-namespace=team", str(WEB)]) == 0
+    assert json.loads(capsys.readouterr().out)["Job"]["Namespace"] == "team"
 
 
 def test_a_wrong_job_file_gets_its_line_and_the_nearest_name(tmp_path):

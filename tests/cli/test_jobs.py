@@ -66,6 +66,8 @@ def test_plan_check_index_history_revert_and_scale(dev):
     assert '+/- args[1]: "sleep 600" => "sleep 601"' in changes
     assert "(forces create/destroy update)" in changes
     index = int(re.search(r"-check-index (\d+)", changes)[1])
+    document = json.loads(dev.cli("job", "plan", "-json", "planned", rc=1).stdout)
+    assert (document["JobModifyIndex"], document["Diff"]["Type"]) == (index, "Edited")
     dev.cli("job", "run", "-check-index", index + 1, "-", stdin=second, rc=1)
     dev.cli("job", "run", "-check-index", index, "-", stdin=second)
     assert '"sleep 600" => "sleep 601"' in dev.cli("job", "history", "-p", "life").stdout
@@ -82,7 +84,11 @@ def test_plan_check_index_history_revert_and_scale(dev):
 def test_an_unplaced_job_exits_2_and_its_status_says_why(dev):
     rule = 'constraint {\n attribute = "${attr.kernel.name}"\n value = "plan9"\n}'
     reason = 'Constraint "${attr.kernel.name} = plan9": 1 node excluded by filter'
-    assert reason in run_job(dev, "picky", job=rule, rc=2).stdout
+    shown = run_job(dev, "picky", job=rule, rc=2).stdout
+    assert reason in shown
+    assert "steppe job explain picky" in shown
+    run_job(dev, "nowhere", kind="sysbatch", job=rule, rc=2)
+    assert re.search(r"nowhere +sysbatch +50 +\w+ \(waiting\)", dev.cli("job", "status").stdout)
     assert f"(waiting: g: {reason})" in dev.cli("job", "status", "picky").stdout
     (blocked,) = read_json(dev, "eval", "list", "-job", "picky", "-status", "blocked")
     assert reason in dev.cli("eval", "status", blocked["PreviousEval"][:8]).stdout

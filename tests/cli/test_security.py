@@ -6,52 +6,25 @@ import ssl
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 import steppe
+from steppe_cli.agent.certificate import check_certificate
+from steppe_cli.agent.file import AgentFile
+from steppe_jobspec.agent_file import read_agent_files
+from steppe_model.errors import InvalidError
 from steppe_server.access.keyring import new_key
-from steppe_wire.tls import ROLE_NAMES
 from tests.cli.helpers import QuickCluster, job_text, offline, one_sentence
+from tests.support.certificates import Authority
 from tests.support.cluster import Agent
 from tests.support.waiting import until
 
-PEM = serialization.Encoding.PEM
+
+def files_of(tls):
+    return tls.ca_file, tls.cert_file, tls.key_file
 
 
-class Authority:
-    def __init__(self, folder):
-        self.folder, self.key = folder, ec.generate_private_key(ec.SECP256R1())
-        self._write("ca", self.key, x509.BasicConstraints(ca=True, path_length=None), days=1)
-
-    def issue(self, role, name="", days=1):
-        key = ec.generate_private_key(ec.SECP256R1())
-        names = x509.SubjectAlternativeName([x509.DNSName(ROLE_NAMES[role])])
-        self._write(name or role, key, names, days)
-        return self.files(name or role)
-
-    def files(self, name):
-        return self.folder / "ca.pem", self.folder / f"{name}.pem", self.folder / f"{name}.key"
-
-    def _write(self, name, key, extension, days):
-        now = datetime.now(UTC)
-        certificate = x509.CertificateBuilder(
-            issuer_name=x509.Name.from_rfc4514_string("CN=ca"),
-            subject_name=x509.Name.from_rfc4514_string(f"CN={name}"),
-            public_key=key.public_key(),
-            serial_number=x509.random_serial_number(),
-            not_valid_before=now - timedelta(days=2),
-            not_valid_after=now + timedelta(days=days),
-        ).add_extension(extension, critical=False)
-        _, certificate_file, key_file = self.files(name)
-        certificate_file.write_bytes(certificate.sign(self.key, hashes.SHA256()).public_bytes(PEM))
-        form = serialization.PrivateFormat.PKCS8
-        key_file.write_bytes(key.private_bytes(PEM, form, serialization.NoEncryption()))
-
-
-def secured(files):
-    ca, certificate, key = files
+def secured(tls):
+    ca, certificate, key = files_of(tls)
     return f"""
         tls {{
           http      = true
@@ -63,17 +36,18 @@ def secured(files):
         acl {{ enabled = true }}"""
 
 
-@pytest.mark.parametrize(
-    ("role", "days", "message"),
-    [
-        ("node", 1, "not a server's certificate: its role is node"),
-        ("server", -1, "valid only from"),
-    ],
-)
-def test_an_unfit_certificate_stops_the_agent_at_once(tmp_path, role, days, message):
-    files = Authority(tmp_path).issue(role, days=days)
-    agent = Agent("a", tmp_path).configure(secured(files), dev=True)
-    assert message in one_sentence(offline("agent", "-dev", "-config", agent.config, rc=1))
+def test_a_certificate_of_another_role_stops_the_agent_at_once(tmp_path):
+    agent = Agent("a", tmp_path).configure(secured(Authority(tmp_path).issue("node")), dev=True)
+    refusal = one_sentence(offline("agent", "-dev", "-config", agent.config, rc=1))
+    assert "not a server's certificate: its role is node" in refusal
+
+
+def test_an_expired_certificate_is_refused(tmp_path):
+    agent = Agent("a", tmp_path).configure(secured(Authority(tmp_path).issue("node")))
+    file, now = read_agent_files([agent.config], AgentFile), datetime.now(UTC)
+    check_certificate(file, now)
+    with pytest.raises(InvalidError, match="valid only from"):
+        check_certificate(file, now + timedelta(days=2))
 
 
 def test_half_a_tls_setting_is_refused(tmp_path):
@@ -82,8 +56,9 @@ def test_half_a_tls_setting_is_refused(tmp_path):
 
 def test_tokens_policies_and_reloading(tmp_path):
     authority = Authority(tmp_path)
-    ca, certificate, key = authority.issue("operator")
-    (tmp_path / "keys").write_text(new_key())
+    ca, certificate, key = files_of(authority.issue("operator"))
+    keys, old_key, next_key = tmp_path / "keys", new_key(), new_key()
+    keys.write_text(old_key)
     text = secured(authority.issue("server"))
     text += f'\nserver {{ encryption_key_file = "{tmp_path}/keys" }}'
     with QuickCluster(tmp_path) as cluster:
@@ -103,7 +78,14 @@ def test_tokens_policies_and_reloading(tmp_path):
         assert rules in cli(root, "acl", "policy", "info", "deploy").stdout
         created = cli(root, "acl", "token", "create", "-policy=deploy", "-ttl=1h", "-json")
         secret, accessor = (json.loads(created.stdout)[k] for k in ("SecretID", "AccessorID"))
-        cli(root, "acl", "token", "update", "-name=ci", accessor)
+        cli(root, "acl", "token", "update", "-name=ci", accessor[:8])
+        for read in (
+            "policy list",
+            "policy info deploy",
+            "token list",
+            f"token info {accessor[:8]}",
+        ):
+            assert json.loads(cli(root, "acl", *read.split(), "-json").stdout)
         own = json.loads(cli(secret, "acl", "token", "self", "-json").stdout)
         assert (own["Name"], own["Policies"]) == ("ci", ["deploy"])
         assert secret not in cli(root, "acl", "token", "list").stdout
@@ -114,7 +96,7 @@ def test_tokens_policies_and_reloading(tmp_path):
         files = {"ca_cert": ca, "client_cert": certificate, "client_key": key}
         with steppe.Client(agent.rpc, token=secret, **files) as client:
             assert client.get_job("hello").status == "dead"
-            cli(root, "acl", "token", "delete", accessor)
+            cli(root, "acl", "token", "delete", accessor[:8])
             with pytest.raises(steppe.DeniedError):
                 client.get_job("hello")
 
@@ -122,12 +104,30 @@ def test_tokens_policies_and_reloading(tmp_path):
             return ssl.get_server_certificate(("127.0.0.1", agent.http_port))
 
         before = served()
-        authority.issue("node", name="server")
+        authority.issue("node", stem="server")
         agent.process.send_signal(signal.SIGHUP)
         until(lambda: "kept the earlier certificates" in agent.log, "the refusal")
         assert served() == before
-        renewed = authority.issue("server")[1].read_text()
+        renewed = authority.issue("server").cert_file.read_text()
         agent.process.send_signal(signal.SIGHUP)
         until(lambda: served() == renewed, "the new certificate")
         cli(root, "job", "status", "hello")
+
+        def reload_keys(text, outcome):
+            line = f"{outcome} encryption keys"
+            earlier = agent.log.count(line)
+            keys.write_text(text)
+            agent.process.send_signal(signal.SIGHUP)
+            until(lambda: agent.log.count(line) > earlier, line)
+
+        until(lambda: agent.log.count("reloaded the encryption keys") == 2, "the earlier reloads")
+        cli(root, "var", "put", "old", "a=1")
+        reload_keys("no key", "kept the earlier")
+        assert cli(root, "var", "get", "-item=a", "old").stdout == "1"
+        reload_keys(f"{next_key}\n{old_key}\n", "reloaded the")
+        cli(root, "var", "put", "new", "a=2")
+        assert cli(root, "var", "get", "-item=a", "old").stdout == "1"
+        reload_keys(next_key, "reloaded the")
+        assert cli(root, "var", "get", "-item=a", "new").stdout == "2"
+        assert "lacks the key" in one_sentence(cli(root, "var", "get", "old", rc=1))
         assert root not in agent.log

@@ -93,6 +93,7 @@ def test_odd_text_stays_text():
         ("init -dir other -servers 10.0.0.256", "is not a host"),
         ("init -dir other -servers 0.0.0.0", "is not a host"),
         ("init -dir no/such -servers x", "Cannot create"),
+        ("init -dir other -servers x -dc dc*", "datacenter may not"),
         ("add-node a", "already exists"),
         ("add-node server.global.nomad", "is not a host"),
         ("add-node x -dir other", "was not made by"),

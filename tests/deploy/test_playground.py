@@ -24,7 +24,9 @@ job "idle" {
 def test_agents_obey_the_prompt_and_leaving_ends_even_an_orphaned_task(tmp_path):
     command = [ROOT / "tests/support/loopback-only", STEPPE, "playground", "-servers=1", "-nodes=2"]
     env, pipe = clean_environment(TMPDIR=str(tmp_path)), subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, bufsize=1, env=env) as game:
+    operators = env | {"STEPPE_CACERT": "of/another/cluster.pem"}
+    streams = {"stdin": pipe, "stdout": pipe, "text": True, "bufsize": 1}
+    with subprocess.Popen(command, env=operators, **streams) as game:
 
         def lines_until(start):
             found = []

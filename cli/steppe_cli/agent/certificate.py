@@ -13,11 +13,11 @@ def read_tls(file: AgentFile) -> Tls | None:
     block = file.tls
     if not (block.http or block.rpc):
         return None
-    check_certificate(file)
+    check_certificate(file, datetime.now(UTC))
     return Tls(Path(block.ca_file), Path(block.cert_file), Path(block.key_file))
 
 
-def check_certificate(file: AgentFile) -> None:
+def check_certificate(file: AgentFile, now: datetime) -> None:
     """Otherwise the mistake would show only as handshakes that fail on other hosts."""
     from cryptography import x509  # several megabytes, which an agent without TLS is spared
 
@@ -42,5 +42,5 @@ def check_certificate(file: AgentFile) -> None:
             + (f"its role is {named}." if named else f"it lacks the name {ROLE_NAMES[role]}.")
         )
     start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
-    if not start <= datetime.now(UTC) <= end:
+    if not start <= now <= end:
         raise InvalidError(f"{path} is valid only from {start:%F %R} to {end:%F %R} UTC.")

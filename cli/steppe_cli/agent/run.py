@@ -6,6 +6,7 @@ import signal
 import socket
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
+from datetime import UTC, datetime
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -107,7 +108,7 @@ class _Agent:
 
     def _reload_certificates(self) -> None:
         assert self._tls is not None
-        check_certificate(self._file)
+        check_certificate(self._file, datetime.now(UTC))
         self._tls.reload()
 
     async def _run_parts(self) -> None:

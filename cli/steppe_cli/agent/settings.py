@@ -21,10 +21,10 @@ Block = TypeVar("Block", bound=Struct)
 
 class Flags(NamedTuple):
     dev: bool
-    server: bool
-    client: bool
+    server: bool | None
+    client: bool | None
     insecure: bool
-    log_json: bool
+    log_json: bool | None
     data_dir: str | None
     bind: str | None
     node: str | None
@@ -123,13 +123,13 @@ def _with_flags(file: AgentFile, flags: Flags) -> AgentFile:
     )
     server = _changed(
         file.server,
-        enabled=flags.server or flags.dev or None,
+        enabled=True if flags.dev else flags.server,
         bootstrap_expect=flags.bootstrap_expect,
         server_join=join,
     )
     client = _changed(
         file.client,
-        enabled=flags.client or flags.dev or None,
+        enabled=True if flags.dev else flags.client,
         servers=tuple(map(str.strip, flags.servers.split(","))) if flags.servers else None,
         meta=file.client.meta | pairs(flags.meta, "-meta"),
         node_class=flags.node_class,
@@ -146,7 +146,7 @@ def _with_flags(file: AgentFile, flags: Flags) -> AgentFile:
         data_dir=flags.data_dir,
         bind_addr=flags.bind,
         log_level=flags.log_level,
-        log_json=flags.log_json or None,
+        log_json=flags.log_json,
         server=server,
         client=client,
     )
@@ -158,6 +158,8 @@ def _check_roles(file: AgentFile, flags: Flags) -> None:
         raise InvalidError(
             "Say what to run: -dev, -server, -client, or a -config that enables one."
         )
+    if flags.dev and False in (flags.server, flags.client):
+        raise InvalidError("-dev runs both a server and a node.")
     if not file.data_dir and not flags.dev:
         raise InvalidError("An agent needs a data directory: give -data-dir or data_dir.")
     if server.enabled and not server.bootstrap_expect and not server.server_join.retry_join:

@@ -11,8 +11,8 @@ from steppe_cli.flags import DURATION, Command, option, switch
 
 @click.command("agent", cls=Command)
 @switch("dev", "Run a server and a node with temporary state; Ctrl-C stops their tasks.")
-@switch("server", "Run a server.")
-@switch("client", "Run a node.")
+@switch("server", "Run a server.", default=None)
+@switch("client", "Run a node.", default=None)
 @option("config", "PATH", "An agent file, or a directory of them. Later ones win.", multiple=True)
 @option("data-dir", "DIR", "Where state is kept.")
 @option("bind", "ADDRESS", "The address to listen on (default 127.0.0.1).")
@@ -30,7 +30,7 @@ from steppe_cli.flags import DURATION, Command, option, switch
 @option("node-pool", "NAME", "A node's pool.")
 @option("network-interface", "NAME", "The interface whose address tasks get.")
 @option("log-level", "LEVEL", "debug, info (the default), warn or error.")
-@switch("log-json", "Log one JSON object per line.")
+@switch("log-json", "Log one JSON object per line.", default=None)
 def command(config: tuple[str, ...], **flags: Any) -> None:
     """Run a server, a node, or both. Flags win over agent files.
 

@@ -10,7 +10,7 @@ from steppe_model.api import deployments
 from steppe_model.api.common import Written
 from steppe_server.http.shapes.evaluations import deployment_json
 
-command = Group(name="deployment", help="Follow and steer rollouts.")
+command = Group(name="deployment")
 
 
 def _steer(
@@ -28,7 +28,11 @@ def _steer(
 @verbose_flag
 @connected
 def list_deployments(session: Session, as_json: bool, verbose: bool) -> None:
-    """List deployments, newest first."""
+    """List deployments, newest first.
+
+    \b
+      steppe deployment list -namespace '*'
+    """
     found = sorted(session.client.list_deployments(), key=lambda each: -each.create_index)
     if as_json:
         show_json([deployment_json(each) for each in found])
@@ -81,7 +85,11 @@ def promote(
 @argument("deployment")
 @connected
 def pause(session: Session, deployment: str) -> None:
-    """Place nothing more until it is resumed."""
+    """Place nothing more until it is resumed.
+
+    \b
+      steppe deployment pause 9d3e
+    """
     _steer(session, deployment, "pause", "paused")
 
 
@@ -91,7 +99,11 @@ def pause(session: Session, deployment: str) -> None:
 @verbose_flag
 @connected
 def resume(session: Session, deployment: str, detach: bool, verbose: bool) -> int:
-    """Go on with a paused deployment."""
+    """Go on with a paused deployment.
+
+    \b
+      steppe deployment resume 9d3e
+    """
     written = _steer(session, deployment, "resume", "resumed")
     return follow(session, written, detach=detach, verbose=verbose)
 
@@ -102,7 +114,11 @@ def resume(session: Session, deployment: str, detach: bool, verbose: bool) -> in
 @verbose_flag
 @connected
 def fail(session: Session, deployment: str, detach: bool, verbose: bool) -> int:
-    """End a deployment as failed. With auto_revert, the job goes back."""
+    """End a deployment as failed. With auto_revert, the job goes back.
+
+    \b
+      steppe deployment fail 9d3e
+    """
     written = _steer(session, deployment, "fail", "failed")
     if written.job_version is not None:
         say(f"Reverted the job to version {written.job_version}")

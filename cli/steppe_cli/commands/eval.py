@@ -15,7 +15,7 @@ from steppe_model.api.common import Page
 from steppe_model.evaluation import STATUSES
 from steppe_server.http.shapes.evaluations import evaluation_json
 
-command = Group(name="eval", help="Inspect the scheduler's evaluations.")
+command = Group(name="eval")
 
 
 @command.command()

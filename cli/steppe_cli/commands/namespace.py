@@ -1,11 +1,11 @@
 """`steppe namespace`."""
 
-from pathlib import Path
-
 import click
 from msgspec import Struct
 from msgspec.structs import replace
 
+from steppe_cli import find
+from steppe_cli.files import read_blocks
 from steppe_cli.flags import Group, option
 from steppe_cli.session import Session, connected, json_flag
 from steppe_cli.terminal import say, show_json
@@ -13,10 +13,9 @@ from steppe_cli.views.scopes import show_scope, show_scopes
 from steppe_model.api import namespaces
 from steppe_model.api.common import DeleteRequest, ListRequest
 from steppe_model.cluster import Namespace
-from steppe_model.errors import NotFoundError, suggestion
 from steppe_server.http.shapes.cluster import namespace_json
 
-command = Group(name="namespace", help="Manage namespaces.")
+command = Group(name="namespace")
 
 
 class _NamespaceFile(Struct):
@@ -29,18 +28,15 @@ def _all(session: Session) -> dict[str, Namespace]:
     return {each.name: each for each in session.call(namespaces.LIST, ListRequest()).namespaces}
 
 
-def _find(session: Session, name: str) -> Namespace:
-    known = _all(session)
-    if name not in known:
-        raise NotFoundError(f'There is no namespace "{name}"{suggestion(name, known) or "."}')
-    return known[name]
-
-
 @command.command("list")
 @json_flag
 @connected
 def list_namespaces(session: Session, as_json: bool) -> None:
-    """List namespaces."""
+    """List namespaces.
+
+    \b
+      steppe namespace list
+    """
     found = _all(session).values()
     if as_json:
         show_json([namespace_json(each) for each in found])
@@ -53,20 +49,16 @@ def list_namespaces(session: Session, as_json: bool) -> None:
 @json_flag
 @connected
 def status(session: Session, name: str, as_json: bool) -> None:
-    """Show a namespace."""
-    found = _find(session, name)
+    """Show a namespace.
+
+    \b
+      steppe namespace status -json payments
+    """
+    found = find.by_name(_all(session).values(), "namespace", name)
     if as_json:
         show_json(namespace_json(found))
     else:
         show_scope(found)
-
-
-@command.command()
-@click.argument("name")
-@connected
-def inspect(session: Session, name: str) -> None:
-    """Print a namespace as JSON."""
-    show_json(namespace_json(_find(session, name)))
 
 
 @command.command()
@@ -80,9 +72,7 @@ def apply(session: Session, name: str, description: str | None) -> None:
       steppe namespace apply -description Payments payments
     """
     if name == "-" or "." in name or "/" in name:  # no namespace's name has these
-        from steppe_jobspec.agent_file import read_agent_files
-
-        file = read_agent_files([Path("/dev/stdin" if name == "-" else name)], _NamespaceFile)
+        file = read_blocks(name, _NamespaceFile)
         wanted = Namespace(name=file.name, description=file.description, meta=file.meta)
     else:
         wanted = _all(session).get(name, Namespace(name))
@@ -96,6 +86,10 @@ def apply(session: Session, name: str, description: str | None) -> None:
 @click.argument("name")
 @connected
 def delete(session: Session, name: str) -> None:
-    """Remove a namespace that holds no live job and no variable."""
+    """Remove a namespace that holds no live job and no variable.
+
+    \b
+      steppe namespace delete payments
+    """
     session.call(namespaces.DELETE, DeleteRequest(name))
     say(f'Successfully deleted namespace "{name}"')

@@ -17,11 +17,14 @@ from pathlib import Path
 import click
 import psutil
 
-import steppe
 from steppe_cli.files import explained
 from steppe_cli.flags import Command, option
 from steppe_cli.terminal import complain, say, table
+from steppe_model.api import cluster
+from steppe_model.api.common import ListRequest
+from steppe_model.api.nodes import LIST as LIST_NODES
 from steppe_model.errors import InvalidError, UnavailableError
+from steppe_wire.blocking import BlockingRemote
 
 MAX_SERVERS, MAX_NODES = 7, 24
 START_TIMEOUT_S = 120
@@ -140,15 +143,19 @@ def _node(addresses: list[str], number: int) -> dict[str, object]:
 
 
 def _await_cluster(agents: list[_Agent], addresses: list[str]) -> None:
+    """Not through the SDK, which would take another cluster's TLS from the environment."""
     deadline = time.monotonic() + START_TIMEOUT_S
-    with steppe.Client(addresses, token="") as client:
+    with contextlib.closing(BlockingRemote(addresses)) as remote:
         while time.monotonic() < deadline:
             for agent in agents:
                 if agent.state == "down":
                     raise InvalidError(f"{agent.name} did not start:\n{agent.log.read_text()}")
             with contextlib.suppress(UnavailableError):
-                voters = sum(server.voter for server in client.cluster_status().servers)
-                ready = sum(node.status == "ready" for node in client.list_nodes())
+                members = remote.call(cluster.STATUS, cluster.StatusRequest()).servers
+                voters = sum(server.voter for server in members)
+                ready = sum(
+                    n.status == "ready" for n in remote.call(LIST_NODES, ListRequest()).nodes
+                )
                 if voters + ready == len(agents):
                     return
             time.sleep(0.2)
@@ -170,6 +177,8 @@ def _prompt(agents: list[_Agent]) -> None:
                 _show(agents)
             case [verb, name] if name in named and (verb == "start" or verb in _SIGNALS):
                 _act(verb, named[name])
+            case ["help"]:
+                say(_USAGE)
             case _:
                 complain(_USAGE)
     while not sys.stdin.isatty():  # with no terminal, only a signal ends it

@@ -5,7 +5,7 @@ from steppe_cli.session import Session, connected, json_flag, verbose_flag
 from steppe_cli.terminal import show_json, table, warn
 from steppe_server.http.shapes.cluster import member_json
 
-command = Group(name="server", help="List the servers.")
+command = Group(name="server")
 
 
 @command.command()
@@ -13,7 +13,11 @@ command = Group(name="server", help="List the servers.")
 @verbose_flag
 @connected
 def members(session: Session, as_json: bool, verbose: bool) -> None:
-    """List the servers, as the one that answers sees them. It works without a leader."""
+    """List the servers, as the one that answers sees them. It works without a leader.
+
+    \b
+      steppe server members -verbose
+    """
     status = session.client.cluster_status()
     if as_json:
         show_json([member_json(each) for each in status.servers])

@@ -12,14 +12,18 @@ from steppe_model.api.common import ListRequest
 from steppe_model.errors import NotFoundError
 from steppe_server.http.shapes.cluster import instance_json, service_names_json
 
-command = Group(name="service", help="Read the service catalogue.")
+command = Group(name="service")
 
 
 @command.command("list")
 @json_flag
 @connected
 def list_services(session: Session, as_json: bool) -> None:
-    """List the services that have an instance."""
+    """List the services that have an instance.
+
+    \b
+      steppe service list
+    """
     found = session.call(services.LIST, ListRequest(session.namespace)).services
     if as_json:
         show_json(service_names_json(found))

@@ -5,11 +5,15 @@ from steppe_cli.session import Session, connected
 from steppe_model.api import cluster
 from steppe_model.api.common import Empty
 
-command = Group(name="system", help="Collect what has ended.")
+command = Group(name="system")
 
 
 @command.command()
 @connected
 def gc(session: Session) -> None:
-    """Forget ended jobs, evaluations, allocations and deployments, and nodes that are down."""
+    """Forget ended jobs, evaluations, allocations and deployments, and nodes that are down.
+
+    \b
+      steppe system gc
+    """
     session.call(cluster.COLLECT, Empty())

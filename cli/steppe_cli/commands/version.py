@@ -4,10 +4,19 @@ from importlib.metadata import version
 
 import click
 
-from steppe_cli.flags import Command
+from steppe_cli.flags import Command, switch
+from steppe_cli.terminal import say, show_json
 
 
 @click.command("version", cls=Command)
-def command() -> None:
-    """Print the version."""
-    print(f"Steppe v{version('steppe')}")
+@switch("json", "Print JSON.", to="as_json")
+def command(as_json: bool) -> None:
+    """Print this command's version. `server members` has the servers'.
+
+    \b
+      steppe version
+    """
+    if as_json:
+        show_json({"Version": version("steppe")})
+    else:
+        say(f"Steppe v{version('steppe')}")

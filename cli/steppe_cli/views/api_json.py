@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from steppe_model.api.allocations import AllocationList, AllocationResponse
 from steppe_model.api.cluster import ClusterStatus
-from steppe_model.api.jobs import JobList
+from steppe_model.api.jobs import JobList, JobPlan
 from steppe_model.deployment import Deployment
 from steppe_model.evaluation import Evaluation
 from steppe_model.job import JobSummary, StoredJob
@@ -45,6 +45,12 @@ def job_status(
         "Evaluations": [evaluation_json(each) for each in evaluations],
     }
     return [status]
+
+
+def plan(planned: JobPlan, job_id: str) -> Json:
+    from steppe_server.http.shapes.plans import plan_json
+
+    return plan_json(planned, job_id)
 
 
 def allocations(listed: AllocationList) -> list[Json]:

@@ -5,17 +5,12 @@ from collections.abc import Sequence
 
 from steppe_cli.terminal import fields, heading, say, table
 from steppe_cli.units import age, counted, moment, short
-from steppe_cli.views.outcome import standing, unplaced
-from steppe_cli.views.placement import show_failures
+from steppe_cli.views.outcome import is_pattern, standing, unplaced
+from steppe_cli.views.placement import point_to_explain, show_failures
 from steppe_cli.views.trouble import task_trouble
 from steppe_model.allocation import Allocation
 from steppe_model.evaluation import Evaluation
 from steppe_model.job import JobSummary, StoredJob
-
-
-def is_pattern(stored: StoredJob) -> bool:
-    """Whether the job only launches copies of itself."""
-    return stored.job.launches_children and not stored.parent_id
 
 
 def _status_text(stored: StoredJob, outcome: str) -> str:
@@ -124,6 +119,7 @@ def show_obstacles(
     if waiting := unplaced(evaluations):
         heading("Placement Failure")
         show_failures(waiting.failures)
+        point_to_explain(*stored.key)
     if latest and latest.status == "failed":
         heading("Scheduling Failure")
         say(f"Evaluation {short(latest.id, verbose)}: {latest.status_description}", "red")

@@ -2,11 +2,18 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import astuple
+
 from steppe_cli.views.placement import reasons
 from steppe_cli.views.trouble import task_trouble
 from steppe_model.allocation import Allocation
 from steppe_model.evaluation import Evaluation
 from steppe_model.job import JobSummary, StoredJob
+
+
+def is_pattern(stored: StoredJob) -> bool:
+    """Whether the job only launches copies of itself."""
+    return stored.job.launches_children and not stored.parent_id
 
 
 def standing(stored: StoredJob, allocations: Sequence[Allocation]) -> list[Allocation]:
@@ -52,12 +59,19 @@ def outcome(
     return f"waiting: {cause}" if cause else ""
 
 
+def _never_placed(stored: StoredJob, summary: JobSummary) -> bool:
+    wanted = any(group.count for group in stored.job.groups) and not is_pattern(stored)
+    return wanted and not any(any(astuple(counts)) for counts in summary.groups.values())
+
+
 def brief_outcome(stored: StoredJob, summary: JobSummary) -> str | None:
     """One word from the counts alone; None if they mix successes and failures."""
     groups = summary.groups.values()
     if stored.stop:
         return "stopped"
     if any(group.queued for group in groups):
+        return "waiting"
+    if stored.job.runs_on_every_node and _never_placed(stored, summary):
         return "waiting"
     if stored.status != "dead":
         return ""

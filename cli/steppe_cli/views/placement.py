@@ -1,9 +1,11 @@
 """Why allocations found no node."""
 
+import shlex
 from collections.abc import Iterator, Mapping
 
 from steppe_cli.terminal import say
 from steppe_cli.units import counted
+from steppe_model.base import DEFAULT_NAMESPACE
 from steppe_model.placement import PlacementMetrics
 
 
@@ -31,3 +33,13 @@ def show_failures(failures: Mapping[str, PlacementMetrics], indent: str = "") ->
         say(f'{indent}Task Group "{group}" (failed to place {unplaced}):', "yellow")
         for reason in reasons(metrics):
             say(f"{indent}  * {reason}")
+
+
+def point_to_explain(namespace: str, job_id: str, indent: str = "") -> None:
+    say(f"{indent}For what would place it: {job_command('explain', namespace, job_id)}")
+
+
+def job_command(words: str, namespace: str, job_id: str) -> str:
+    """A line to paste into a shell."""
+    scope = [] if namespace == DEFAULT_NAMESPACE else [f"-namespace={namespace}"]
+    return f"steppe job {words} {shlex.join([*scope, job_id])}"

@@ -5,6 +5,5 @@ from steppe_cli.flags import Group
 
 command = Group(
     "acl",
-    help="Manage tokens and policies.",
     commands=[token.bootstrap, policy.policy, token.token],
 )

@@ -2,6 +2,7 @@
 
 import click
 
+from steppe_cli import find
 from steppe_cli.files import read_text
 from steppe_cli.flags import Group, argument, option
 from steppe_cli.session import Session, connected, json_flag
@@ -9,7 +10,7 @@ from steppe_cli.terminal import fields, heading, say, show_json, show_text, tabl
 from steppe_model.acl import AclPolicy
 from steppe_model.api import acl
 from steppe_model.api.common import DeleteRequest, ListRequest
-from steppe_model.errors import InvalidError, NotFoundError, suggestion
+from steppe_model.errors import InvalidError
 from steppe_server.http.shapes.acl import policy_json, policy_stub
 
 policy = Group("policy", help="Write and read policies.")
@@ -46,7 +47,11 @@ def apply(session: Session, name: str, file: str, description: str, job: str) ->
 @json_flag
 @connected
 def list_policies(session: Session, as_json: bool) -> None:
-    """List policies. A client token sees only its own."""
+    """List policies. A client token sees only its own.
+
+    \b
+      steppe acl policy list
+    """
     found = session.call(acl.LIST_POLICIES, ListRequest()).policies
     if as_json:
         show_json([policy_stub(each) for each in found])
@@ -60,11 +65,12 @@ def list_policies(session: Session, as_json: bool) -> None:
 @json_flag
 @connected
 def info(session: Session, name: str, as_json: bool) -> None:
-    """Show a policy and its rules."""
-    known = {each.name: each for each in session.call(acl.LIST_POLICIES, ListRequest()).policies}
-    if name not in known:
-        raise NotFoundError(f'There is no policy "{name}"{suggestion(name, known) or "."}')
-    found = known[name]
+    """Show a policy and its rules.
+
+    \b
+      steppe acl policy info deploy
+    """
+    found = find.by_name(session.call(acl.LIST_POLICIES, ListRequest()).policies, "policy", name)
     if as_json:
         show_json(policy_json(found))
         return
@@ -78,6 +84,10 @@ def info(session: Session, name: str, as_json: bool) -> None:
 @click.argument("name")
 @connected
 def delete(session: Session, name: str) -> None:
-    """Remove a policy."""
+    """Remove a policy.
+
+    \b
+      steppe acl policy delete deploy
+    """
     session.call(acl.DELETE_POLICY, DeleteRequest(id=name))
     say(f'Successfully deleted policy "{name}"')

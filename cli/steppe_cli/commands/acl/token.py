@@ -8,6 +8,7 @@ from uuid import uuid4
 import click
 from msgspec.structs import replace
 
+from steppe_cli import find
 from steppe_cli.files import read_text
 from steppe_cli.flags import DURATION, Command, Group, argument, option
 from steppe_cli.session import Session, connected, json_flag
@@ -22,12 +23,22 @@ from steppe_server.http.shapes.acl import token_json, token_stub
 token = Group("token", help="Create, inspect and revoke tokens.")
 
 _MAX_SECRET_FILE = 1024
+_ID_LENGTH = 36
 
 _name_flag = option("name", "TEXT", "What it is for.")
 _type_flag = option(
     "type", "TYPE", "client or management.", to="kind", type=click.Choice(("client", "management"))
 )
 _policy_flag = option("policy", "NAME", "A client token's policy.", to="policies", multiple=True)
+
+
+def _whole(session: Session, accessor: str) -> str:
+    """A whole id is not looked up, so that a token that may not list can still name itself."""
+    if len(accessor) >= _ID_LENGTH:
+        return accessor
+    listed = session.call(acl.LIST_TOKENS, ListRequest()).tokens
+    found = [each for each in listed if accessor and each.id.startswith(accessor.lower())]
+    return find.one(found, "token", accessor, lambda each: f"{each.id} ({each.name})").id
 
 
 def _show(response: acl.TokenResponse, as_json: bool) -> None:
@@ -59,6 +70,9 @@ def bootstrap(session: Session, file: str | None, as_json: bool) -> None:
     """Make the first management token. It works once.
 
     FILE, or - for standard input, holds a UUID to use as the secret.
+
+    \b
+      steppe acl bootstrap
     """
     secret = read_text(file, _MAX_SECRET_FILE).strip() if file else str(uuid4())
     if not secret:
@@ -113,7 +127,7 @@ def update(
     \b
       steppe acl token update -policy readers 5b7c
     """
-    old = session.call(acl.GET_TOKEN, session.named(accessor)).token
+    old = session.call(acl.GET_TOKEN, session.named(_whole(session, accessor))).token
     wanted = replace(
         old,
         name=old.name if name is None else name,
@@ -128,15 +142,23 @@ def update(
 @json_flag
 @connected
 def info(session: Session, accessor: str, as_json: bool) -> None:
-    """Show a token, without its secret."""
-    _show(session.call(acl.GET_TOKEN, session.named(accessor)), as_json)
+    """Show a token, without its secret.
+
+    \b
+      steppe acl token info 5b7c
+    """
+    _show(session.call(acl.GET_TOKEN, session.named(_whole(session, accessor))), as_json)
 
 
 @token.command("self")
 @json_flag
 @connected
 def own(session: Session, as_json: bool) -> None:
-    """Show the token in use."""
+    """Show the token in use.
+
+    \b
+      steppe acl token self
+    """
     _show(session.call(acl.SELF, Empty()), as_json)
 
 
@@ -144,7 +166,11 @@ def own(session: Session, as_json: bool) -> None:
 @json_flag
 @connected
 def list_tokens(session: Session, as_json: bool) -> None:
-    """List tokens."""
+    """List tokens.
+
+    \b
+      steppe acl token list -json
+    """
     found = session.call(acl.LIST_TOKENS, ListRequest()).tokens
     if as_json:
         show_json([token_stub(each) for each in found])
@@ -157,6 +183,10 @@ def list_tokens(session: Session, as_json: bool) -> None:
 @click.argument("accessor")
 @connected
 def delete(session: Session, accessor: str) -> None:
-    """Revoke a token."""
-    session.call(acl.DELETE_TOKEN, DeleteRequest(id=accessor))
+    """Revoke a token.
+
+    \b
+      steppe acl token delete 5b7c
+    """
+    session.call(acl.DELETE_TOKEN, DeleteRequest(id=_whole(session, accessor)))
     say("Successfully deleted the token")

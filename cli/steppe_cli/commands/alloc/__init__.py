@@ -5,7 +5,6 @@ from steppe_cli.flags import Group
 
 command = Group(
     name="alloc",
-    help="Look into allocations: status, logs, files, exec.",
     commands=[
         status.status,
         status.checks,

@@ -1,5 +1,7 @@
 """The commands that read an allocation's logs and files."""
 
+import codecs
+import json
 import queue
 import threading
 from collections.abc import Callable, Sequence
@@ -8,10 +10,10 @@ from typing import Any, NamedTuple
 import click
 
 from steppe_cli.commands.alloc.target import chosen, group_flag, job_flag, one_task, task_flag
-from steppe_cli.flags import INDEX, Command, argument, exclusive, option, switch
-from steppe_cli.relay import copy_out, replies
+from steppe_cli.flags import INDEX, Command, argument, exclusive, option, refuse, switch, together
+from steppe_cli.relay import copy_out, replies, whole_lines
 from steppe_cli.session import Session, connected, json_flag
-from steppe_cli.terminal import show_json, table
+from steppe_cli.terminal import show_json, table, write_bytes
 from steppe_cli.units import moment, size
 from steppe_model.node_calls import FileInfo, ListFiles, NodeCall, ReadFile, ReadLogs
 from steppe_server.http.shapes.node_answers import file_json
@@ -53,15 +55,12 @@ def _bytes_in_last(lines: int, session: Session, reading: Reading) -> int:
     return 0
 
 
-def _extent_flags(function: Callable[..., Any]) -> Callable[..., Any]:
-    for add in (
-        option("c", "BYTES", "Only the last BYTES bytes.", to="byte_count", type=INDEX),
-        option("n", "LINES", "Only the last LINES lines.", to="lines", type=INDEX),
-        switch("tail", f"Only the last {_DEFAULT_LINES} lines, or as -n or -c says."),
-        switch("f", "Keep printing what is added.", to="follow"),
-    ):
-        function = add(function)
-    return function
+_extent_flags = together(
+    switch("f", "Keep printing what is added.", to="follow"),
+    switch("tail", f"Only the last {_DEFAULT_LINES} lines, or as -n or -c says."),
+    option("n", "LINES", "Only the last LINES lines.", to="lines", type=INDEX),
+    option("c", "BYTES", "Only the last BYTES bytes.", to="byte_count", type=INDEX),
+)
 
 
 @click.command(cls=Command)
@@ -72,6 +71,7 @@ def _extent_flags(function: Callable[..., Any]) -> Callable[..., Any]:
 @task_flag
 @switch("stdout", "Print standard output (the default; -f alone prints both).", default=None)
 @switch("stderr", "Print standard error.")
+@switch("json", 'Print each line as {"Stream": ..., "Text": ...}.', to="as_json")
 @_extent_flags
 @connected
 def logs(
@@ -83,6 +83,7 @@ def logs(
     task: str,
     stdout: bool | None,
     stderr: bool,
+    as_json: bool,
     **flags: Any,
 ) -> None:
     """Print a task's output.
@@ -90,40 +91,52 @@ def logs(
     \b
       steppe alloc logs -job web
       steppe alloc logs -f -stderr -tail -n 50 8c1f server
+      steppe alloc logs -f -json 8c1f | jq -j .Text
     """
     task, extent = one_task(task, named), _Extent(**flags)
     found = chosen(session, alloc, of_job, group, task)
 
-    def call(of_stderr: bool) -> NodeCall:
+    both = bool(stdout) if stderr else extent.follow and stdout is None
+
+    def copy(of_stderr: bool) -> None:
         def reading(offset: int, from_end: bool, follow: bool) -> NodeCall:
             request = ReadLogs(
                 task=task, stderr=of_stderr, follow=follow, offset=offset, from_end=from_end
             )
             return NodeCall(alloc_id=found.id, read_logs=request)
 
-        return extent.call(session, reading)
+        call = extent.call(session, reading)
+        if as_json:
+            _copy_as_json(session, call, "stderr" if of_stderr else "stdout")
+        else:
+            copy_out(session, call, to_stderr=both and of_stderr)
 
-    if stdout is False or (stderr and not stdout):
-        copy_out(session, call(True))
-    elif stderr or (extent.follow and stdout is None):
-        _copy_both(session, call(False), call(True))
+    if both:
+        _copy_both(copy)
     else:
-        copy_out(session, call(False))
+        copy(stderr or stdout is False)
 
 
-def _copy_both(session: Session, stdout: NodeCall, stderr: NodeCall) -> None:
+def _copy_as_json(session: Session, call: NodeCall, stream: str) -> None:
+    texts = codecs.getincrementaldecoder("utf-8")("replace")  # a long line is cut anywhere
+    for lines in whole_lines(frame.data for frame in replies(session, call)):
+        documents = (json.dumps({"Stream": stream, "Text": texts.decode(line)}) for line in lines)
+        write_bytes("".join(f"{each}\n" for each in documents).encode())
+
+
+def _copy_both(copy: Callable[[bool], None]) -> None:
     endings: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
 
-    def copy(call: NodeCall) -> None:
+    def work(of_stderr: bool) -> None:
         try:
-            copy_out(session, call, to_stderr=call is stderr)
+            copy(of_stderr)
             endings.put(None)
         except Exception as error:
             endings.put(error)
 
-    for call in (stdout, stderr):
-        threading.Thread(target=copy, args=(call,), daemon=True).start()
-    for _ in (stdout, stderr):
+    for of_stderr in (False, True):
+        threading.Thread(target=work, args=(of_stderr,), daemon=True).start()
+    for _ in range(2):
         if error := endings.get():
             raise error
 
@@ -166,13 +179,15 @@ def fs(
         request = ReadFile(path=path, offset=offset, from_end=from_end, follow=follow)
         return NodeCall(alloc_id=alloc_id, read_file=request)
 
-    described = entries(itself=True)
+    extent, described = _Extent(**flags), entries(itself=True)
+    if not (as_json or stat or described[0].is_dir):
+        copy_out(session, extent.call(session, reading))
+        return
+    cut = {"n": extent.lines is not None, "c": extent.byte_count is not None}
+    refuse("no file is printed", f=extent.follow, tail=extent.tail, **cut)
     if as_json:
         alone = stat or not described[0].is_dir
         show_json(file_json(described[0]) if alone else list(map(file_json, entries(itself=False))))
-        return
-    if not stat and not described[0].is_dir:
-        copy_out(session, _Extent(**flags).call(session, reading))
         return
     table(
         "Mode|Size|Modified Time|Name",

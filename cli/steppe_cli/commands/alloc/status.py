@@ -4,7 +4,7 @@ import click
 
 from steppe_cli import find
 from steppe_cli.commands.alloc.target import chosen, group_flag, job_flag
-from steppe_cli.flags import Command, argument, switch
+from steppe_cli.flags import Command, argument, refuse, switch
 from steppe_cli.relay import ask, ask_usage
 from steppe_cli.session import Session, connected, json_flag, verbose_flag
 from steppe_cli.terminal import fields, say, show_json
@@ -40,6 +40,7 @@ def status(
       steppe alloc status -job web
     """
     if alloc is None and not of_job:
+        refuse("no allocation was named", group=group, stats=stats)
         listed = session.call(
             allocations.LIST, allocations.ListAllocationsRequest(session.namespace)
         )

@@ -20,7 +20,7 @@ _STEPS = {
     "retire": "Then restart the servers one by one, to end connections that the old one allowed.",
 }
 
-command = Group("cluster", help="Write the certificates and agent files of a secured cluster.")
+command = Group("cluster")
 
 _dir_flag = option(
     "dir",
@@ -124,7 +124,12 @@ def add_server(host: str, path: Path, dc: str, days: int) -> None:
 @_dir_flag
 @_days_flag
 def renew(hosts: tuple[str, ...], path: Path, days: int) -> None:
-    """Replace the certificates and keys of HOSTS, or else of every host and the operator."""
+    """Replace the certificates and keys of HOSTS, or else of every host and the operator.
+
+    \b
+      steppe cluster renew
+      steppe cluster renew -days 90 10.0.0.2
+    """
     expiry = ClusterFolder(path).renew([read_host(host) for host in hosts], days)
     say(f"The new certificates last until {expiry:%F}.")
     say(_RELOAD)
@@ -135,7 +140,11 @@ def renew(hosts: tuple[str, ...], path: Path, days: int) -> None:
 @_dir_flag
 @_days_flag
 def rotate_authority(step: str, path: Path, days: int) -> None:
-    """Replace the authority with no outage: trust a new one, sign with it, retire the old one."""
+    """Replace the authority with no outage: trust a new one, sign with it, retire the old one.
+
+    \b
+      steppe cluster rotate-authority trust
+    """
     ClusterFolder(path).rotate(step, days)
     say(_RELOAD)
     say(_STEPS[step])

@@ -8,6 +8,7 @@ from ipaddress import ip_address
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from steppe_cli.agent.file import AgentFile
 from steppe_model.addresses import with_port
 from steppe_model.errors import InvalidError
 from steppe_wire.tls import ROLE_NAMES
@@ -43,6 +44,7 @@ def agent_file(
     def file(name: str) -> str:
         return _quoted(str(PurePosixPath(places.config_dir, name)))
 
+    AgentFile(datacenter=datacenter)  # refuses what the agent would
     addresses = json.dumps([with_port(server, 4647) for server in servers])
     if role == "server":
         founding = f"\n  bootstrap_expect    = {founders}" if founders else ""

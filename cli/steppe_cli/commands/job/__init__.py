@@ -40,4 +40,4 @@ class _Job(Group):
         return found
 
 
-command = _Job(name="job", help="Plan, run, inspect and stop jobs.")
+command = _Job(name="job")

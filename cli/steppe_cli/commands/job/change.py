@@ -3,12 +3,12 @@
 import click
 
 from steppe_cli import find
-from steppe_cli.batch_result import wait_flag, wait_for_result
+from steppe_cli.batch_result import follow_or_wait, wait_flag
 from steppe_cli.files import read_bytes
 from steppe_cli.flags import INDEX, Command, Group, argument, exclusive, option, pairs, switch
 from steppe_cli.monitor import follow
 from steppe_cli.session import Session, connected, detach_flag, verbose_flag, yes_flag
-from steppe_cli.terminal import confirm, fields, note, say
+from steppe_cli.terminal import confirm, note, say
 from steppe_model.api import jobs
 from steppe_model.errors import InvalidError, NotFoundError
 
@@ -173,11 +173,8 @@ def dispatch(
         priority=priority or 0,
     )
     written = session.call(jobs.DISPATCH, request)
-    if wait:
-        note(f"Dispatched Job ID = {written.job_id}")
-        return wait_for_result(session, namespace, written, verbose)
-    fields([("Dispatched Job ID", written.job_id)])
-    return follow(session, written, detach=detach, verbose=verbose)
+    (note if wait else say)(f"Dispatched Job ID = {written.job_id}")
+    return follow_or_wait(session, namespace, written, wait=wait, detach=detach, verbose=verbose)
 
 
 periodic = Group(name="periodic", help="Act on periodic jobs.")
@@ -198,11 +195,8 @@ def force(session: Session, job: str, detach: bool, wait: bool, verbose: bool) -
     exclusive(wait=wait, detach=detach)
     namespace, job_id = find.job_key(session, job)
     written = session.call(jobs.LAUNCH, jobs.LaunchJobRequest(id=job_id, namespace=namespace))
-    if wait:
-        note(f"Launched Job ID = {written.job_id}")
-        return wait_for_result(session, namespace, written, verbose)
-    fields([("Launched Job ID", written.job_id)])
-    return follow(session, written, detach=detach, verbose=verbose)
+    (note if wait else say)(f"Launched Job ID = {written.job_id}")
+    return follow_or_wait(session, namespace, written, wait=wait, detach=detach, verbose=verbose)
 
 
 @click.command(cls=Command)

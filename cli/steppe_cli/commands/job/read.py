@@ -3,14 +3,14 @@
 import click
 
 from steppe_cli import find
-from steppe_cli.flags import INDEX, Command, argument, exclusive, option, switch
+from steppe_cli.flags import INDEX, Command, argument, exclusive, option, refuse, switch
 from steppe_cli.session import Session, connected, json_flag, verbose_flag
 from steppe_cli.terminal import fields, heading, say, show_json, show_text
 from steppe_cli.units import moment
 from steppe_cli.views import api_json, tables
 from steppe_cli.views import job as view
 from steppe_cli.views.diff import show_diff
-from steppe_cli.views.outcome import outcome
+from steppe_cli.views.outcome import is_pattern, outcome
 from steppe_model.api import allocations, jobs
 from steppe_model.api.common import ALL_NAMESPACES, GetRequest, ListRequest, Page
 from steppe_model.errors import InvalidError, NotFoundError
@@ -43,6 +43,7 @@ def status(
       steppe job status -evals web
     """
     if job is None:
+        refuse("no job was named", evals=evals, all_allocs=all_allocs)
         everything = session.call(jobs.LIST, ListRequest(session.namespace))
         if as_json:
             show_json(api_json.jobs(everything))
@@ -63,7 +64,7 @@ def status(
     view.show_header(stored, outcome(stored, evaluations, placed))
     if short:
         return
-    if view.is_pattern(stored):
+    if is_pattern(stored):
         request = ListRequest(namespace=namespace, page=Page(f"{job_id}/"))
         launched = find.with_outcomes(session, session.call(jobs.LIST, request))
         view.show_children(stored, summary, [row for row in launched if row[0].parent_id == job_id])

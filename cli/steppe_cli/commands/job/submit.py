@@ -1,7 +1,6 @@
 """The commands that read a job file: run, plan and validate."""
 
 import shlex
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,18 +8,29 @@ from typing import Any, NamedTuple
 import click
 from msgspec.structs import replace
 
+from steppe._files import job_namespace, read_job
 from steppe_cli import find
-from steppe_cli.batch_result import check_can_wait, wait_flag, wait_for_result
-from steppe_cli.flags import INDEX, Command, argument, exclusive, option, pairs, switch
-from steppe_cli.monitor import follow
-from steppe_cli.session import Session, connected, detach_flag, verbose_flag
+from steppe_cli.batch_result import check_can_wait, follow_or_wait, wait_flag
+from steppe_cli.flags import (
+    INDEX,
+    Command,
+    argument,
+    exclusive,
+    option,
+    pairs,
+    refuse,
+    switch,
+    together,
+)
+from steppe_cli.session import Session, connected, detach_flag, json_flag, verbose_flag
 from steppe_cli.terminal import note, say, show_json, warn
+from steppe_cli.views import api_json
 from steppe_cli.views.diff import changes_allocations, show_diff, show_plan
 from steppe_cli.views.job import next_launch_text
 from steppe_cli.views.outcome import standing
+from steppe_cli.views.placement import job_command
 from steppe_model.api import jobs
 from steppe_model.api.common import GetRequest, Written
-from steppe_model.base import DEFAULT_NAMESPACE
 from steppe_model.errors import DeniedError, InvalidError
 from steppe_model.job import Job, JobSource
 
@@ -28,60 +38,46 @@ _PLAN_FAILED = 255
 
 
 class JobFile(NamedTuple):
-    """steppe_jobspec is imported late, since most job commands read no file."""
-
     file: str
     var: tuple[str, ...]
     var_file: tuple[str, ...]
-    must_be_json: bool
+    must_be_json: bool = False
 
-    def _inputs(self) -> dict[str, Any]:
-        return {"variables": pairs(self.var, "-var"), "var_files": list(map(Path, self.var_file))}
+    def document(self, session: Session) -> object:
+        """As the HTTP API takes it, even if Steppe cannot run it."""
+        from steppe_jobspec import load_document  # most job commands read no file
 
-    def document(self) -> object:
-        from steppe_jobspec import load_document
-
-        return load_document(self.file, **self._inputs()).data
+        var_files = list(map(Path, self.var_file))
+        data = load_document(self.file, variables=pairs(self.var, "-var"), var_files=var_files).data
+        if not session.given_namespace:
+            return data
+        return data | {"Namespace": job_namespace(data["Namespace"], session.given_namespace)}
 
     def load(self, session: Session) -> tuple[Job, JobSource, tuple[str, ...]]:
-        from steppe_jobspec import load_with_source, to_job
-
-        document, source = load_with_source(self.file, **self._inputs())
-        job, warnings = to_job(document)
+        job, source, warnings = read_job(
+            self.file, pairs(self.var, "-var"), self.var_file, session.given_namespace
+        )
         if self.must_be_json and source.format != "json":
             raise InvalidError(f"{source.filename} is not JSON; leave out -json for HCL.")
-        return _in_namespace(job, bool(document.data["Namespace"]), session), source, warnings
+        return job, source, warnings
 
 
-def _in_namespace(job: Job, names_its_own: bool, session: Session) -> Job:
-    """The environment only fills in a namespace; the flag may not contradict the file."""
-    if not names_its_own:
-        return replace(job, namespace=session.namespace)
-    if session.given_namespace not in (None, job.namespace):
-        raise InvalidError(
-            f'The job says namespace "{job.namespace}", but -namespace says "{session.namespace}".'
-        )
-    return job
+_job_file_flags = together(
+    argument("file"),
+    option("var", "NAME=VALUE", "A value for one of the job's variables.", multiple=True),
+    option("var-file", "FILE", "A file of values for the job's variables.", multiple=True),
+)
 
 
-def _job_file_flags(function: Callable[..., Any]) -> Callable[..., Any]:
-    for add in (
-        switch(
-            "json", "The file must be JSON. Without this, its content tells.", to="must_be_json"
-        ),
-        option("var-file", "FILE", "A file of values for the job's variables.", multiple=True),
-        option("var", "NAME=VALUE", "A value for one of the job's variables.", multiple=True),
-        argument("file"),
-    ):
-        function = add(function)
-    return function
-
-
+_json_file_flag = switch(
+    "json", "The file must be JSON; else its content tells.", to="must_be_json"
+)
 _preserve_counts_flag = switch("preserve-counts", "Keep the counts that the groups have now.")
 
 
 @click.command(cls=Command)
 @_job_file_flags
+@_json_file_flag
 @detach_flag
 @wait_flag
 @switch("output", "Print the job as JSON for the HTTP API, and contact no server.")
@@ -112,9 +108,15 @@ def run(
       steppe job run -wait report.nomad.hcl > report.txt
     """
     exclusive(wait=wait, detach=detach)
-    exclusive(wait=wait, output=output)
     if output:
-        show_json({"Job": JobFile(**job_file).document()})
+        refuse(
+            "-output submits nothing",
+            wait=wait,
+            check_index=check_index is not None,
+            eval_priority=eval_priority,
+            preserve_counts=preserve_counts,
+        )
+        show_json({"Job": JobFile(**job_file).document(session)})
         return 0
     job, source, warnings = JobFile(**job_file).load(session)
     if wait:
@@ -130,12 +132,12 @@ def run(
     warn((*warnings, *written.warnings))
     written = replace(written, warnings=())
     if detach or not written.eval_ids:
-        say("Job registration successful")
+        (note if wait else say)("Job registration successful")
     with suppress(DeniedError):  # a token may submit jobs that it may not read
         _say_when_it_runs(session, job, written)
-    if wait:
-        return wait_for_result(session, job.namespace, written, verbose)
-    return follow(session, written, detach=detach, verbose=verbose)
+    return follow_or_wait(
+        session, job.namespace, written, wait=wait, detach=detach, verbose=verbose
+    )
 
 
 def _say_when_it_runs(session: Session, job: Job, written: Written) -> None:
@@ -148,22 +150,28 @@ def _say_when_it_runs(session: Session, job: Job, written: Written) -> None:
         return
     placed = find.allocations_of(session, stored)
     current = standing(stored, placed)
-    if current and all(each.ended and each.create_index < written.index for each in current):
-        scope = [] if job.namespace == DEFAULT_NAMESPACE else [f"-namespace={job.namespace}"]
-        purge = shlex.join(["steppe", "job", "stop", "-purge", *scope, job.id])
-        if not any(each.followup_eval_id for each in current):
-            note("This job is unchanged and has already ended, so nothing will run.")
-            note(f"To run it again, change it, or first: {purge}")
+    if current and all(
+        each.ended and each.create_index < written.index and not each.followup_eval_id
+        for each in current
+    ):
+        note("This job is unchanged and has already ended, so nothing will run.")
+        note(f"To run it again, change it, or first: {job_command('stop -purge', *job.key)}")
 
 
 @click.command(cls=Command, error_status=_PLAN_FAILED)
 @_job_file_flags
 @switch("diff", "Show the changed fields (default true).", default=True)
 @_preserve_counts_flag
+@json_flag
 @verbose_flag
 @connected
 def plan(
-    session: Session, diff: bool, preserve_counts: bool, verbose: bool, **job_file: Any
+    session: Session,
+    diff: bool,
+    preserve_counts: bool,
+    as_json: bool,
+    verbose: bool,
+    **job_file: Any,
 ) -> int:
     """Say what running a job would change, and change nothing.
 
@@ -174,14 +182,18 @@ def plan(
     """
     given = JobFile(**job_file)
     job, _, warnings = given.load(session)
-    planned = session.client.plan(job, preserve_counts=preserve_counts)
+    request = jobs.SubmitJobRequest(job=job, preserve_counts=preserve_counts)
+    planned = session.call(jobs.PLAN, request)
     warn((*warnings, *planned.warnings))
+    changes = planned.diff.type != "None" or any(map(changes_allocations, planned.work.values()))
+    if as_json:
+        show_json(api_json.plan(planned, job.id) | ({} if diff else {"Diff": None}))
+        return int(changes)
     if diff:
         show_diff(planned.diff, planned.work, verbose)
     show_plan(planned, verbose)
     say()
     say(f"Job Modify Index: {planned.check_index}")
-    changes = planned.diff.type != "None" or any(map(changes_allocations, planned.work.values()))
     if changes:
         say("To submit the job only if nobody has changed it since this plan:")
         say(f"  {_run_command(session, given, planned.check_index, preserve_counts)}")
@@ -201,6 +213,7 @@ def _run_command(session: Session, given: JobFile, index: int, preserve_counts: 
 
 @click.command(cls=Command)
 @_job_file_flags
+@_json_file_flag
 @connected
 def validate(session: Session, **job_file: Any) -> None:
     """Check a job file by the servers' own rules. Contacts no server.

@@ -5,6 +5,5 @@ from steppe_cli.flags import Group
 
 command = Group(
     name="node",
-    help="Inspect, drain and label nodes.",
     commands=[status.status, drain.drain, drain.eligibility, meta.meta, pool.pool],
 )

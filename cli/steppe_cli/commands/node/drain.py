@@ -4,7 +4,7 @@ import click
 
 from steppe_cli import find
 from steppe_cli.commands.node.status import self_flag
-from steppe_cli.flags import DURATION, Command, argument, exclusive, option, pairs, switch
+from steppe_cli.flags import DURATION, Command, argument, exclusive, option, pairs, refuse, switch
 from steppe_cli.session import Session, connected, yes_flag
 from steppe_cli.terminal import confirm, say
 from steppe_cli.units import short
@@ -62,6 +62,8 @@ def drain(
         raise InvalidError("-deadline, -no-deadline, -force and -ignore-system need -enable.")
     if keep_ineligible and not disable:
         raise InvalidError("-keep-ineligible needs -disable.")
+    if monitor:
+        refuse("-monitor only follows", m=message, meta=meta, detach=detach)
     if deadline == 0:
         raise InvalidError("-deadline must be more than 0s; use -force or -no-deadline.")
     found = find.node(session, node, own)

@@ -1,11 +1,10 @@
 """`steppe node pool`."""
 
-from pathlib import Path
-
 import click
 from msgspec import Struct
 
 from steppe_cli import find
+from steppe_cli.files import read_blocks
 from steppe_cli.flags import Group, argument
 from steppe_cli.session import Session, connected, json_flag, verbose_flag
 from steppe_cli.terminal import say, show_json
@@ -17,7 +16,7 @@ from steppe_model.api import jobs, node_pools
 from steppe_model.api.common import ALL_NAMESPACES, DeleteRequest, ListRequest
 from steppe_model.base import ALL_POOLS
 from steppe_model.cluster import NodePool
-from steppe_model.errors import InvalidError, NotFoundError, suggestion
+from steppe_model.errors import InvalidError
 from steppe_server.http.shapes.cluster import pool_json
 from steppe_server.http.shapes.nodes import node_stub
 
@@ -34,17 +33,18 @@ class _PoolFile(Struct):
 
 
 def _find(session: Session, name: str) -> NodePool:
-    pools = {each.name: each for each in session.call(node_pools.LIST, ListRequest()).pools}
-    if name not in pools:
-        raise NotFoundError(f'There is no node pool "{name}"{suggestion(name, pools) or "."}')
-    return pools[name]
+    return find.by_name(session.call(node_pools.LIST, ListRequest()).pools, "node pool", name)
 
 
 @pool.command("list")
 @json_flag
 @connected
 def list_pools(session: Session, as_json: bool) -> None:
-    """List node pools."""
+    """List node pools.
+
+    \b
+      steppe node pool list
+    """
     found = session.call(node_pools.LIST, ListRequest()).pools
     if as_json:
         show_json([pool_json(each) for each in found])
@@ -57,7 +57,11 @@ def list_pools(session: Session, as_json: bool) -> None:
 @json_flag
 @connected
 def info(session: Session, name: str, as_json: bool) -> None:
-    """Show a node pool."""
+    """Show a node pool.
+
+    \b
+      steppe node pool info gpu
+    """
     found = _find(session, name)
     if as_json:
         show_json(pool_json(found))
@@ -69,10 +73,12 @@ def info(session: Session, name: str, as_json: bool) -> None:
 @argument("file")
 @connected
 def apply(session: Session, file: str) -> None:
-    """Create or replace the pools in a file: node_pool "NAME" { description, meta }."""
-    from steppe_jobspec.agent_file import read_agent_files
+    """Create or replace the pools in a file: node_pool "NAME" { description, meta }.
 
-    blocks = read_agent_files([Path("/dev/stdin" if file == "-" else file)], _PoolFile).node_pool
+    \b
+      echo 'node_pool "gpu" { description = "Training" }' | steppe node pool apply -
+    """
+    blocks = read_blocks(file, _PoolFile).node_pool
     if not blocks:
         raise InvalidError(f"{file} has no node_pool block.")
     for name, block in blocks.items():
@@ -87,7 +93,11 @@ def apply(session: Session, file: str) -> None:
 @click.argument("name")
 @connected
 def delete(session: Session, name: str) -> None:
-    """Remove a pool that no node or job uses."""
+    """Remove a pool that no node or job uses.
+
+    \b
+      steppe node pool delete gpu
+    """
     session.call(node_pools.DELETE, DeleteRequest(name))
     say(f'Successfully deleted node pool "{name}"')
 
@@ -98,7 +108,11 @@ def delete(session: Session, name: str) -> None:
 @verbose_flag
 @connected
 def list_nodes(session: Session, name: str, as_json: bool, verbose: bool) -> None:
-    """List a pool's nodes."""
+    """List a pool's nodes.
+
+    \b
+      steppe node pool nodes gpu
+    """
     _find(session, name)
     found = [each for each in session.client.list_nodes() if name in (each.facts.pool, ALL_POOLS)]
     if as_json:
@@ -112,7 +126,11 @@ def list_nodes(session: Session, name: str, as_json: bool, verbose: bool) -> Non
 @json_flag
 @connected
 def list_jobs(session: Session, name: str, as_json: bool) -> None:
-    """List the jobs that use a pool."""
+    """List the jobs that use a pool.
+
+    \b
+      steppe node pool jobs -namespace '*' gpu
+    """
     _find(session, name)
     listed = session.call(jobs.LIST, ListRequest(session.namespace))
     kept = [i for i, each in enumerate(listed.jobs) if each.job.node_pool == name]

@@ -5,7 +5,7 @@ from collections import Counter
 import click
 
 from steppe_cli import find
-from steppe_cli.flags import Command, argument, exclusive, switch
+from steppe_cli.flags import Command, argument, exclusive, refuse, switch
 from steppe_cli.relay import ask, ask_usage
 from steppe_cli.session import Session, connected, json_flag, verbose_flag
 from steppe_cli.terminal import heading, say, show_json
@@ -47,8 +47,10 @@ def status(
     """
     exclusive(quiet=quiet, json=as_json)
     if node is None and not own:
+        refuse("no node was named", stats=stats)
         _show_all(session, allocs, quiet, as_json, verbose)
         return
+    refuse("it is for the list of nodes", allocs=allocs, quiet=quiet)
     found = find.node(session, node, own)
     if as_json:
         show_json(node_json(found))

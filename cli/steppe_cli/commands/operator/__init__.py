@@ -5,6 +5,5 @@ from steppe_cli.flags import Group
 
 command = Group(
     name="operator",
-    help="Raft membership, snapshots and scheduler settings.",
     commands=[raft.raft, snapshot.snapshot, scheduler.scheduler],
 )

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from steppe_cli.agent.data_dir import locked
-from steppe_cli.flags import Group, option
+from steppe_cli.flags import Group, option, together
 from steppe_cli.session import Session, connected, json_flag, yes_flag
 from steppe_cli.terminal import confirm, say, show_json, table
 from steppe_cli.views import api_json
@@ -16,8 +16,11 @@ from steppe_model.errors import InvalidError, NotFoundError
 
 raft = Group(name="raft", help="List, remove and recover the servers that vote.")
 
-_id_flag = option("peer-id", "ID", "The server's id.")
-_address_flag = option("peer-address", "ADDRESS", "The server's rpc address.")
+_peer_flags = together(
+    click.argument("name", required=False),
+    option("peer-id", "ID", "The server's id."),
+    option("peer-address", "ADDRESS", "The server's rpc address."),
+)
 
 
 def _peer(session: Session, *names: str | None) -> Server | None:
@@ -40,7 +43,11 @@ def _peer(session: Session, *names: str | None) -> Server | None:
 @json_flag
 @connected
 def list_peers(session: Session, as_json: bool) -> None:
-    """List the members, as the server that answers sees them. It works without a leader."""
+    """List the members, as the server that answers sees them. It works without a leader.
+
+    \b
+      steppe operator raft list-peers
+    """
     status = session.client.cluster_status()
     if as_json:
         show_json(api_json.raft_configuration(status))
@@ -55,19 +62,15 @@ def list_peers(session: Session, as_json: bool) -> None:
 
 
 @raft.command("remove-peer")
-@click.argument("name", required=False)
-@_id_flag
-@_address_flag
+@_peer_flags
 @connected
-def remove_peer(
-    session: Session, name: str | None, peer_id: str | None, peer_address: str | None
-) -> None:
+def remove_peer(session: Session, **names: str | None) -> None:
     """Take a server out of the cluster for good.
 
     \b
       steppe operator raft remove-peer server3
     """
-    peer = _peer(session, name, peer_id, peer_address)
+    peer = _peer(session, *names.values())
     if peer is None:
         raise InvalidError("Give the server's name, -peer-id or -peer-address.")
     session.call(cluster.REMOVE_SERVER, DeleteRequest(peer.id))
@@ -75,19 +78,15 @@ def remove_peer(
 
 
 @raft.command("transfer-leadership")
-@click.argument("name", required=False)
-@_id_flag
-@_address_flag
+@_peer_flags
 @connected
-def transfer_leadership(
-    session: Session, name: str | None, peer_id: str | None, peer_address: str | None
-) -> None:
+def transfer_leadership(session: Session, **names: str | None) -> None:
     """Hand the leadership to a voter: the one named, or the one most up to date.
 
     \b
       steppe operator raft transfer-leadership server2
     """
-    peer = _peer(session, name, peer_id, peer_address)
+    peer = _peer(session, *names.values())
     session.call(cluster.TRANSFER, cluster.TransferRequest(peer.id if peer else ""))
     say("Leadership transferred")
 

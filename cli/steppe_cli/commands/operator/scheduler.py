@@ -1,12 +1,11 @@
 """`steppe operator scheduler`."""
 
-from collections.abc import Callable
 from typing import Any
 
 import click
 from msgspec.structs import replace
 
-from steppe_cli.flags import INDEX, Group, option, switch
+from steppe_cli.flags import INDEX, Group, option, switch, together
 from steppe_cli.session import Session, connected, json_flag
 from steppe_cli.terminal import fields, say, show_json
 from steppe_model.api import cluster
@@ -28,17 +27,23 @@ _SWITCHES = {
 }
 
 
-def _switches(function: Callable[..., Any]) -> Callable[..., Any]:
-    for field, (name, meaning) in reversed(_SWITCHES.items()):
-        function = switch(name, f"{meaning} (=true or =false)", to=field, default=None)(function)
-    return function
+_switches = together(
+    *(
+        switch(name, f"{meaning} (=true or =false)", to=field, default=None)
+        for field, (name, meaning) in _SWITCHES.items()
+    )
+)
 
 
 @scheduler.command("get-config")
 @json_flag
 @connected
 def get_config(session: Session, as_json: bool) -> None:
-    """Show the settings."""
+    """Show the settings.
+
+    \b
+      steppe operator scheduler get-config -json
+    """
     config = session.call(cluster.GET_SCHEDULER, Read()).config
     if as_json:
         show_json({"SchedulerConfig": scheduler_json(config)})

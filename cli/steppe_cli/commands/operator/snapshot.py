@@ -70,7 +70,11 @@ def restore(session: Session, file: Path) -> None:
 @argument("file", type=click.Path(path_type=Path, readable=False))
 @switch("json", "Print JSON.", to="as_json")
 def inspect(file: Path, as_json: bool) -> None:
-    """Verify a snapshot's checksums and describe it. Contacts no server."""
+    """Verify a snapshot's checksums and describe it. Contacts no server.
+
+    \b
+      steppe operator snapshot inspect backup.snap
+    """
     found = _verified(file)
     rows = {"Version": found.format, "Index": found.index, "Term": found.term}
     if as_json:

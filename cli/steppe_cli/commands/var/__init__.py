@@ -5,6 +5,5 @@ from steppe_cli.flags import Group
 
 command = Group(
     name="var",
-    help="Keep configuration and secrets, and take locks.",
     commands=[store.put, store.get, store.list_variables, store.purge, lock.lock],
 )
