@@ -6,8 +6,9 @@ import contextlib
 import os
 import socket
 import subprocess
+import sys
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from bench.nomad_target import nomad_binary
 from bench.target import STEPPE
 
 START_TIMEOUT_S = STOP_TIMEOUT_S = 120
+MOST_MEMORY_PERCENT = 80  # of the machine's; Nomad starts two helper processes for each task
 NOMAD_HTTP_PORT = 4646  # free, since Nomad runs only in a network namespace of its own
 
 
@@ -54,6 +56,13 @@ class DevAgent:
                 roots.append(psutil.Process(int(pid_file.read_text())))
         return [each for root in roots for each in (root, *root.children(recursive=True))]
 
+    def kill(self) -> None:
+        """With all that it started. An overwhelmed agent would take minutes to stop them."""
+        self.process.suspend()
+        for process in self.family():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+
     async def wait_quiet(self) -> None:
         await Meter([self.process.pid]).wait_quiet()
 
@@ -64,10 +73,18 @@ class DevAgent:
                 raise BenchError(f"{group['Failed']} allocations of {job.id} failed")
             return bool(group[status] == job.count)
 
-        await self.api.watch(f"/v1/job/{job.id}/summary", reached)
+        watching = asyncio.create_task(self.api.watch(f"/v1/job/{job.id}/summary", reached))
+        try:
+            while not (await asyncio.wait([watching], timeout=0.2))[0]:
+                if psutil.virtual_memory().percent > MOST_MEMORY_PERCENT:
+                    raise BenchError(f"it took {MOST_MEMORY_PERCENT}% of the machine's memory")
+            watching.result()
+        finally:
+            watching.cancel()
 
 
-def add_nomad_option(parser: argparse.ArgumentParser) -> None:
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--timeout", type=float, default=600, help="seconds for each product")
     parser.add_argument(
         "--nomad",
         type=Path,
@@ -77,8 +94,25 @@ def add_nomad_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def products(nomad_config: Path | None) -> dict[str, Path | None]:
-    """What to pass to `dev_agent`, by name."""
+def compare(
+    nomad_config: Path | None, measure: Callable[[str, DevAgent], Awaitable[None]], timeout_s: float
+) -> None:
+    """Measure each product on an agent of its own. Exits 1 unless all finished."""
+
+    async def finishes(name: str, config: Path | None) -> bool:
+        try:
+            async with dev_agent(config) as agent, asyncio.timeout(timeout_s):
+                await measure(name, agent)
+        except (BenchError, TimeoutError) as error:
+            print(f"{name}: unfinished: {str(error) or f'it took more than {timeout_s:g} s'}")
+            return False
+        return True
+
+    finished = [asyncio.run(finishes(*product)) for product in _products(nomad_config).items()]
+    sys.exit(not all(finished))
+
+
+def _products(nomad_config: Path | None) -> dict[str, Path | None]:
     if nomad_config is None:
         return {"steppe": None}
     if [name for _, name in socket.if_nameindex() if psutil.net_if_stats()[name].isup] != ["lo"]:
@@ -88,7 +122,7 @@ def products(nomad_config: Path | None) -> dict[str, Path | None]:
 
 @contextlib.asynccontextmanager
 async def dev_agent(nomad_config: Path | None) -> AsyncIterator[DevAgent]:
-    with tempfile.TemporaryDirectory(prefix="steppe-bench-") as name:
+    with tempfile.TemporaryDirectory(prefix="steppe-bench-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         command: list[str | Path]
         if nomad_config:
@@ -112,7 +146,13 @@ async def dev_agent(nomad_config: Path | None) -> AsyncIterator[DevAgent]:
                         if process.poll() is not None:
                             raise BenchError((folder / "log").read_text()[-1000:])
                         await asyncio.sleep(0.1)
-                yield DevAgent(api, psutil.Process(process.pid), folder)
+                agent = DevAgent(api, psutil.Process(process.pid), folder)
+                try:
+                    yield agent
+                except BaseException:
+                    with contextlib.suppress(psutil.NoSuchProcess):
+                        agent.kill()
+                    raise
         finally:
             process.terminate()
             process.wait(STOP_TIMEOUT_S)

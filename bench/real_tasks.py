@@ -11,16 +11,13 @@ Steppe's dev agent syncs its Raft log and its node's state to disk; Nomad's keep
 """
 
 import argparse
-import asyncio
 import statistics
 import time
-from pathlib import Path
+from functools import partial
 
 from bench.cluster import BenchError
-from bench.dev_agent import DevAgent, ShellJob, add_nomad_option, dev_agent, products
+from bench.dev_agent import DevAgent, ShellJob, add_options, compare
 from bench.measuring import machine_busy_s
-
-TIMEOUT_S = 900
 
 
 async def start_ms(agent: DevAgent, number: int) -> float:
@@ -47,28 +44,24 @@ async def burst_s(agent: DevAgent, tasks: int) -> tuple[float, float]:
     return elapsed, cpu
 
 
-async def measure(name: str, nomad_config: Path | None, starts: int, tasks: int) -> None:
-    async with dev_agent(nomad_config) as agent, asyncio.timeout(TIMEOUT_S):
-        first, *waits = [await start_ms(agent, number) for number in range(starts + 1)]
-        print(
-            f"{name}: start {statistics.median(waits):.0f} ms median, {max(waits):.0f} ms worst;"
-            f" the first {first:.0f} ms",
-            flush=True,
-        )
-        elapsed, cpu = await burst_s(agent, tasks)
-        print(
-            f"{name}: {tasks} short tasks in {elapsed:.1f} s, with {cpu:.1f} s of CPU", flush=True
-        )
+async def measure(name: str, agent: DevAgent, starts: int, tasks: int) -> None:
+    first, *waits = [await start_ms(agent, number) for number in range(starts + 1)]
+    print(
+        f"{name}: start {statistics.median(waits):.0f} ms median, {max(waits):.0f} ms worst;"
+        f" the first {first:.0f} ms",
+        flush=True,
+    )
+    elapsed, cpu = await burst_s(agent, tasks)
+    print(f"{name}: {tasks} short tasks in {elapsed:.1f} s, with {cpu:.1f} s of CPU", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--starts", type=int, default=20)
     parser.add_argument("--tasks", type=int, default=500)
-    add_nomad_option(parser)
+    add_options(parser)
     args = parser.parse_args()
-    for name, nomad_config in products(args.nomad).items():
-        asyncio.run(measure(name, nomad_config, args.starts, args.tasks))
+    compare(args.nomad, partial(measure, starts=args.starts, tasks=args.tasks), args.timeout)
 
 
 if __name__ == "__main__":

@@ -7,15 +7,12 @@ with its server, and all helpers. RSS counts shared pages in each process; PSS d
 """
 
 import argparse
-import asyncio
-from pathlib import Path
+from functools import partial
 
 import psutil
 
 from bench.cluster import MIB, BenchError
-from bench.dev_agent import DevAgent, ShellJob, add_nomad_option, dev_agent, products
-
-TIMEOUT_S = 600
+from bench.dev_agent import DevAgent, ShellJob, add_options, compare
 
 
 def is_task(process: psutil.Process) -> bool:
@@ -27,32 +24,30 @@ def footprint(agent: DevAgent) -> tuple[float, float]:
     return sum(each.rss for each in memory) / MIB, sum(each.pss for each in memory) / MIB
 
 
-async def measure(name: str, nomad_config: Path | None, tasks: int) -> None:
+async def measure(name: str, agent: DevAgent, tasks: int) -> None:
     job = ShellJob("sleepers", tasks, type="batch", script="echo up; exec sleep 3600")
-    async with dev_agent(nomad_config) as agent, asyncio.timeout(TIMEOUT_S):
-        await agent.wait_quiet()
-        idle_rss, idle_pss = footprint(agent)
-        await agent.api.submit(job)
-        await agent.wait_for(job, "Running")
-        await agent.wait_quiet()
-        family = agent.family()
-        if (found := sum(map(is_task, family))) != tasks:
-            raise BenchError(f"{found} of {tasks} tasks are running")
-        rss, pss = footprint(agent)
-        print(
-            f"{name}: {tasks} tasks, {len(family) - tasks - 1} helper processes; a task costs"
-            f" {(rss - idle_rss) / tasks:.2f} MiB RSS, {(pss - idle_pss) / tasks:.2f} MiB PSS"
-            f" (RSS {idle_rss:.0f} MiB idle, {rss:.0f} MiB loaded)"
-        )
+    await agent.wait_quiet()
+    idle_rss, idle_pss = footprint(agent)
+    await agent.api.submit(job)
+    await agent.wait_for(job, "Running")
+    await agent.wait_quiet()
+    family = agent.family()
+    if (found := sum(map(is_task, family))) != tasks:
+        raise BenchError(f"{found} of {tasks} tasks are running")
+    rss, pss = footprint(agent)
+    print(
+        f"{name}: {tasks} tasks, {len(family) - tasks - 1} helper processes; a task costs"
+        f" {(rss - idle_rss) / tasks:.2f} MiB RSS, {(pss - idle_pss) / tasks:.2f} MiB PSS"
+        f" (RSS {idle_rss:.0f} MiB idle, {rss:.0f} MiB loaded)"
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", type=int, default=200)
-    add_nomad_option(parser)
+    add_options(parser)
     args = parser.parse_args()
-    for name, nomad_config in products(args.nomad).items():
-        asyncio.run(measure(name, nomad_config, args.tasks))
+    compare(args.nomad, partial(measure, tasks=args.tasks), args.timeout)
 
 
 if __name__ == "__main__":
