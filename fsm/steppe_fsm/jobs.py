@@ -9,7 +9,7 @@ from steppe_fsm.lookup import find_job, require
 from steppe_fsm.state import State
 from steppe_fsm.transaction import Transaction
 from steppe_model.api.common import Written
-from steppe_model.errors import ConflictError, DeniedError, InvalidError, suggestion
+from steppe_model.errors import ConflictError, InvalidError, suggestion
 from steppe_model.job import Job, ScalingEvent, StoredJob
 
 KEPT_SCALING_EVENTS = 20
@@ -50,13 +50,7 @@ def _check_index(current: StoredJob | None, wanted: int | None) -> None:
     raise ConflictError(f"Enforcing job modify index {wanted}: {why}")
 
 
-def check_accepting(state: State) -> None:
-    if state.scheduler_config.reject_job_registration:
-        raise DeniedError("job registration is switched off in the scheduler configuration")
-
-
 def register(tx: Transaction, command: RegisterJob) -> Written:
-    check_accepting(tx.state)
     job = admit(tx.state, command)
     stored = versions.next_version(tx.state, job, command.source, tx.index, tx.now)
     return versions.submit(tx, stored, priority=command.eval_priority)
@@ -101,7 +95,6 @@ def evaluate(tx: Transaction, command: EvaluateJob) -> Written:
 
 def revert(tx: Transaction, command: RevertJob) -> Written:
     request, state = command.request, tx.state
-    check_accepting(state)
     current = find_job(state, (request.namespace, request.id))
     if request.check_version not in (None, current.version):
         raise ConflictError(
@@ -120,7 +113,6 @@ def revert(tx: Transaction, command: RevertJob) -> Written:
 
 def scale(tx: Transaction, command: ScaleJob) -> Written:
     request, state = command.request, tx.state
-    check_accepting(state)
     current = find_job(state, (request.namespace, request.id))
     _check_index(current, request.check_index)
     job, group = current.job, current.job.group(request.group)

@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from steppe_fsm import versions
 from steppe_fsm.commands import DispatchJob, LaunchDue, LaunchNow
-from steppe_fsm.jobs import check_accepting
 from steppe_fsm.lookup import find_job
 from steppe_fsm.state import State
 from steppe_fsm.transaction import Transaction
@@ -71,7 +70,6 @@ def _overlaps(state: State, parent: StoredJob) -> bool:
 
 def dispatch(tx: Transaction, command: DispatchJob) -> Written:
     request, state = command.request, tx.state
-    check_accepting(state)
     parent = find_job(state, (request.namespace, request.id))
     job = parent.job
     if job.parameterized is None:

@@ -20,7 +20,7 @@ from steppe_model.api import (
 )
 from steppe_model.api.common import DeleteRequest, Empty, GetRequest, ListRequest, Read
 from steppe_model.base import SECOND
-from steppe_model.cluster import Namespace, Variable
+from steppe_model.cluster import Namespace, SchedulerConfig, Variable
 from steppe_model.errors import (
     ConflictError,
     DeniedError,
@@ -28,7 +28,7 @@ from steppe_model.errors import (
     OverloadedError,
     SteppeError,
 )
-from steppe_model.job import Volume
+from steppe_model.job import Parameterized, Volume
 from steppe_model.node_calls import Exec, NodeCall, ReadLogs
 from steppe_server import gateway
 from steppe_server.access.keyring import Keyring, new_key
@@ -361,3 +361,23 @@ async def test_a_secret_given_for_a_tokens_id_is_not_repeated(secured, tmp_path)
     assert secured.secret not in repr(lines)
     for each in (tmp_path / "server0").rglob("*"):
         assert each.is_dir() or secured.secret.encode() not in each.read_bytes()
+
+
+async def test_only_a_manager_changes_jobs_while_registration_is_off(secured):
+    writer = await secured.holder('namespace "default" { policy = "write" }')
+    parent = make_job("parent", "batch", parameterized=Parameterized())
+    for job in (parent, make_job(type="batch"), make_job(type="batch", priority=60)):
+        await writer.call(jobs.REGISTER, jobs.SubmitJobRequest(job))
+    off = cluster.SetSchedulerConfigRequest(SchedulerConfig(reject_job_registration=True))
+    await secured.root.call(cluster.SET_SCHEDULER, off)
+    for method, request in {
+        jobs.PLAN: jobs.SubmitJobRequest(make_job("new")),
+        jobs.REGISTER: jobs.SubmitJobRequest(make_job("new")),
+        jobs.REVERT: jobs.RevertJobRequest("web"),
+        jobs.SCALE: jobs.ScaleJobRequest("web", group="app", count=2),
+        jobs.DISPATCH: jobs.DispatchJobRequest("parent"),
+    }.items():
+        with pytest.raises(DeniedError, match="switched off"):
+            await writer.call(method, request)
+        await secured.root.call(method, request)
+    await writer.call(jobs.STOP, jobs.StopJobRequest("web"))

@@ -119,8 +119,6 @@ async def plan(context: Context, request: jobs.SubmitJobRequest) -> jobs.JobPlan
     if current and current.stop:
         restarted = FieldDiff("Edited", "Stop", "true", "false")
         diff = replace(diff, type="Edited", fields=(*diff.fields, restarted))
-    elif current and version is not current:
-        diff = replace(diff, type="Edited")  # the diff holds a config's 1 and true equal
     periodic = calendar(version)
     answer = jobs.JobPlan(
         diff=diff,
