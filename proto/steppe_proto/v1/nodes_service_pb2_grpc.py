@@ -109,7 +109,8 @@ class NodesServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Answer(self, request_iterator, context):
-        """A node agent answers a relayed call.
+        """A node agent answers a relayed call. It acts only once it gets an empty frame, which says that
+        the caller still waits; the caller's input follows.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -113,6 +113,7 @@ class Relay:
         if exchange is None or exchange.answers.done():
             raise NotFoundError("the caller has gone")
         exchange.answers.set_result(frames)
+        yield NodeCall()  # the node acts only once it hears that the caller still waits
         over = asyncio.ensure_future(exchange.over.wait())
         frame = asyncio.ensure_future(anext(exchange.inputs, None))
         try:
