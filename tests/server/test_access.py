@@ -337,6 +337,18 @@ async def test_a_narrowed_policy_holds_for_reads_that_already_wait(secured):
         assert [each.key for each in (await anext(batches)).events] == ["shown"]
 
 
+async def test_a_manager_demoted_while_it_waits_sees_only_its_own_policies(secured):
+    made = await secured.root.call(acl.PUT_TOKEN, acl.PutTokenRequest(AclToken(type="management")))
+    request = ListRequest(read=Read(secured.server.state.index))
+    caller = secured.server.remote.acting_as(made.secret)
+    waiting = asyncio.create_task(caller.call(acl.LIST_POLICIES, request))
+    await eventually(lambda: secured.server.api.store.watchers.count, "it to wait")
+    demoted = AclToken(made.token.id, policies=("own",))
+    await secured.root.call(acl.PUT_TOKEN, acl.PutTokenRequest(demoted))
+    await secured.policy("hidden", 'node { policy = "read" }')
+    assert not (await waiting).policies
+
+
 async def test_two_tokens_with_one_request_id_do_not_share_a_write(secured):
     member = await secured.holder('namespace "team" { policy = "write" }')
     await secured.root.call(jobs.REGISTER, jobs.SubmitJobRequest(make_job(), request_id="deploy"))

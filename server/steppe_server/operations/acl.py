@@ -143,8 +143,9 @@ async def put_policy(context: Context, request: acl.PutPolicyRequest) -> Written
 
 @unary(acl.LIST_POLICIES)
 async def list_policies(context: Context, request: ListRequest) -> acl.PolicyList:
-    store, identity = context.store, context.identity
+    store = context.store
     index = await store.table_ready(request.read, store.state.policies)
+    identity = context.identity
     own = identity.token.policies if identity.token else ()
     shown = {
         name: policy
