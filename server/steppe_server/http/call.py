@@ -134,6 +134,12 @@ class Call:
         self._body_namespace = fields.text("Namespace")
         return fields
 
+    async def body_naming(self, id_field: str, *known: str) -> Fields:
+        """A body that may repeat the path's id."""
+        body = await self.body(id_field, *known)
+        self.check_same_id(id_field, body.text(id_field))
+        return body
+
     def check_same_id(self, field: str, value: str) -> None:
         """Refuse a body that names another object than the path does."""
         if value and value != self.id:

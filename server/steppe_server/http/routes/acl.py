@@ -110,8 +110,7 @@ async def read_policy(call: Call) -> Reply:
 
 @routes.write("/v1/acl/policy/{id}")
 async def put_policy(call: Call) -> Reply:
-    body = await call.body("Name", "Description", "Rules", "JobACL", *_BOOKKEEPING)
-    call.check_same_id("Name", body.text("Name"))
+    body = await call.body_naming("Name", "Description", "Rules", "JobACL", *_BOOKKEEPING)
     job = body.block("JobACL", "Namespace", "JobID")
     policy = AclPolicy(
         call.id,

@@ -10,11 +10,10 @@ from steppe_model.job import Group, StoredJob
 from steppe_server.http.call import Call
 from steppe_server.http.listing import Listed, answer_list
 from steppe_server.http.replies import Reply, json_reply
-from steppe_server.http.routes.job_writes import written_json
 from steppe_server.http.routing import LISTED, Routes
 from steppe_server.http.shapes import Json
 from steppe_server.http.shapes.allocations import allocation_details, allocation_stub, granted_json
-from steppe_server.http.shapes.jobs import job_json
+from steppe_server.http.shapes.jobs import job_json, written_json
 
 routes = Routes()
 

@@ -8,13 +8,12 @@ from steppe_model.api.common import GetRequest, Page, Read
 from steppe_model.api.deployments import ListDeploymentsRequest, SteerDeploymentRequest
 from steppe_model.deployment import Deployment
 from steppe_model.errors import InvalidError, NotFoundError
-from steppe_server.http.bodies import Fields
 from steppe_server.http.call import Call
 from steppe_server.http.listing import Listed, answer_list
 from steppe_server.http.replies import Reply, json_reply
-from steppe_server.http.routes.job_writes import written_json
 from steppe_server.http.routing import LISTED, Routes
 from steppe_server.http.shapes.evaluations import deployment_json
+from steppe_server.http.shapes.jobs import written_json
 
 routes = Routes()
 
@@ -50,12 +49,6 @@ async def read_deployment(call: Call) -> Reply:
     return await json_reply(call, deployment_json(found.deployment), found.index)
 
 
-async def _body(call: Call, *known: str) -> Fields:
-    body = await call.body("DeploymentID", *known)
-    call.check_same_id("DeploymentID", body.text("DeploymentID"))
-    return body
-
-
 async def _steer(call: Call, request: SteerDeploymentRequest) -> Reply:
     written = await call.api.call(deployments.STEER, request)
     result = {"DeploymentModifyIndex": written.index, "RevertedJobVersion": written.job_version}
@@ -64,7 +57,7 @@ async def _steer(call: Call, request: SteerDeploymentRequest) -> Reply:
 
 @routes.write("/v1/deployment/promote/{id}")
 async def promote(call: Call) -> Reply:
-    body = await _body(call, "All", "Groups")
+    body = await call.body_naming("DeploymentID", "All", "Groups")
     groups = () if body.flag("All") else body.texts("Groups")
     if not groups and not body.flag("All"):
         raise InvalidError('Set "All", or name the "Groups" to promote.')
@@ -73,19 +66,19 @@ async def promote(call: Call) -> Reply:
 
 @routes.write("/v1/deployment/fail/{id}")
 async def fail(call: Call) -> Reply:
-    await _body(call)
+    await call.body_naming("DeploymentID")
     return await _steer(call, SteerDeploymentRequest(call.id, "fail"))
 
 
 @routes.write("/v1/deployment/pause/{id}")
 async def pause(call: Call) -> Reply:
-    body = await _body(call, "Pause")
+    body = await call.body_naming("DeploymentID", "Pause")
     action = "pause" if body.flag("Pause") else "resume"
     return await _steer(call, SteerDeploymentRequest(call.id, action))
 
 
 @routes.write("/v1/deployment/allocation-health/{id}")
 async def set_health(call: Call) -> Reply:
-    body = await _body(call, "HealthyAllocationIDs", "UnhealthyAllocationIDs")
+    body = await call.body_naming("DeploymentID", "HealthyAllocationIDs", "UnhealthyAllocationIDs")
     healthy, unhealthy = body.texts("HealthyAllocationIDs"), body.texts("UnhealthyAllocationIDs")
     return await _steer(call, SteerDeploymentRequest(call.id, "set-health", (), healthy, unhealthy))

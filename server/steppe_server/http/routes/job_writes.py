@@ -1,156 +1,17 @@
-"""Submitting, checking and changing jobs."""
+"""Changing jobs that are registered."""
 
-import asyncio
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
-
-from msgspec.structs import replace
-
-import steppe_jobspec
 from steppe_model.api import jobs
 from steppe_model.api.common import Written
-from steppe_model.api.method import Unary
-from steppe_model.errors import InvalidError
-from steppe_model.job import Job, JobSource
-from steppe_server.http.bodies import Fields
 from steppe_server.http.call import Call
 from steppe_server.http.replies import Reply, json_reply
-from steppe_server.http.rights import require_job_parsing
 from steppe_server.http.routing import Routes
-from steppe_server.http.shapes import Json
-from steppe_server.http.shapes.plans import plan_json
+from steppe_server.http.shapes.jobs import written_json
 
 routes = Routes()
-
-T = TypeVar("T")
-Warned = TypeVar("Warned", Written, jobs.JobPlan, jobs.ValidatedJob)
-
-# Reading a large job can take seconds, which the loop does not have.
-_reader = ThreadPoolExecutor(1, "job-reader")
-_SMALL_BODY_BYTES = 32 * 1024
-
-# PolicyOverride lifts Sentinel policies, of which there are none to lift.
-_SUBMISSION = ("Job", "Submission", "PolicyOverride", "PreserveCounts")
-
-
-def written_json(written: Written) -> Json:
-    return {
-        "EvalID": written.eval_ids[0] if written.eval_ids else "",
-        "EvalCreateIndex": written.index if written.eval_ids else 0,
-        "JobModifyIndex": written.job_revision,
-        "Warnings": "\n".join(written.warnings),
-        "Index": written.index,
-    }
 
 
 async def _reply(call: Call, written: Written) -> Reply:
     return await json_reply(call, written_json(written), written.index)
-
-
-def _document(data: Any) -> steppe_jobspec.Document:
-    document = steppe_jobspec.document_from_json(data)
-    if document.data.get("Stop"):
-        raise InvalidError('"Stop" is true, but a submitted job runs; clear it, or stop the job.')
-    return document
-
-
-async def _reading(call: Call, step: Callable[[Any], T], argument: object) -> T:
-    if call.body_bytes <= _SMALL_BODY_BYTES:
-        return step(argument)
-    await require_job_parsing(call)
-    return await asyncio.get_running_loop().run_in_executor(_reader, step, argument)
-
-
-async def _submit(call: Call, body: Fields, method: Unary[jobs.SubmitJobRequest, Warned]) -> Warned:
-    body.require("Job")
-    document = await _reading(call, _document, body.raw("Job"))
-    try:
-        job, warnings = await _reading(call, steppe_jobspec.to_draft, document)
-        answer = await call.api.call(method, _request(call, body, job))
-    except InvalidError:
-        # The operation validates. Only a refused job is judged again, for all its mistakes by name.
-        await _reading(call, steppe_jobspec.to_job, document)
-        raise
-    return replace(answer, warnings=warnings + answer.warnings)
-
-
-def _request(call: Call, body: Fields, job: Job) -> jobs.SubmitJobRequest:
-    if call.id:
-        call.check_same_id("Job.ID", job.id)
-    return jobs.SubmitJobRequest(
-        job=replace(job, namespace=call.given_namespace or job.namespace),
-        source=_source(body),
-        check_index=body.number("JobModifyIndex") if body.flag("EnforceIndex") else None,
-        preserve_counts=body.flag("PreserveCounts"),
-        eval_priority=body.number("EvalPriority"),
-    )
-
-
-def _source(body: Fields) -> JobSource | None:
-    if not body.raw("Submission"):
-        return None
-    # A client may send back the submission as it read it, with its bookkeeping.
-    kept = ("JobID", "Namespace", "Version", "JobModifyIndex")
-    given = body.block("Submission", "Source", "Format", "VariableFlags", "Variables", *kept)
-    return JobSource(
-        text=given.text("Source"),
-        format=given.text("Format") or "hcl2",
-        variable_flags=given.text_map("VariableFlags"),
-        variables=given.text("Variables"),
-    )
-
-
-@routes.write("/v1/jobs")
-@routes.write("/v1/job/{path}")
-async def register(call: Call) -> Reply:
-    body = await call.body(*_SUBMISSION, "EnforceIndex", "JobModifyIndex", "EvalPriority")
-    return await _reply(call, await _submit(call, body, jobs.REGISTER))
-
-
-@routes.write("/v1/job/{path}/plan")
-async def plan(call: Call) -> Reply:
-    """The diff is sent whatever `Diff` says: the stock CLI's exit code depends on it."""
-    found = await _submit(call, await call.body(*_SUBMISSION, "Diff"), jobs.PLAN)
-    return await json_reply(call, plan_json(found, call.id), found.index)
-
-
-@routes.write("/v1/validate/job")
-async def validate(call: Call) -> Reply:
-    await require_job_parsing(call)
-    body = await call.body("Job")
-    body.require("Job")
-    mistakes = ""
-    warnings: tuple[str, ...] = ()
-    try:
-        warnings = (await _submit(call, body, jobs.VALIDATE)).warnings
-    except InvalidError as error:
-        mistakes = str(error)
-    verdict = {
-        "DriverConfigValidated": True,
-        "ValidationErrors": mistakes.splitlines() or None,
-        "Error": mistakes,
-        "Warnings": "\n".join(warnings),
-    }
-    return await json_reply(call, verdict)
-
-
-@routes.write("/v1/jobs/parse")
-async def parse(call: Call) -> Reply:
-    await require_job_parsing(call)
-    body = await call.body("JobHCL", "Variables", "Canonicalize")
-    body.require("JobHCL")
-    source = JobSource(body.text("JobHCL"), filename="input.hcl", variables=body.text("Variables"))
-    loop = asyncio.get_running_loop()
-    document = await loop.run_in_executor(_reader, steppe_jobspec.read_document, source)
-    if not body.flag("Canonicalize"):
-        return await json_reply(call, document.data)
-    try:
-        parsed = await loop.run_in_executor(_reader, steppe_jobspec.to_job, document)
-    except InvalidError as error:
-        advice = '"Canonicalize" needs a job that Steppe can run; without it, this one parses.'
-        raise InvalidError(f"{advice}\n{error}") from None
-    return await json_reply(call, steppe_jobspec.job_to_json(parsed.job))
 
 
 # With one region, `global` has nothing to add.
@@ -166,15 +27,9 @@ async def stop(call: Call) -> Reply:
     return await _reply(call, await call.api.call(jobs.STOP, request))
 
 
-async def _job_body(call: Call, *known: str) -> Fields:
-    body = await call.body("JobID", *known)
-    call.check_same_id("JobID", body.text("JobID"))
-    return body
-
-
 @routes.write("/v1/job/{path}/evaluate")
 async def evaluate(call: Call) -> Reply:
-    body = await _job_body(call, "EvalOptions")
+    body = await call.body_naming("JobID", "EvalOptions")
     force = body.block("EvalOptions", "ForceReschedule").flag("ForceReschedule")
     request = jobs.EvaluateJobRequest(call.id, call.namespace, force)
     return await _reply(call, await call.api.call(jobs.EVALUATE, request))
@@ -182,7 +37,7 @@ async def evaluate(call: Call) -> Reply:
 
 @routes.write("/v1/job/{path}/revert")
 async def revert(call: Call) -> Reply:
-    body = await _job_body(call, "JobVersion", "EnforcePriorVersion")
+    body = await call.body_naming("JobID", "JobVersion", "EnforcePriorVersion")
     body.require("JobVersion")
     version, prior = body.number("JobVersion"), body.optional_number("EnforcePriorVersion")
     request = jobs.RevertJobRequest(call.id, call.namespace, version, prior)
@@ -192,7 +47,7 @@ async def revert(call: Call) -> Reply:
 @routes.write("/v1/job/{path}/scale")
 async def scale(call: Call) -> Reply:
     known = ("Count", "Target", "Message", "JobModifyIndex", "EnforceIndex", "PolicyOverride")
-    body = await _job_body(call, *known)
+    body = await call.body_naming("JobID", *known)
     target = body.block("Target", "Job", "Group", "Namespace")
     body.require("Count")
     target.require("Group")
@@ -211,7 +66,7 @@ async def scale(call: Call) -> Reply:
 
 @routes.write("/v1/job/{path}/periodic/force")
 async def launch(call: Call) -> Reply:
-    await _job_body(call)
+    await call.body_naming("JobID")
     request = jobs.LaunchJobRequest(call.id, call.namespace)
     return await _reply(call, await call.api.call(jobs.LAUNCH, request))
 
@@ -219,7 +74,7 @@ async def launch(call: Call) -> Reply:
 @routes.write("/v1/job/{path}/dispatch", "idempotency_token")
 async def dispatch(call: Call) -> Reply:
     known = ("Meta", "Payload", "IdPrefixTemplate", "Priority", "IdempotencyToken")
-    body = await _job_body(call, *known)
+    body = await call.body_naming("JobID", *known)
     request = jobs.DispatchJobRequest(
         call.id,
         call.namespace,

@@ -1,28 +1,21 @@
-"""Nodes and node pools."""
+"""Nodes."""
 
-from dataclasses import replace
-
-from steppe_model.api import allocations, jobs, node_pools, nodes
+from steppe_model.api import allocations, jobs, nodes
 from steppe_model.api.common import ALL_NAMESPACES, DeleteRequest, ListRequest, Page, Read, Written
-from steppe_model.base import ALL_POOLS
-from steppe_model.cluster import NodePool
-from steppe_model.errors import InvalidError, NotFoundError
+from steppe_model.errors import InvalidError
 from steppe_model.node import Drain, Node
-from steppe_server.http.bodies import Fields
 from steppe_server.http.call import Call
 from steppe_server.http.errors import shown
-from steppe_server.http.listing import Listed, answer_list, page_of
-from steppe_server.http.replies import Reply, empty_reply, json_reply
-from steppe_server.http.routes.jobs import Entry, fetch_jobs
+from steppe_server.http.listing import Listed, answer_list
+from steppe_server.http.replies import Reply, json_reply
 from steppe_server.http.routing import LISTED, Routes
 from steppe_server.http.shapes import Json
-from steppe_server.http.shapes.cluster import pool_json
 from steppe_server.http.shapes.nodes import allocated_json, node_json, node_resources, node_stub
 
 routes = Routes()
 
 
-async def _fetch_nodes(call: Call, page: Page, read: Read) -> Listed[Node]:
+async def fetch_nodes(call: Call, page: Page, read: Read) -> Listed[Node]:
     resources, system = call.flag("resources"), call.flag("os")
 
     def shape(node: Node) -> Json:
@@ -39,7 +32,7 @@ async def _fetch_nodes(call: Call, page: Page, read: Read) -> Listed[Node]:
 
 @routes.get("/v1/nodes", *LISTED, "resources", "os")
 async def list_nodes(call: Call) -> Reply:
-    return await answer_list(call, lambda page, read: _fetch_nodes(call, page, read))
+    return await answer_list(call, lambda page, read: fetch_nodes(call, page, read))
 
 
 @routes.get("/v1/nodes/allocated")
@@ -58,12 +51,6 @@ async def read_node(call: Call) -> Reply:
     return await json_reply(call, shape, found.index)
 
 
-async def _body(call: Call, *known: str) -> Fields:
-    body = await call.body("NodeID", *known)
-    call.check_same_id("NodeID", body.text("NodeID"))
-    return body
-
-
 async def _reply(call: Call, written: Written) -> Reply:
     result = {
         "EvalIDs": written.eval_ids or None,
@@ -76,7 +63,7 @@ async def _reply(call: Call, written: Written) -> Reply:
 
 @routes.write("/v1/node/{id}/drain")
 async def drain(call: Call) -> Reply:
-    body = await _body(call, "DrainSpec", "MarkEligible", "Meta")
+    body = await call.body_naming("NodeID", "DrainSpec", "MarkEligible", "Meta")
     order = None
     if body.raw("DrainSpec") is not None:
         spec = body.block("DrainSpec", "Deadline", "IgnoreSystemJobs")
@@ -87,7 +74,7 @@ async def drain(call: Call) -> Reply:
 
 @routes.write("/v1/node/{id}/eligibility")
 async def set_eligibility(call: Call) -> Reply:
-    wanted = (await _body(call, "Eligibility")).text("Eligibility")
+    wanted = (await call.body_naming("NodeID", "Eligibility")).text("Eligibility")
     if wanted not in ("eligible", "ineligible"):
         raise InvalidError(f'"Eligibility" must be eligible or ineligible, not {shown(wanted)}.')
     request = nodes.EligibilityRequest(call.id, wanted == "eligible")
@@ -96,14 +83,14 @@ async def set_eligibility(call: Call) -> Reply:
 
 @routes.write("/v1/node/{id}/purge")
 async def purge(call: Call) -> Reply:
-    await _body(call)
+    await call.body_naming("NodeID")
     return await _reply(call, await call.api.call(nodes.PURGE, DeleteRequest(call.id)))
 
 
 @routes.write("/v1/node/{id}/evaluate")
 async def evaluate(call: Call) -> Reply:
     """Evaluates each job that runs on the node."""
-    await _body(call)
+    await call.body_naming("NodeID")
     index = (await call.api.call(nodes.GET, call.target)).index
     request = allocations.ListAllocationsRequest(ALL_NAMESPACES, node_id=call.id)
     placed = await call.api.call(allocations.LIST, request)
@@ -112,66 +99,3 @@ async def evaluate(call: Call) -> Reply:
         written = await call.api.call(jobs.EVALUATE, jobs.EvaluateJobRequest(job_id, namespace))
         index, eval_ids = written.index, eval_ids + written.eval_ids
     return await _reply(call, Written(index, eval_ids))
-
-
-@routes.get("/v1/node/pools", *LISTED)
-async def list_pools(call: Call) -> Reply:
-    async def fetch(page: Page, read: Read) -> Listed[NodePool]:
-        found = await call.api.call(node_pools.LIST, ListRequest(page=page, read=read))
-        return Listed(found.pools, pool_json, found.index, found.next_token)
-
-    return await answer_list(call, fetch)
-
-
-async def _find_pool(call: Call, read: Read) -> tuple[NodePool, int]:
-    found = await call.api.call(node_pools.LIST, ListRequest(page=Page(call.id), read=read))
-    for pool in found.pools:
-        if pool.name == call.id:
-            return pool, found.index
-    raise NotFoundError(f"Node pool {shown(call.id)} was not found.")
-
-
-@routes.get("/v1/node/pool/{id}")
-async def read_pool(call: Call) -> Reply:
-    pool, index = await _find_pool(call, call.read)
-    return await json_reply(call, pool_json(pool), index)
-
-
-@routes.write("/v1/node/pools")
-@routes.write("/v1/node/pool/{id}")
-async def put_pool(call: Call) -> Reply:
-    body = await call.body("Name", "Description", "Meta", "CreateIndex", "ModifyIndex")
-    if call.id:
-        call.check_same_id("Name", body.text("Name"))
-    pool = NodePool(call.id or body.text("Name"), body.text("Description"), body.text_map("Meta"))
-    written = await call.api.call(node_pools.PUT, node_pools.PutNodePoolRequest(pool))
-    return empty_reply(written.index)
-
-
-@routes.delete("/v1/node/pool/{id}")
-async def delete_pool(call: Call) -> Reply:
-    return empty_reply((await call.api.call(node_pools.DELETE, DeleteRequest(call.id))).index)
-
-
-@routes.get("/v1/node/pool/{id}/nodes", *LISTED, "resources", "os")
-async def list_pool_nodes(call: Call) -> Reply:
-    async def fetch(page: Page, read: Read) -> Listed[Node]:
-        found = await _fetch_nodes(call, Page(page.prefix), read)
-        members = (node for node in found.items if call.id in (ALL_POOLS, node.facts.pool))
-        items, next_token = page_of(members, lambda node: node.id, page)
-        return replace(found, items=items, next_token=next_token)
-
-    await _find_pool(call, call.read_now)
-    return await answer_list(call, fetch)
-
-
-@routes.get("/v1/node/pool/{id}/jobs", *LISTED, "meta")
-async def list_pool_jobs(call: Call) -> Reply:
-    async def fetch(page: Page, read: Read) -> Listed[Entry]:
-        found = await fetch_jobs(call, Page(page.prefix), read)
-        members = (entry for entry in found.items if entry[0].job.node_pool == call.id)
-        items, next_token = page_of(members, lambda entry: " ".join(entry[0].key[::-1]), page)
-        return replace(found, items=items, next_token=next_token)
-
-    await _find_pool(call, call.read_now)
-    return await answer_list(call, fetch)

@@ -1,6 +1,7 @@
 """Allocations, as list entries and in full."""
 
 from steppe_model.allocation import Allocation, AssignedPort, Grant, TaskEvent, TaskGrant, TaskState
+from steppe_model.explanation import why_it_won
 from steppe_model.job import Group
 from steppe_model.placement import PlacementMetrics
 from steppe_server.http.shapes import Json
@@ -73,6 +74,7 @@ def allocation_details(alloc: Allocation, group: Group | None) -> Json:
         "SharedResources": _resources_json(TaskGrant(), grant.disk_mb, networks),
         "TaskResources": {name: _resources_json(task) for name, task in grant.tasks.items()},
         "Metrics": _placement_json(alloc),
+        "PlacementReason": why_it_won(alloc),
         "DeploymentID": alloc.deployment_id,
         "PreviousAllocation": alloc.previous_id,
         "AllocModifyIndex": alloc.desire_index,

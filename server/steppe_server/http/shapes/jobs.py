@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import steppe_jobspec
 from steppe_model.allocation import Allocation
+from steppe_model.api.common import Written
 from steppe_model.job import JobSource, JobSummary, StoredJob
 from steppe_server.http.shapes import Json
 
@@ -84,6 +85,16 @@ def summary_json(summary: JobSummary) -> Json:
         },
         "CreateIndex": summary.create_index,
         "ModifyIndex": summary.modify_index,
+    }
+
+
+def written_json(written: Written) -> Json:
+    return {
+        "EvalID": written.eval_ids[0] if written.eval_ids else "",
+        "EvalCreateIndex": written.index if written.eval_ids else 0,
+        "JobModifyIndex": written.job_revision,
+        "Warnings": "\n".join(written.warnings),
+        "Index": written.index,
     }
 
 
