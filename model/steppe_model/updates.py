@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from steppe_model.base import Record
-from steppe_model.job import Job
+from steppe_model.job import Group, Job
 from steppe_model.task import Task
 
 _PLACEMENT = {"constraints", "affinities", "spreads"}
@@ -30,7 +30,17 @@ _canonical = msgspec.msgpack.Encoder(order="deterministic").encode
 
 def same(old: object, new: object) -> bool:
     """For jobs and their parts. In a config, Python holds 1 and True equal. A driver does not."""
-    return old is new or (old == new and _canonical(old) == _canonical(new))
+    return old is new or (old == new and _canonical(_untyped(old)) == _canonical(_untyped(new)))
+
+
+def _untyped(value: object) -> object:
+    """Without its records: equal ones may encode apart, as a default is left out by identity."""
+    match value:
+        case Job(groups=parts) | Group(tasks=parts) | (tuple() as parts):
+            return [_untyped(each) for each in parts]
+        case Task():
+            return value.config
+    return None if isinstance(value, Record) else value
 
 
 def needs_replacement(old: Job, new: Job, group: str) -> bool:

@@ -11,6 +11,7 @@ from steppe_model.base import Record
 from steppe_model.diff import diff_jobs
 from steppe_model.job import Group, Job, Scaling
 from steppe_model.task import Constraint, Resources, Service, Task
+from steppe_model.updates import only_scaled
 
 TASK = Task(name="main", driver="exec", config={"command": "a", "args": ["x", "y"]})
 JOB = Job(id="web", groups=(Group(name="app", tasks=(TASK,), scaling=Scaling(max=3)),))
@@ -164,3 +165,9 @@ def test_a_number_that_becomes_a_truth_is_a_change():
     diff = diff_jobs(*(with_task(config={"mount": [{"readonly": each}]}) for each in (1, True)))
     assert leaves(diff) == [(("app", "main", "Config"), "mount[0][readonly]", "1", "true")]
     assert diff.blocks[0].destructive
+
+
+def test_a_default_that_was_read_from_text_is_no_change():
+    read = replace(JOB, namespace="".join(["de", "fault"]))
+    assert diff_jobs(JOB, read).type == "None"
+    assert only_scaled(read, with_group(count=2))
