@@ -147,6 +147,8 @@ def test_names_that_match_nothing_or_too_much():
         forecast(world, add_nodes=1, like="n")
     with pytest.raises(NotFoundError, match='did you mean "dc1"'):
         forecast(world, lost_datacenters=("dc11",))
+    with pytest.raises(InvalidError, match="would be lost with its datacenter"):
+        forecast(world, lost_datacenters=("dc1",), add_nodes=1, like="n0")
 
 
 @pytest.mark.parametrize("seed", range(18))

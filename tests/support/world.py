@@ -9,8 +9,7 @@ from steppe_model.allocation import AllocationReport, TaskState
 from steppe_model.api.allocations import StopAllocationRequest
 from steppe_model.api.jobs import StopJobRequest
 from steppe_model.base import DEFAULT_NAMESPACE, SECOND
-from steppe_scheduler.scheduler import Scheduler
-from steppe_scheduler.waking import Waker
+from steppe_scheduler.simulation.leader import Leader
 from tests.support.invariants import check_indexes
 from tests.support.records import make_facts
 
@@ -18,32 +17,22 @@ START = 1_800_000_000 * SECOND
 MAX_RUNS = 10_000
 
 
-class World:
+class World(Leader):
     """Nothing is scheduled until `settle`. Nodes do nothing until `report` or `run_nodes`.
 
     A node's id is its name.
     """
 
     def __init__(self, seed=0):
-        self.rng = random.Random(seed)
-        self.now = START
         self.machine = Machine()
-        self.machine.on_changes = self._observe
-        self.scheduler = Scheduler(self.state)
-        self.waker = Waker(self.state)
-        self.woken = {}
+        self.machine.on_changes = self.observe
+        super().__init__(self.machine.state, START, random.Random(seed))
         self.changes = []  # of the latest entry that changed something
         self.runs = 0  # of the scheduler
-        self.refusals = []
 
-    @property
-    def state(self):
-        return self.machine.state
-
-    def _observe(self, changes):
+    def observe(self, changes):
         self.changes = changes
-        self.scheduler.observe(changes)
-        self.woken.update(dict.fromkeys(self.waker.woken(changes)))
+        super().observe(changes)
 
     def apply(self, command, request_id=""):
         """Returns the Result, or raises the command's SteppeError."""
@@ -82,29 +71,9 @@ class World:
     def stop_alloc(self, allocation):
         return self.apply(commands.StopAllocation(StopAllocationRequest(allocation.id))).written
 
-    def ready_evals(self):
-        state = self.state
-        waiting = [each for key in state.indexes.open_evals for each in state.open_evals(key)]
-        ready = [
-            each
-            for each in waiting
-            if (each.id in self.woken if each.status == "blocked" else each.wait_until <= self.now)
-        ]
-        return sorted(ready, key=lambda each: (-each.priority, each.create_index, each.id))
-
     def evaluate(self, evaluation):
-        """One run of the scheduler, as a worker does it."""
         self.runs += 1
-        self.woken.pop(evaluation.id, None)
-        for plan in self.scheduler.plan(evaluation, self.now, self.rng.getrandbits(32)):
-            refusal = self.apply(commands.ApplyPlan(plan)).refusal
-            self.scheduler.release(plan)
-            if refusal:
-                self.refusals.append(refusal)
-                self.woken.update(
-                    dict.fromkeys([evaluation.id, *self.waker.woken_by_refusal(plan)])
-                )
-                return
+        return super().evaluate(evaluation)
 
     def settle(self):
         """Run the scheduler until no evaluation is ready."""

@@ -37,6 +37,11 @@ def simulate(state: State, scenario: Scenario) -> Forecast:
     model = _find_node(state, scenario.like) if scenario.add_nodes else None
     drained = dict.fromkeys(_find_node(state, name).id for name in scenario.drained_nodes)
     _check_datacenters(state, scenario.lost_datacenters)
+    if model and model.facts.datacenter in scenario.lost_datacenters:
+        raise InvalidError(
+            f'Copies of "{model.facts.name}" would be lost with its datacenter;'
+            " copy a node of another."
+        )
 
     # What is under way already is not the scenario's doing.
     sandbox = Sandbox(state)

@@ -12,38 +12,33 @@ from steppe_model.allocation import Allocation, AllocationReport
 from steppe_model.api.deployments import SteerDeploymentRequest
 from steppe_model.base import JobKey, Timestamp
 from steppe_model.errors import OverloadedError
-from steppe_model.evaluation import Evaluation
 from steppe_model.ids import new_id
 from steppe_model.placement import PlacementMetrics
-from steppe_scheduler.scheduler import Scheduler
-from steppe_scheduler.waking import Waker
+from steppe_scheduler.simulation.leader import Leader
 
 MAX_ROUNDS = 200_000  # a rollout or drain takes two for each of its batches
 
 
-class Sandbox:
+class Sandbox(Leader):
     """Deployments never reach their deadlines here: a revert would hide what cannot be placed."""
 
     def __init__(self, state: State) -> None:
-        self.state = state
+        super().__init__(state, _latest_time(state), Random(state.index))
         self.failures: dict[JobKey, dict[str, PlacementMetrics]] = {}  # of the latest evaluation
         self.evicted: list[Allocation] = []
-        self._now = _latest_time(state)
-        self._rng = Random(state.index)
-        self._scheduler, self._waker = Scheduler(state), Waker(state)
-        self._woken = {each.id for each in self._open_evaluations()}  # as under a new leader
         self._unreported: set[str] = set()
         self._unknown: set[str] = set()
         for allocation in state.allocs.values():
             self._watch(allocation)
 
     def new_id(self) -> str:
-        return new_id(self._rng)
+        return new_id(self.rng)
 
     def apply(self, command: commands.Command) -> commands.Result:
-        entry = commands.Entry(command, self._now, self._rng.randbytes(8))
+        entry = commands.Entry(command, self.now, self.rng.randbytes(8))
         result, changes = apply(self.state, self.state.index + 1, entry)
-        self._observe(changes)
+        if changes:
+            self.observe(changes)
         return commands.decode_result(result).checked()
 
     def run(self) -> None:
@@ -65,10 +60,8 @@ class Sandbox:
             self.apply(commands.SteerDeployment(request))
         return bool(ready)
 
-    def _observe(self, changes: list[Change]) -> None:
-        if changes:
-            self._scheduler.observe(changes)
-            self._woken.update(self._waker.woken(changes))
+    def observe(self, changes: list[Change]) -> None:
+        super().observe(changes)
         for change in changes:
             if change.table == "allocs":
                 self._watch(change.new)
@@ -83,33 +76,12 @@ class Sandbox:
         if _has_news(allocation):
             self._unreported.add(allocation.id)
 
-    def _open_evaluations(self) -> list[Evaluation]:
-        ids = chain.from_iterable(self.state.indexes.open_evals.values())
-        return [self.state.evals[each] for each in ids]
-
     def _schedule(self) -> bool:
-        ready = [
-            each
-            for each in self._open_evaluations()
-            if (
-                each.id in self._woken if each.status == "blocked" else each.wait_until <= self._now
-            )
-        ]
-        for each in sorted(ready, key=lambda each: (-each.priority, each.create_index, each.id)):
-            if not self.state.evals[each.id].ended:
-                self._evaluate(self.state.evals[each.id])
+        ready = self.ready_evals()
+        for evaluation in (self.state.evals[each.id] for each in ready):
+            if not evaluation.ended and (outcome := self.evaluate(evaluation)):
+                self.failures[evaluation.job_key] = outcome.failures
         return bool(ready)
-
-    def _evaluate(self, evaluation: Evaluation) -> None:
-        self._woken.discard(evaluation.id)
-        for plan in self._scheduler.plan(evaluation, self._now, self._rng.getrandbits(32)):
-            refusal = self.apply(commands.ApplyPlan(plan)).refusal
-            self._scheduler.release(plan)
-            if refusal:
-                self._woken.add(evaluation.id)
-                return
-            if plan.outcome:
-                self.failures[evaluation.job_key] = plan.outcome.failures
 
     def _report(self) -> bool:
         by_node: dict[str, list[AllocationReport]] = defaultdict(list)
@@ -130,11 +102,11 @@ class Sandbox:
             for each in self._unknown
         ]
         deadlines = [each for each in deadlines if each[0]]
-        delays = [each.wait_until for each in self._open_evaluations() if each.status == "pending"]
+        delays = [each.wait_until for each in self.open_evals() if each.status == "pending"]
         if not (deadlines or delays):
             return False
-        self._now = max(self._now, min([at for at, _, _ in deadlines] + delays))
-        for _, table, key in sorted(each for each in deadlines if each[0] <= self._now):
+        self.now = max(self.now, min([at for at, _, _ in deadlines] + delays))
+        for _, table, key in sorted(each for each in deadlines if each[0] <= self.now):
             self.apply(commands.Expire(table, key))
         return True
 
