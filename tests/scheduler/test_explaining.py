@@ -5,8 +5,8 @@ from steppe_fsm import commands
 from steppe_model.api.nodes import DrainRequest
 from steppe_model.explanation import why_it_won
 from steppe_model.job import EphemeralDisk, Network, Port, Spread, UpdatePolicy, Volume
-from steppe_model.node import NumaNode, Topology
-from steppe_model.task import Constraint, Numa, Resources
+from steppe_model.node import DeviceGroup, NumaNode, Topology
+from steppe_model.task import Constraint, DeviceRequest, Numa, Resources
 from tests.scheduler.building import (
     BALANCED,
     DISTINCT_HOSTS,
@@ -73,6 +73,10 @@ REQUIRE = make_task(resources=Resources(cpu=0, cores=3, numa=Numa("require")))
 TWICE = (Constraint("${node.datacenter}", "distinct_property", "2"),)
 
 
+def reserving(**resources):
+    return make_job(task=make_task(resources=Resources(**resources)))
+
+
 @pytest.mark.parametrize(
     ("job", "suggestion"),
     [
@@ -103,12 +107,20 @@ TWICE = (Constraint("${node.datacenter}", "distinct_property", "2"),)
             make_job(group=make_group(volumes=(Volume("v", "data"),))),
             'Offer the host volume "data" writable on node "n0".',
         ),
+        (reserving(cpu=0, cores=41), 'Lower the cores of task "main" from 41 to 4.'),
+        (
+            reserving(devices=(DeviceRequest("gpu", 8),)),
+            'Lower the count of device "gpu" of task "main" to 2.',
+        ),
+        (reserving(devices=(DeviceRequest("tpu", 8),)), 'Remove device "tpu" of task "main".'),
         (make_job(task=make_task(driver="exec")), 'Make the driver exec healthy on node "n0".'),
     ],
 )
 def test_the_suggestion_is_the_smallest_change_and_works(job, suggestion):
     topology = Topology((NumaNode(0, 0, (0, 1)), NumaNode(1, 1, (2, 3))), 100)
-    world = cluster("dc1", "dc1", topology=topology)
+    world = cluster(
+        "dc1", "dc1", topology=topology, devices=(DeviceGroup("v", "gpu", "m", ("a", "b")),)
+    )
     world.run(job)
     (finding,) = explain(world).findings
     assert finding.explanation.suggestion == suggestion
@@ -139,6 +151,18 @@ def test_nothing_is_suggested_when_no_single_change_would_do():
 def test_a_cluster_without_nodes_is_explained_too():
     found = explained(World(), make_job(count=2, constraints=BALANCED))
     assert (found.waiting, found.refusals, found.suggestion) == (2, (), "")
+
+
+def test_a_group_for_which_room_appears_meanwhile_is_left_out():
+    world = cluster("dc1")
+    world.run(sized("hog", 4000))
+    world.run(sized("web", 1000))
+    explainer = world.scheduler.explainer(world.job(), world.now)
+    explainer.step()
+    world.stop_alloc(world.live("hog")[0])
+    while explainer.step():
+        pass
+    assert explainer.findings == []
 
 
 def test_explaining_leaves_no_trace():

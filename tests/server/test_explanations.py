@@ -2,7 +2,8 @@
 
 import pytest
 
-from steppe_model.api import jobs, namespaces
+from steppe_model.api import cluster, jobs, namespaces
+from steppe_model.api.common import Read
 from steppe_model.api.explanations import EXPLAIN, ExplainRequest
 from steppe_model.cluster import Namespace
 from steppe_model.errors import DeniedError, NotFoundError
@@ -57,3 +58,5 @@ async def test_nothing_is_learnt_of_another_namespace(secured):  # noqa: F811
     ]:
         with pytest.raises(DeniedError):
             await caller.call(EXPLAIN, request)
+    with pytest.raises(DeniedError, match="management token"):  # what `simulate` starts from
+        await anext(operator.feed(cluster.SAVE, Read()))

@@ -12,9 +12,16 @@ from steppe_model.job import Group
 from steppe_scheduler.census import running
 from steppe_scheduler.explaining.checks import Check, FactCheck, LimitCheck, RoomCheck, SingleCheck
 from steppe_scheduler.filtering.columns import Ints
-from steppe_scheduler.filtering.rules import IsSchedulable
+from steppe_scheduler.filtering.rules import HasDevices, IsSchedulable
 from steppe_scheduler.filtering.volumes import with_own_volumes
-from steppe_scheduler.fitting.amounts import CORES, DIMENSIONS, amount_of, times_fitting
+from steppe_scheduler.fitting.amounts import (
+    CORES,
+    CPU,
+    DEVICES,
+    DIMENSIONS,
+    amount_of,
+    times_fitting,
+)
 from steppe_scheduler.fitting.demand import Demand
 from steppe_scheduler.fitting.ports import NO_DYNAMIC_PORT
 from steppe_scheduler.fitting.preemption import evictable, evictable_room, priority_ceiling
@@ -57,7 +64,8 @@ class Case:
         self.evictable = evictable_room(
             context, priority_ceiling(self.needs.job, self.needs.config)
         )
-        self.checks = [*self._fact_checks(index), *self._limit_checks(), *self._room_checks()]
+        facts = list(self._fact_checks(index))
+        self.checks = [*facts, *self._limit_checks(), *self._room_checks(facts)]
         self.faults: Ints = np.sum([~each.passed for each in self.checks], axis=0)
         self.rows = self.columns.by_id  # those that it is about
         if named := [want.node_id for want in unplaced if want.node_id]:
@@ -87,11 +95,17 @@ class Case:
             passed, held = gate.terms.real[gate.codes] != CLOSED, np.array(gate.counts)[gate.codes]
             yield LimitCheck(gate.limit, passed, held, gate.allowance(), self.columns)
 
-    def _room_checks(self) -> Iterator[Check]:
+    def _room_checks(self, facts: list[Check]) -> Iterator[Check]:
+        moot = np.zeros(self.room.shape, bool)
+        if self.needs.demand.amount(0)[CORES]:  # their MHz count as CPU
+            moot[:, CPU] = (self.amounts > self.room + self.evictable)[:, CORES]
+        for check in facts:
+            if isinstance(check, FactCheck) and isinstance(check.rule, HasDevices):
+                moot[:, DEVICES] |= ~check.passed
         for each in range(len(DIMENSIONS)):
             if each < CORES or self.needs.demand.amount(0)[each]:
-                parts = self.amounts, self.room, self.evictable
-                yield RoomCheck(each, *(part[:, each] for part in parts))
+                wanted, free = self.amounts[:, each], self.room[:, each]
+                yield RoomCheck(each, wanted, free, self.evictable[:, each], moot[:, each])
 
     @cached_property
     def lacking(self) -> int:
@@ -115,7 +129,7 @@ class Case:
     def _room_without_group(self) -> tuple[Ints, Ints]:
         """The nodes that qualify, and what they would have free."""
         context, name, row_of = self.context, self.needs.group.name, self.columns.row_of
-        held = self.columns.per_row(self._census.on_nodes(running(name)))[:, None] * self.amounts
+        held = self._census.on_rows(running(name), self.columns)[:, None] * self.amounts
         version = self.needs.version
         if older := [
             (row_of[each.node_id], amount_of(each.grant))
@@ -135,14 +149,20 @@ class Case:
 
     def verdicts(self, row: int) -> list[Verdict]:
         found = [
-            Verdict(each.name, bool(each.passed[row]), each.describe(row)) for each in self.checks
+            Verdict(each.name, bool(each.passed[row]), each.describe(row))
+            for each in self.checks
+            if not (isinstance(each, RoomCheck) and each.moot[row])
         ]
         if not self.needs.demand.plain:
             obstacle = self._obstacle(row)
-            counted = any(each.rule == obstacle and not each.passed for each in found)
-            if not counted:
+            if not self._is_counted(obstacle, row):
                 found.append(Verdict(LAYOUT, not obstacle, _in_words(obstacle)))
         return found
+
+    def _is_counted(self, obstacle: str, row: int) -> bool:
+        """Whether it is a plain lack of amount, which has a check of its own."""
+        short = self.amounts[row] > self.room[row] + self.evictable[row]
+        return obstacle in DIMENSIONS and bool(short[DIMENSIONS.index(obstacle)])
 
     def _obstacle(self, row: int) -> str:
         """What a closer look finds lacking, even after preemption."""

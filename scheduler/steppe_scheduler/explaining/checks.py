@@ -84,6 +84,7 @@ class RoomCheck:
     wanted: Ints
     free: Ints
     evictable: Ints
+    moot: Mask  # where a lack only echoes what another check refuses
 
     @property
     def name(self) -> str:
@@ -91,7 +92,7 @@ class RoomCheck:
 
     @property
     def passed(self) -> Mask:
-        return self.shortfall <= 0
+        return (self.shortfall <= 0) | self.moot
 
     @property
     def shortfall(self) -> Ints:

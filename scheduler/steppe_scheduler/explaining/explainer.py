@@ -61,6 +61,8 @@ class Explainer:
                 found = GroupExplanation(
                     group.name, waiting[group.name].unplaced, case.refusals(), case.near_misses()
                 )
+            if self._occupancy.state.nodes and not found.refusals:
+                continue  # a place has come free since the rehearsal
             remedy = yield from self._remedy(group, outcomes)
             self.findings.append(
                 Finding(replace(found, suggestion=remedy.text if remedy else ""), remedy)

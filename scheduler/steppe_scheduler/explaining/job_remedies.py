@@ -20,6 +20,7 @@ from steppe_scheduler.needs import BALANCE, DISTINCT_PROPERTY
 
 WIDEN, LOOSEN, REWRITE, REMOVE, GIVE_UP = 0.3, 0.4, 0.6, 0.7, 0.95
 MAX_VALUES = 3  # tried for a datacenter, a pool or a constraint
+MAX_COUNTS = 16  # tried for a device
 # Limits and fragmentation can defeat the estimate, so deeper cuts follow it.
 CUTS = (1, 0.9, 0.75, 0.5)
 _TASK_FIELDS = {CPU: ("cpu", " MHz"), MEMORY: ("memory_mb", " MB"), CORES: ("cores", "")}
@@ -115,7 +116,7 @@ def _for_devices(
                     f"Lower the count of {what} to {count}.",
                     replace(request, count=count),
                 )
-                for count in range(request.count - 1, 0, -1)[:MAX_VALUES]
+                for count in range(request.count - 1, 0, -(request.count // MAX_COUNTS + 1))
             ]
             for rule in request.constraints:
                 rest = tuple(each for each in request.constraints if each != rule)
