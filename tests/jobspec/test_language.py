@@ -20,6 +20,7 @@ from tests.jobspec.helpers import (
     nomad_output,
     value,
 )
+from tests.support.needs import ROOT
 
 FILE_FUNCTIONS = {
     'file("d/a.txt")': "é\r\n",
@@ -206,3 +207,10 @@ def test_dynamic_blocks_nest_and_keep_their_order():
 def test_wrong_dynamic_block(body, message):
     [error] = errors(document, f'job "j" {{\ndynamic "group" {{\n{body}\n}}\n}}')
     assert message in error
+
+
+def test_no_pattern_repeats_a_group_possessively():
+    """Python before 3.11.5 keeps the text of the last, failed try. An atomic group is safe."""
+    sources = sorted(ROOT.glob("*/steppe*/**/*.py"))
+    assert sources
+    assert [each.name for each in sources if re.search(r"\)[*+?]\+", each.read_text())] == []
