@@ -47,7 +47,12 @@ class Flag(click.Option):
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
         if self.metavar in ("FILE", "PATH", "DIR", "JOB", "NODE"):
             return _candidates(ctx, self.metavar.lower(), incomplete)
-        return super().shell_complete(ctx, incomplete)
+        if self.type is not click.BOOL:
+            return super().shell_complete(ctx, incomplete)
+        # After `--switch` click expects a value, but what follows is an argument.
+        arguments = (each for each in ctx.command.params if isinstance(each, _Argument))
+        wanted = next((each for each in arguments if not ctx.params.get(each.name or "")), None)
+        return wanted.shell_complete(ctx, incomplete) if wanted else []
 
 
 class _Argument(click.Argument):

@@ -146,12 +146,13 @@ def test_bash_completes_commands_flags_their_values_jobs_and_ids(dev, alloc):
         offer steppe alloc logs -job talk; offer steppe alloc status $1
         offer steppe job status -namespace ''; offer steppe eval list -job talk
         offer steppe eval list -status bl; offer steppe job explain -node ''
+        offer steppe job status --short talk
     """
     path = f"{os.path.dirname(STEPPE)}:{os.environ['PATH']}"
     words = ["bash", "-c", script, "bash", alloc]
     lines = subprocess.check_output(words, env=environment(dev) | {"PATH": path}, text=True).split()
     assert lines[:5] == ["dispatch", "-detach", "talker", "talker", dev.allocs("talker")[0].id]
-    assert lines[5:] == ["talker", "blocked", "dev"]
+    assert lines[5:] == ["talker", "blocked", "dev", "talker"]
 
 
 def test_restart_and_stop(dev):
