@@ -38,6 +38,7 @@ class Answering:
     async def _hold_stream(self, call_id: str, call: NodeCall, busy: bool) -> None:
         frames: asyncio.Queue[AnswerFrame | None] = asyncio.Queue(QUEUED_FRAMES)
         inputs: asyncio.Queue[NodeCall] = asyncio.Queue(QUEUED_FRAMES)
+        wanted = asyncio.Event()
 
         async def outgoing() -> AsyncIterator[AnswerFrame]:
             yield AnswerFrame(call_id=call_id)
@@ -45,6 +46,7 @@ class Answering:
                 yield frame
 
         async def produce() -> None:
+            await wanted.wait()  # a caller that has given up must not have its task restarted
             try:
                 if busy:
                     raise OverloadedError(f"the node is already answering {MAX_CALLS} calls")
@@ -65,7 +67,9 @@ class Answering:
                 stream = self._api.duplex(nodes.ANSWER, outgoing())
                 async with contextlib.aclosing(stream):
                     async for frame in stream:
-                        if call.exec:
+                        if not wanted.is_set():  # the first frame says that the caller waits
+                            wanted.set()
+                        elif call.exec:
                             await inputs.put(frame)
         finally:
             await cancel(producing)
