@@ -12,12 +12,12 @@ from steppe_server.operations.registry import Context, unary
 
 @unary(explanations.EXPLAIN)
 async def explain(context: Context, request: ExplainRequest) -> Explanation:
-    store, key, rights = context.store, (request.namespace, request.id), context.identity.rights
-    if request.node_id:
-        rights.require("node", "", "read")
+    store, key = context.store, (request.namespace, request.id)
     index = await store.row_ready(request.read, store.state.jobs, key)
+    rights = context.identity.rights  # after the wait, in which a policy may have changed
     version = find_job(store.state, key)
     if request.node_id:
+        rights.require("node", "", "read")
         find(store.state.nodes, request.node_id, "node")
     explainer = context.scheduler.explainer(version, store.now(), request.node_id)
     while await context.pacer.run(explainer.step):
