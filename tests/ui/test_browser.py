@@ -83,6 +83,9 @@ def test_a_job_is_planned_run_edited_and_stopped(page, cluster):
     assert stored_job(cluster, "typed").job.groups[0].count == 1
     page.get_by_role("link", name="Definition").click()
     expect(card(page, "As stored")).to_contain_text("echo hello")
+    button(page, "Stop").press("Enter")
+    expect(button(page, "Cancel")).to_be_focused()  # so that a second Enter changes nothing
+    page.keyboard.press("Enter")
     confirm(page, "Stop")
     expect(status(page)).to_have_text("stopped")
     confirm(page, "Purge")
@@ -131,6 +134,10 @@ def test_a_waiting_job_is_explained_until_it_is_placed(page, cluster):
     expect(rows(page, "Allocations")).to_contain_text(["roomy"])
     expect(why).to_have_count(0)
 
+    submit(cluster, "homeless", "nowhere", type="system")
+    page.goto("/ui/jobs/homeless@default/clients")  # a tab that only Nomad has
+    expect(card(page, "Why it is unplaced")).to_contain_text("app suits no node")
+
 
 def test_a_finished_job_says_how_it_ended(page, cluster):
     page.goto("/ui/jobs?q=ending-")
@@ -156,7 +163,7 @@ def test_logs_are_followed_and_shown_as_text(page, cluster, tmp_path):
     page.goto(f"/ui/allocations/{alloc.id}")
     log = page.get_by_label("Log output")
     expect(log).to_have_text(f"{MARKUP} naïve")
-    expect(card(page, "Why this node")).to_contain_text("dev scored best")
+    expect(card(page, "Why this node")).to_contain_text(re.compile("dev: .* scored highest"))
     button(page, "stderr").click()
     expect(log).to_have_text("oops")
     button(page, "stdout").click()
@@ -203,6 +210,7 @@ def test_a_deployment_is_promoted_or_failed(page, cluster):
     )
     rows(page, "All deployments").get_by_role("link").first.click()
     expect(card(page, "Deployment")).to_contain_text("1 healthy")
+    expect(card(page, "Deployment").locator("time")).to_have_count(0)  # no deadline applies
     confirm(page, "Promote")
     expect(card(page, "Deployment").locator(".badge")).to_have_text("successful")
     cluster.wait("rolling", "complete")

@@ -2,7 +2,7 @@
 
 import { url, write } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { count, mebibytes, megahertz, shortId } from "../core/format.js";
+import { mebibytes, megahertz, shortId } from "../core/format.js";
 import { healthOf, statusOf } from "../parts/allocation-table.js";
 import { action } from "../parts/dialog.js";
 import { allocationLink, deploymentLink, jobLink, jobOf, nodeLink } from "../parts/links.js";
@@ -106,14 +106,11 @@ function events(alloc) {
   ]);
 }
 
-function placement({ Metrics, NodeName }) {
+function placement({ Metrics, NodeName, PlacementReason }) {
+  if (!PlacementReason) return empty("It was placed without comparing nodes.");
   const [winner] = Metrics.ScoreMetaData ?? [];
-  if (!winner) return empty("It was placed without comparing nodes.");
-  const scores = Object.entries({ "Final score": winner.NormScore, ...winner.Scores })
+  const scores = Object.entries({ "Final score": winner?.NormScore, ...winner?.Scores })
     .filter(([, score]) => score)
     .map(([name, score]) => [name, score.toFixed(3)]);
-  return body(
-    h("p", {}, `${NodeName} scored best`,
-      Metrics.NodesEvaluated > 0 && ` of ${count(Metrics.NodesEvaluated, "node")}`, "."),
-    facts(Object.fromEntries(scores)));
+  return body(h("p", {}, `${NodeName}: ${PlacementReason}.`), facts(Object.fromEntries(scores)));
 }

@@ -8,7 +8,7 @@ import { action } from "../parts/dialog.js";
 import { diff } from "../parts/diff.js";
 import { evaluationTable } from "../parts/evaluation-table.js";
 import { explanation } from "../parts/explanation.js";
-import { countsOf, jobTable, launchesJobs, outcomeOf } from "../parts/job-table.js";
+import { countsOf, jobTable, launchesJobs, outcomeOf, runsEverywhere } from "../parts/job-table.js";
 import { allocationLink } from "../parts/links.js";
 import { deploymentTable, isActive, rollout } from "../parts/rollout.js";
 import { grid } from "../parts/table.js";
@@ -50,11 +50,12 @@ function overview(view, job, summary) {
   if (launchesJobs(job)) return [about, card("Launched jobs", launched(view, job))];
   const deployment = view.want({ path: jobUrl(job, "/deployment") }).value;
   const notable = deployment?.JobVersion === job.Version && deployment.Status === "failed";
+  const outcome = outcomeOf(job, summary);
   const allocations = `${jobUrl(job, "/allocations")}&task_states=false`;
   return [
     about,
-    outcomeOf(job, summary) === "waiting"
-      && card("Why it is waiting", body(explanation(view, job)), { tone: "warn" }),
+    ["waiting", "unplaced"].includes(outcome)
+      && card(`Why it is ${outcome}`, body(explanation(view, job)), { tone: "warn" }),
     lastFailure(view, view.want({ path: allocations }).value ?? [], job),
     deployment && (isActive(deployment) || notable) && rollout(deployment),
     card("Groups", groups(job, summary)),
@@ -90,10 +91,9 @@ function groups(job, summary) {
     asked(group, "Cores") ? `${asked(group, "Cores")} cores` : megahertz(asked(group, "CPU"));
   const counts = ({ Name }) =>
     countsOf(Object.hasOwn(summary.Summary, Name) ? [summary.Summary[Name]] : []);
-  const everywhere = job.Type === "system" || job.Type === "sysbatch";
   return grid(job.TaskGroups, [
     { name: "Group", cell: (group) => group.Name },
-    { name: "Count", cell: (group) => (everywhere ? "each node" : number(group.Count)) },
+    { name: "Count", cell: (group) => (runsEverywhere(job) ? "each node" : number(group.Count)) },
     { name: "Allocations", cell: (group) => statusBar(counts(group)), wide: true },
     { name: "Tasks", cell: (group) => group.Tasks.map((task) => task.Name).join(", ") },
     { name: "CPU", cell: cpu },

@@ -42,7 +42,7 @@ function actions(job) {
 }
 
 export function showJob(view, target, tab) {
-  // An overview lists the allocations, so Nomad's address for them leads there.
+  // Nomad has more tabs, and their addresses lead to the overview.
   const current = Object.hasOwn(TABS, tab) ? tab : "";
   view.live([{ path: jobUrl(target) }, { path: jobUrl(target, "/summary") }], (job, summary) => [
     heading(job.ID, {

@@ -25,6 +25,7 @@ export function action(label, { tone = "", ...question }) {
 function ask(label, tone, { title, text, fields, perform }) {
   const outcome = h("div");
   const confirm = h("button", { class: `primary ${tone}` }, label);
+  const cancel = button("Cancel", () => dialog.close());
 
   async function onsubmit(event) {
     event.preventDefault();
@@ -43,9 +44,10 @@ function ask(label, tone, { title, text, fields, perform }) {
   const dialog = h("dialog", { "aria-label": title },
     h("form", { onsubmit },
       h("h2", {}, title), h("p", {}, text), fields?.(), outcome,
-      h("div", { class: "actions" }, button("Cancel", () => dialog.close()), confirm)));
+      h("div", { class: "actions" }, cancel, confirm)));
   dialog.onclose = () => dialog.remove();
   addEventListener("popstate", () => dialog.close(), { once: true });
   document.body.append(dialog);
   dialog.showModal();
+  cancel.focus(); // in a field, a second Enter would confirm
 }

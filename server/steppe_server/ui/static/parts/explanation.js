@@ -26,8 +26,9 @@ function waitingGroup({ Group, Waiting, Refusals, NearMisses, Suggestion }, pref
     h("li", {}, h("span", { class: "lead" }, nodeLink(NodeID, NodeName)), muted(Detail));
   const list = (title, items, item) =>
     items?.length > 0 && h("div", {}, h("h4", {}, title), h("ul", {}, items.map(item)));
+  const lack = Waiting ? `has ${count(Waiting, "allocation")} with no place` : "suits no node";
   return h("div", { class: "why" },
-    h("h3", {}, prefix, Group, " ", muted(`has ${count(Waiting, "allocation")} with no place`)),
+    h("h3", {}, prefix, Group, " ", muted(lack)),
     h("div", { class: "reasons" },
       list("Refused", Refusals.toSorted((a, b) => b.Nodes - a.Nodes), refusal),
       list("Nearest misses", NearMisses, miss)),

@@ -6,6 +6,8 @@ import { jobLink, jobPage } from "./links.js";
 import { table } from "./table.js";
 import { ago, badge, statusBar } from "./widgets.js";
 
+const TROUBLES = ["waiting", "unplaced", "retrying", "failed"];
+
 export function countsOf(groups) {
   const total = (field) => sum(groups, (group) => group[field]);
   return {
@@ -20,6 +22,7 @@ export function countsOf(groups) {
 }
 
 export const launchesJobs = (job) => Boolean(job.Periodic || job.ParameterizedJob) && !job.ParentID;
+export const runsEverywhere = (job) => job.Type === "system" || job.Type === "sysbatch";
 
 export function outcomeOf(job, summary = job.JobSummary) {
   const groups = Object.values(summary.Summary);
@@ -27,6 +30,8 @@ export function outcomeOf(job, summary = job.JobSummary) {
   if (job.Stop) return "stopped";
   if (launchesJobs(job)) return job.Periodic ? "scheduled" : "dispatchable";
   if (counts.waiting) return "waiting";
+  // A system job queues nothing for nodes that do not qualify.
+  if (runsEverywhere(job) && !Object.values(counts).some(Boolean)) return "unplaced";
   if (job.Status !== "dead") {
     const present = ["running", "starting", "unknown"].find((status) => counts[status]);
     if (present || !counts.failed) return present ?? job.Status;
@@ -34,7 +39,8 @@ export function outcomeOf(job, summary = job.JobSummary) {
   }
   if (groups.some((group) => group.Failed + group.Lost && !group.Complete)) return "failed";
   // Counts cannot tell whether each failure was made good by a retry.
-  return counts.failed + counts.lost || !job.Type.endsWith("batch") ? "finished" : "succeeded";
+  const clean = counts.complete && !counts.failed && !counts.lost;
+  return clean && job.Type.endsWith("batch") ? "succeeded" : "finished";
 }
 
 function progress(job) {
@@ -46,7 +52,7 @@ function progress(job) {
 function outcome(job) {
   const word = outcomeOf(job);
   const why = { href: jobPage(job), class: "why-link", "aria-label": `Why is ${job.ID} ${word}?` };
-  return [badge(word), ["waiting", "retrying", "failed"].includes(word) && h("a", why, "Why?")];
+  return [badge(word), TROUBLES.includes(word) && h("a", why, "Why?")];
 }
 
 export function jobTable(jobs, options) {

@@ -29,6 +29,12 @@ function canaries(group) {
   return `${group.PlacedCanaries?.length ?? 0} of ${group.DesiredCanaries} placed`;
 }
 
+/** A group that has all it needs, or only awaits promotion, cannot miss its deadline. */
+function deadline(group) {
+  const needed = (!group.Promoted && group.DesiredCanaries) || group.DesiredTotal;
+  return group.HealthyAllocs < needed && ago(group.RequireProgressBy);
+}
+
 function actions(deployment) {
   const { ID, JobID, JobVersion, Namespace } = deployment;
   const groups = Object.values(deployment.TaskGroups);
@@ -63,7 +69,7 @@ export function rollout(deployment) {
       { name: "Desired", cell: ([, group]) => number(group.DesiredTotal) },
       { name: "Progress", cell: ([, group]) => progress([group]), wide: true },
       { name: "Canaries", cell: ([, group]) => canaries(group) },
-      { name: "Deadline", cell: ([, group]) => active && ago(group.RequireProgressBy) },
+      { name: "Deadline", cell: ([, group]) => active && deadline(group) },
     ]),
   ], { aside: active && actions(deployment) });
 }

@@ -6,7 +6,7 @@ import { number, percent, relative, share, toDate } from "../core/format.js";
 const TONES = {
   good: "running ready alive healthy successful succeeded leader",
   busy: "pending starting initializing deploying scheduled dispatchable canary stopping",
-  warn: "waiting retrying blocked paused draining ineligible unknown disconnected",
+  warn: "waiting unplaced retrying blocked paused draining ineligible unknown disconnected",
   bad: "failed lost down unhealthy",
 };
 
