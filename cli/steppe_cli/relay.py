@@ -31,10 +31,18 @@ def ask_usage(session: Session, call: NodeCall) -> NodeReply:
         return NodeReply()
 
 
-def copy_out(session: Session, call: NodeCall, to_stderr: bool = False) -> None:
+def contents(session: Session, call: NodeCall) -> Generator[bytes, None, None]:
+    """The bytes of a log or a file. A log goes on through another server if its own fails."""
+    if call.read_logs:
+        yield from session.client._read_logs(call.alloc_id, call.read_logs)
+        return
     with closing(replies(session, call)) as frames:
-        for frame in frames:
-            write_bytes(frame.data, to_stderr=to_stderr)
+        yield from (frame.data for frame in frames)
+
+
+def copy_out(session: Session, call: NodeCall, to_stderr: bool = False) -> None:
+    for chunk in contents(session, call):
+        write_bytes(chunk, to_stderr=to_stderr)
 
 
 def whole_lines(chunks: Iterable[bytes]) -> Iterator[list[bytes]]:

@@ -19,7 +19,9 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
 
 from steppe._async_client import Operations
 from steppe._settings import File, access_token, certificates, server_addresses
+from steppe._streams import log_chunks
 from steppe_model.api.method import Duplex, Feed, Request, Response, Unary
+from steppe_model.node_calls import ReadLogs
 from steppe_wire.blocking import BlockingRemote
 
 Arguments = ParamSpec("Arguments")
@@ -121,6 +123,10 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _read_logs(self, alloc_id: str, request: ReadLogs) -> Generator[bytes, None, None]:
+        """`logs` from any place in them, for the command."""
+        return _items(log_chunks(_NeverSuspending(self._remote), alloc_id, request))
 
     validate = _blocking(Operations.validate)
     plan = _blocking(Operations.plan)

@@ -38,10 +38,10 @@ async def event_batches(
 
 async def log_chunks(api: Api, alloc_id: str, request: ReadLogs) -> AsyncGenerator[bytes, None]:
     """A retry reads from the start and skips, since rotation shifts what an offset means."""
-    call = NodeCall(alloc_id=alloc_id, read_logs=request)
     seen = (0, 0)  # a log file's number, and an offset in it
-    retries = _LOG_RETRIES if request.follow else 0
+    retries = _LOG_RETRIES if request.follow and not request.from_end else 0  # the end moves
     while True:
+        call = NodeCall(alloc_id=alloc_id, read_logs=request)
         try:
             async with aclosing(api.duplex(nodes.CALL, _only(call))) as replies:
                 async for reply in replies:
@@ -57,6 +57,7 @@ async def log_chunks(api: Api, alloc_id: str, request: ReadLogs) -> AsyncGenerat
             if not retries:
                 raise
             retries -= 1
+        request = replace(request, offset=0, from_end=False)
         # The blocking client has no loop to sleep on, so a server holds this read instead.
         pause = Read(index=_NEVER_REACHED, wait=SECOND)
         await api.call(allocations.GET, GetRequest(id=alloc_id, read=pause))

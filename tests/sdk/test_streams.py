@@ -3,12 +3,14 @@
 import asyncio
 import contextlib
 import socket
+import subprocess
 import threading
 
 import pytest
 
 import steppe
 from tests.sdk.helpers import job
+from tests.support.cluster import STEPPE, clean_environment
 from tests.support.waiting import until
 
 
@@ -45,21 +47,37 @@ def relay(cluster):
     return Relay(cluster.servers[0].rpc_port)
 
 
+def running(client, job_id):
+    return [a for a in client.list_allocations(job_id=job_id) if a.client_status == "running"]
+
+
 def test_followed_logs_lose_and_repeat_nothing(client, address, relay, tmp_path):
     script = f"echo one; until [ -e {tmp_path}/go ]; do sleep 0.05; done; echo two"
     client.run(job("halves", script))
-    (allocation,) = until(
-        lambda: [
-            a for a in client.list_allocations(job_id="halves") if a.client_status == "running"
-        ],
-        "the task",
-    )
+    (allocation,) = until(lambda: running(client, "halves"), "the task")
     with steppe.Client([relay.address, address]) as follower:
         chunks = follower.logs(allocation.id, follow=True)
         assert next(chunks) == b"one\n"
         relay.cut()
         (tmp_path / "go").touch()
         assert b"".join(chunks) == b"two\n"
+
+
+def test_the_command_follows_a_tail_past_the_failure(client, address, relay, tmp_path):
+    script = f"seq 3; until [ -e {tmp_path}/go ]; do sleep 0.05; done; echo 4"
+    client.run(job("tail", script))
+    (allocation,) = until(lambda: running(client, "tail"), "the task")
+    until(lambda: b"".join(client.logs(allocation.id)) == b"1\n2\n3\n", "its output")
+    words = [STEPPE, "alloc", "logs", "-f", "-stdout", "-n=1", allocation.id]
+    variables = clean_environment(STEPPE_ADDR=f"{relay.address},{address}")
+    with subprocess.Popen(words, env=variables, stdout=subprocess.PIPE) as follower:
+        try:
+            assert follower.stdout.readline() == b"3\n"
+            relay.cut()
+        finally:
+            (tmp_path / "go").touch()
+        assert follower.stdout.read() == b"4\n"
+    assert follower.returncode == 0
 
 
 async def test_events_go_on_from_the_last_one(client, address, relay):

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from steppe_model.api.method import Entrance
     from steppe_server.server import Server
 
+_YOUNG_OBJECTS = 10_000  # so that what a burst of requests holds dies before it is promoted
+
 log = structlog.get_logger()
 
 
@@ -54,6 +56,7 @@ def _load_parts(file: AgentFile) -> None:
     if file.client.enabled:
         import_module("steppe_client.agent")
     gc.freeze()  # no collection need walk the modules again
+    gc.set_threshold(_YOUNG_OBJECTS)
 
 
 def _check_port(role: str, endpoint: Endpoint) -> None:

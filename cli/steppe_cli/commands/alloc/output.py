@@ -11,7 +11,7 @@ import click
 
 from steppe_cli.commands.alloc.target import chosen, group_flag, job_flag, one_task, task_flag
 from steppe_cli.flags import INDEX, Command, argument, exclusive, option, refuse, switch, together
-from steppe_cli.relay import copy_out, replies, whole_lines
+from steppe_cli.relay import contents, copy_out, replies, whole_lines
 from steppe_cli.session import Session, connected, json_flag
 from steppe_cli.terminal import show_json, table, write_bytes
 from steppe_cli.units import moment, size
@@ -45,7 +45,7 @@ def _bytes_in_last(lines: int, session: Session, reading: Reading) -> int:
     """Read further and further back, until that many lines or the start are in view."""
     window = _FIRST_WINDOW
     while lines:
-        end = b"".join(frame.data for frame in replies(session, reading(window, True, False)))
+        end = b"".join(contents(session, reading(window, True, False)))
         pieces = end.removesuffix(b"\n").rsplit(b"\n", lines)
         if len(pieces) > lines:
             return len(end) - len(pieces[0]) - 1
@@ -119,7 +119,7 @@ def logs(
 
 def _copy_as_json(session: Session, call: NodeCall, stream: str) -> None:
     texts = codecs.getincrementaldecoder("utf-8")("replace")  # a long line is cut anywhere
-    for lines in whole_lines(frame.data for frame in replies(session, call)):
+    for lines in whole_lines(contents(session, call)):
         documents = (json.dumps({"Stream": stream, "Text": texts.decode(line)}) for line in lines)
         write_bytes("".join(f"{each}\n" for each in documents).encode())
 
