@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,6 +48,7 @@ class DevAgent:
     api: Api
     process: psutil.Process
     folder: Path
+    timeout_s: float  # for each job
 
     def family(self) -> list[psutil.Process]:
         """The agent, its helpers and its tasks. Steppe's supervisor is no child of its agent."""
@@ -67,24 +69,31 @@ class DevAgent:
         await Meter([self.process.pid]).wait_quiet()
 
     async def wait_for(self, job: Job, status: str) -> None:
+        count, deadline = 0, time.monotonic() + self.timeout_s
+
         def reached(summary: dict[str, Any]) -> bool:
+            nonlocal count
             group = summary["Summary"]["group"]
             if group["Failed"]:
                 raise BenchError(f"{group['Failed']} allocations of {job.id} failed")
-            return bool(group[status] == job.count)
+            count = int(group[status])
+            return count == job.count
 
         watching = asyncio.create_task(self.api.watch(f"/v1/job/{job.id}/summary", reached))
         try:
             while not (await asyncio.wait([watching], timeout=0.2))[0]:
+                progress = f"{count} of {job.count} {status.lower()}"
+                if time.monotonic() > deadline:
+                    raise BenchError(f"{progress} after {self.timeout_s:g} s")
                 if psutil.virtual_memory().percent > MOST_MEMORY_PERCENT:
-                    raise BenchError(f"it took {MOST_MEMORY_PERCENT}% of the machine's memory")
+                    raise BenchError(f"{progress} with {MOST_MEMORY_PERCENT}% of the memory used")
             watching.result()
         finally:
             watching.cancel()
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--timeout", type=float, default=600, help="seconds for each product")
+    parser.add_argument("--timeout", type=float, default=600, help="seconds for each job")
     parser.add_argument(
         "--nomad",
         type=Path,
@@ -101,10 +110,10 @@ def compare(
 
     async def finishes(name: str, config: Path | None) -> bool:
         try:
-            async with dev_agent(config) as agent, asyncio.timeout(timeout_s):
+            async with dev_agent(config, timeout_s) as agent:
                 await measure(name, agent)
-        except (BenchError, TimeoutError) as error:
-            print(f"{name}: unfinished: {str(error) or f'it took more than {timeout_s:g} s'}")
+        except BenchError as error:
+            print(f"{name}: unfinished: {error}")
             return False
         return True
 
@@ -121,7 +130,7 @@ def _products(nomad_config: Path | None) -> dict[str, Path | None]:
 
 
 @contextlib.asynccontextmanager
-async def dev_agent(nomad_config: Path | None) -> AsyncIterator[DevAgent]:
+async def dev_agent(nomad_config: Path | None, timeout_s: float) -> AsyncIterator[DevAgent]:
     with tempfile.TemporaryDirectory(prefix="steppe-bench-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         command: list[str | Path]
@@ -146,7 +155,7 @@ async def dev_agent(nomad_config: Path | None) -> AsyncIterator[DevAgent]:
                         if process.poll() is not None:
                             raise BenchError((folder / "log").read_text()[-1000:])
                         await asyncio.sleep(0.1)
-                agent = DevAgent(api, psutil.Process(process.pid), folder)
+                agent = DevAgent(api, psutil.Process(process.pid), folder, timeout_s)
                 try:
                     yield agent
                 except BaseException:
