@@ -43,17 +43,12 @@ class TemplateSet:
         return env
 
     async def render(self) -> None:
-        """Write them all, once everything that they read exists."""
+        """Write each once all that it reads exists, which may be another's file."""
         files = self._files()
         async with self._sources() as sources:
-            failure = await self._await_results(files, sources)
+            failure = await self._write_when_ready(files, sources)
         if failure:
             raise InvalidError(failure)
-        for file in files:
-            try:
-                await asyncio.to_thread(file.write)
-            except InvalidError as error:
-                raise InvalidError(file.failure(error)) from None
         self._remember(files)
 
     async def watch(self) -> None:
@@ -96,13 +91,22 @@ class TemplateSet:
             await file.refresh(sources.answers)
         sources.follow({query for file in files for query in file.queries})
 
-    async def _await_results(self, files: Sequence[TemplateFile], sources: Sources) -> str:
-        """Return nothing when all have rendered, or the reason as soon as one cannot."""
+    async def _write_when_ready(self, files: Sequence[TemplateFile], sources: Sources) -> str:
+        """Return nothing when all are written, or the reason as soon as one cannot be."""
+        written: dict[TemplateFile, Digests] = {}
         while True:
             await self._refresh(files, sources)
             for file in files:
-                if file.rendering and file.rendering.error and not file.rendering.missing:
+                if file.rendering is None or file.rendering.missing:
+                    continue
+                if file.rendering.error:
                     return file.failure(file.rendering.error)
+                if written.get(file) != file.digests:
+                    try:
+                        await asyncio.to_thread(file.write)
+                    except InvalidError as error:
+                        return file.failure(error)
+                    written[file] = file.digests
             results = [file.rendering for file in files if file.rendering is not None]
             missing = dict.fromkeys(name for result in results for name in result.missing)
             if len(results) == len(files) and not missing:

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from steppe_client.templates import TemplateSet, renderer
+from steppe_client.templates import TemplateSet, renderer, sources
 from steppe_model.api import variables
 from steppe_model.base import HOUR, MILLISECOND
 from steppe_model.cluster import Variable
@@ -119,6 +119,13 @@ async def test_nothing_outside_the_allocation_is_read_or_written(tmp_path, field
 async def test_a_broken_template_says_why(tmp_path, broken, complaint):
     with pytest.raises(InvalidError, match=complaint):
         await TemplateSet(context_of(tmp_path, broken)).render()
+
+
+async def test_a_template_may_read_the_file_of_another(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "FILE_POLL_S", 0.01)
+    context = context_of(tmp_path, template('<{{ file "local/in" }}>'), template("x", "local/in"))
+    await asyncio.wait_for(TemplateSet(context).render(), 60)
+    assert text(context) == "<x>"
 
 
 async def test_a_missing_variable_is_named_and_awaited(tmp_path, api):
