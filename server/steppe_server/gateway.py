@@ -19,7 +19,7 @@ from steppe_server.access.audit import Line, audited
 from steppe_server.access.identity import Caller, Identity, digest_of, identify
 from steppe_server.access.rights import Rights
 from steppe_server.operations.registry import OPERATIONS, Context, first_of
-from steppe_server.pacing import Ration
+from steppe_server.pacing import Turnstile
 from steppe_server.store import MAX_REQUEST_ID
 
 MAX_WAITING = 4096
@@ -36,7 +36,7 @@ class Admission:
     """Starts requests a few at a time, so that a flood of them cannot starve Raft or heartbeats."""
 
     def __init__(self) -> None:
-        self._starts = Ration(STARTED_AT_ONCE)
+        self._starts = Turnstile(STARTED_AT_ONCE)
         self.waiting = 0
 
     async def enter(self) -> None:
@@ -44,8 +44,7 @@ class Admission:
             raise OverloadedError(f"{MAX_WAITING} requests already wait on this server; try again")
         self.waiting += 1
         try:
-            await self._starts.wait()
-            self._starts.use(1)
+            await self._starts.enter()
         finally:
             self.waiting -= 1
 

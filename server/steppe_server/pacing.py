@@ -1,6 +1,7 @@
 """Sharing the loop with Raft and heartbeats."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -14,41 +15,54 @@ async def breathe() -> None:
     await asyncio.sleep(BREATH_S)
 
 
-class Ration:
-    """Lets callers through until they have used `amount`, then gives the loop a breath."""
+class Turnstile:
+    """Lets callers through in order, and gives the loop a breath after every `at_once` of them."""
 
-    def __init__(self, amount: float) -> None:
-        self._amount = amount
-        self._used = 0.0
-        self._renewed: asyncio.Event | None = None
+    def __init__(self, at_once: int) -> None:
+        self._at_once = self._left = at_once
+        self._queue: deque[asyncio.Future[None]] = deque()
 
-    async def wait(self) -> None:
-        # Unlike a lock, this lets a whole queue go in one turn, so its writes share one commit.
-        while self._used >= self._amount:
-            if self._renewed is None:
-                self._renewed = asyncio.Event()
-                asyncio.get_running_loop().call_later(BREATH_S, self._renew, self._renewed)
-            await self._renewed.wait()
+    async def enter(self) -> None:
+        if self._left:
+            self._count()
+        else:
+            self._queue.append(turn := asyncio.get_running_loop().create_future())
+            await turn
 
-    def use(self, amount: float) -> None:
-        self._used += amount
+    def _count(self) -> None:
+        self._left -= 1
+        if not self._left:
+            asyncio.get_running_loop().call_later(BREATH_S, self._renew)
 
-    def _renew(self, renewed: asyncio.Event) -> None:
-        self._used, self._renewed = 0.0, None
-        renewed.set()
+    def _renew(self) -> None:
+        # Unlike a lock, this lets several go in one turn, so their writes share one commit.
+        self._left = self._at_once
+        while self._queue and self._left:
+            if not (turn := self._queue.popleft()).cancelled():
+                turn.set_result(None)
+                self._count()
 
 
 class Pacer:
     """Runs steps of heavy work so that many callers together cannot fill one turn."""
 
     def __init__(self) -> None:
-        self._seconds = Ration(TURN_S)
+        self._used_s = 0.0
+        self._renewed: asyncio.Event | None = None
 
     async def run(self, step: Callable[[], Value]) -> Value:
-        await self._seconds.wait()
-        clock = asyncio.get_running_loop().time
-        start = clock()
+        loop = asyncio.get_running_loop()
+        while self._used_s >= TURN_S:
+            if self._renewed is None:
+                self._renewed = asyncio.Event()
+                loop.call_later(BREATH_S, self._renew, self._renewed)
+            await self._renewed.wait()
+        start = loop.time()
         try:
             return step()
         finally:
-            self._seconds.use(clock() - start)
+            self._used_s += loop.time() - start
+
+    def _renew(self, renewed: asyncio.Event) -> None:
+        self._used_s, self._renewed = 0.0, None
+        renewed.set()

@@ -9,7 +9,7 @@ from steppe_model.allocation import AllocationReport
 from steppe_model.api import cluster, jobs, nodes
 from steppe_model.base import MILLISECOND, SECOND
 from steppe_model.cluster import SchedulerConfig
-from steppe_model.errors import UnavailableError
+from steppe_model.errors import OverloadedError, UnavailableError
 from steppe_model.job import Periodic, ReschedulePolicy
 from steppe_model.node_link import FromNode, Registration
 from steppe_scheduler.scheduler import Scheduler
@@ -127,6 +127,24 @@ async def test_a_batch_of_heartbeats_that_is_stuck_holds_up_no_later_one(tmp_pat
         await server.add_node("second")
         await eventually(lambda: len(batches) > 1, "another batch")
         assert [list(each) for each in batches[:2]] == [["first"], ["second"]]
+
+
+async def test_a_node_that_only_reports_learns_that_the_leader_does_not_hear_it(tmp_path):
+    async with running_server(tmp_path) as server:
+
+        async def refuse(payload):
+            raise OverloadedError("too busy")
+
+        async def messages():
+            registration = Registration("node", "secret", make_facts())
+            yield FromNode(1, registration, (AllocationReport("any", "running"),))
+            await asyncio.Future()
+
+        server.api.store.consensus.serve_as_leader(pulse.METHOD, refuse)
+        with pytest.raises(UnavailableError, match="did not hear this node's heartbeat: too busy"):
+            async with asyncio.timeout(30):
+                async for _ in server.remote.duplex(nodes.CONNECT, messages()):
+                    pass
 
 
 async def test_a_new_leader_takes_over_waiting_blocked_and_delayed_evaluations(tmp_path):

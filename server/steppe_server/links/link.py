@@ -14,11 +14,13 @@ from steppe_model.base import Duration
 from steppe_model.errors import OverloadedError, SteppeError, UnavailableError
 from steppe_model.node_calls import NodeCall
 from steppe_model.node_link import ToNode
+from steppe_server.pacing import Turnstile
 
 MAX_LINKS = 50_000
 MAX_WAITING_CALLS = 256
 ALLOCATIONS_AT_ONCE = 200
 VERSIONS_AT_ONCE = 8
+MESSAGES_AT_ONCE = 32
 
 
 class Link:
@@ -55,6 +57,11 @@ class Link:
         self.error = self.error or error
         self.news.set()
 
+    def end_if_unheard(self, delivery: "asyncio.Future[SteppeError | None]") -> None:
+        """The node must not go on believing that the leader knows it is alive."""
+        if error := delivery.result():
+            self.end(UnavailableError(f"the leader did not hear this node's heartbeat: {error}"))
+
     def next_message(self, state: State, servers: tuple[str, ...]) -> ToNode:
         allocations, removed, versions = [], [], {}
         for alloc_id in list(islice(self._changed, ALLOCATIONS_AT_ONCE)):
@@ -86,7 +93,12 @@ class Link:
 
 
 class Links(dict[str, Link]):
-    """By node id."""
+    """By node id. One entry can wake thousands, so their messages take turns."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.sending = Turnstile(MESSAGES_AT_ONCE)
+        self.receiving = Turnstile(MESSAGES_AT_ONCE)
 
     def add(self, link: Link) -> None:
         if older := self.get(link.node_id):

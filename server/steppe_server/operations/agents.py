@@ -99,6 +99,7 @@ async def connect(
     try:
         while True:
             await link.news.wait()
+            await context.links.sending.enter()
             if link.error:
                 raise link.error
             servers = tuple(member.address for member in store.consensus.members)
@@ -114,6 +115,7 @@ async def _listen(
     try:
         await _take(context, link, first)
         async for message in messages:
+            await context.links.receiving.enter()
             if message.registration:
                 if message.registration.node_id != link.node_id:
                     raise InvalidError("a stream belongs to the node that opened it")
@@ -135,7 +137,7 @@ async def _take(context: Context, link: Link, message: FromNode) -> None:
     before, link.ttl = link.ttl, context.pulse.grant() if message.sequence else link.ttl
     ttl = max(before, link.ttl)
     if message.reports:
-        context.pulse.note(link.node_id, ttl)
+        context.pulse.note(link.node_id, ttl).add_done_callback(link.end_if_unheard)
         await context.store.write(ReportAllocations(link.node_id, message.reports))
     else:
         await context.pulse.beat(link.node_id, ttl)

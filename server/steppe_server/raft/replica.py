@@ -24,6 +24,10 @@ from steppe_server.raft.storage import Storage, disk_failure
 APPLY_SLICE_S = 0.02
 SEAL_AFTER_S = 1.0
 HUNG_DISK_S = 10.0  # a leader whose sync takes longer makes way
+# A step's messages and sync cost more than several entries, so a crowd of writers shares steps.
+CROWD = 3
+CROWD_MEMORY_S = 0.05
+CROWDED_STEP_S = 0.005
 _TIMER_SLACK_S = 0.001  # the core acts only on a deadline that has passed
 
 
@@ -78,6 +82,7 @@ class Replica:
         self._writer: asyncio.Task[None] | None = None
         self._wrote = Signal()
         self._woken = False
+        self._stepped_at = self._crowded_until = 0.0
         self._timer: asyncio.TimerHandle | None = None
         self._disk_moved_at = now()  # when a write last began or ended
         self._seen: tuple[int, str | None] = (0, None)
@@ -113,8 +118,12 @@ class Replica:
 
     def wake(self) -> None:
         """Step once after whatever else is ready to run, so that its work shares the step."""
-        if not self._woken:
-            self._woken = True
+        if self._woken:
+            return
+        self._woken = True
+        if now() < min(self._crowded_until, due := self._stepped_at + CROWDED_STEP_S):
+            self._loop.call_at(due, self._guarded, self._step)
+        else:
             self._loop.call_soon(self._guarded, self._step)
 
     def fail(self, error: BaseException) -> None:
@@ -150,6 +159,8 @@ class Replica:
             or log.bytes_between(self.applier.applied, log.last_index) >= config.max_pending_bytes
         ):
             raise OverloadedError("Too many writes are waiting to commit; try again shortly.")
+        if len(self._proposals) >= CROWD:
+            self._crowded_until = now() + CROWD_MEMORY_S
         index = self.engine.append(content)
         result = self._proposals[index] = self._loop.create_future()
         self.wake()
@@ -217,7 +228,7 @@ class Replica:
             self.wake()
 
     def _step(self) -> None:
-        self._woken, self._unsent_round = False, None
+        self._woken, self._unsent_round, self._stepped_at = False, None, now()
         if self._writer and self.engine.leads and now() - self._disk_moved_at > HUNG_DISK_S:
             self.engine.step_down()
         self.engine.tick()
