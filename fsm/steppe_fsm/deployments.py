@@ -14,7 +14,7 @@ from steppe_model.base import JobKey, Timestamp
 from steppe_model.deployment import Deployment, GroupRollout
 from steppe_model.errors import ConflictError, InvalidError, NotFoundError, suggestion
 from steppe_model.job import StoredJob
-from steppe_model.updates import only_scaled
+from steppe_model.updates import only_scaled, same
 
 # Scripts written for Nomad match on these.
 RUNNING = "Deployment is running"
@@ -306,7 +306,7 @@ def _fallback(state: State, job_key: JobKey) -> tuple[StoredJob | None, str]:
     stable = next((each for each in (current, *older) if each.stable and not each.stop), None)
     if stable is None:
         return None, "no stable job version to auto revert to"
-    if versions.same_job(stable.job, current.job):
+    if same(stable.job, current.job):
         return None, (
             f"not rolling back to stable job version {stable.version}"
             " as current job has same specification"

@@ -1,6 +1,5 @@
 """A job's history: writing a version, and forgetting those that nothing needs."""
 
-import msgspec
 from msgspec.structs import replace
 
 from steppe_fsm.evaluations import open_evaluation
@@ -9,19 +8,9 @@ from steppe_fsm.transaction import Transaction
 from steppe_model.api.common import Written
 from steppe_model.base import JobKey, Timestamp
 from steppe_model.job import Job, JobSource, StoredJob
+from steppe_model.updates import same
 
 KEPT_VERSIONS = 6
-
-_canonical = msgspec.msgpack.Encoder(order="deterministic").encode
-
-
-def same_job(one: Job, other: Job) -> bool:
-    """In a config, Python holds 1 and True equal. A driver does not."""
-
-    def configs(job: Job) -> bytes:
-        return _canonical([task.config for group in job.groups for task in group.tasks])
-
-    return one == other and configs(one) == configs(other)
 
 
 def next_version(
@@ -29,7 +18,7 @@ def next_version(
 ) -> StoredJob:
     """The version that submitting `job` leaves current. A dry run plans the same one."""
     current = state.jobs.get(job.key)
-    if current and same_job(current.job, job) and not current.stop:
+    if current and same(current.job, job) and not current.stop:
         return current
     same_calendar = current and not current.stop and current.job.periodic == job.periodic
     return replace(

@@ -13,7 +13,7 @@ from steppe_scheduler.planning import Planning
 
 
 class Rehearsal:
-    planning: Planning  # from the first slice on
+    planning: Planning  # complete with the last slice
 
     def __init__(
         self,
@@ -36,6 +36,8 @@ class Rehearsal:
             priority=job.priority,
             triggered_by="job-register",
         )
+        for _ in context.occupancy.catching_up():
+            yield Plan("", version.revision, context.state.index)
         plan = None
         while plan is None or plan.outcome is None:
             with context.columns.supposing(self._supposed):

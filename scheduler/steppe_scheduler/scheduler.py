@@ -8,7 +8,6 @@ from steppe_model.base import Timestamp
 from steppe_model.evaluation import Evaluation
 from steppe_model.job import StoredJob
 from steppe_model.plan import Plan
-from steppe_scheduler import budget
 from steppe_scheduler.explaining.explainer import Explainer
 from steppe_scheduler.fitting.context import Context
 from steppe_scheduler.fitting.occupancy import Occupancy
@@ -31,9 +30,8 @@ class Scheduler:
 
         Other plans leave room for a slice's placements until they are observed or released.
         """
-        context, most = Context(self._built()), budget.MAX_WORK // budget.READ_NODE + 1
-        while len(context.columns.changed) > most:  # a new leader has every node to read
-            context.occupancy.refresh(most)
+        context = Context(self._built())
+        for _ in context.occupancy.catching_up():
             yield Plan(evaluation.id, evaluation.job_revision, self._state.index)
         context.begin_slice()
         version = self._state.jobs.get(evaluation.job_key)

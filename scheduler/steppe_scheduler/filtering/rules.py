@@ -11,6 +11,7 @@ from steppe_scheduler.filtering import readings
 from steppe_scheduler.filtering.operators import EQUAL, holds
 from steppe_scheduler.filtering.readings import Pair, Reading, Target
 
+_PRESENCE = {"is_set": "any value", "is_not_set": "no value"}
 MISSING_VOLUMES = "missing compatible host volumes"
 
 
@@ -122,6 +123,7 @@ class Compares(Record, frozen=True):
     def describe(self, value: str | tuple[str | None, str | None] | None) -> str:
         left, right = value if isinstance(value, tuple) else (value, self.value)
         wanted = _shown(right) if self.operator in EQUAL else f"{self.operator} {right or ''}"
+        wanted = _PRESENCE.get(self.operator, wanted)
         return f"{self.attribute} is {_shown(left)}, wanted {wanted}".rstrip()
 
 

@@ -1,6 +1,6 @@
 """What every node has free, counting the plans that are on their way into the log."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from steppe_fsm.state import State
 from steppe_fsm.table import Change
 from steppe_fsm.usage import Usage, would_hold
 from steppe_model.allocation import Allocation
+from steppe_scheduler import budget
 from steppe_scheduler.filtering.columns import Columns, Ints, resized
 from steppe_scheduler.fitting.amounts import DIMENSIONS, Amount, Supply, plus, supply_of
 from steppe_scheduler.fitting.holdings import Holdings
@@ -81,6 +82,13 @@ class Occupancy:
             ports = {port.value for each in stopping for port in each.grant.ports}
             self._lingering[node_id] = ports
         return ports
+
+    def catching_up(self) -> Iterator[None]:
+        """A server that has not planned yet has every node to read, which takes several slices."""
+        most = budget.MAX_WORK // budget.READ_NODE + 1
+        while len(self.columns.changed) > most:
+            self.refresh(most)
+            yield
 
     def refresh(self, most_nodes: int | None = None) -> None:
         rows = self.columns.refresh(most_nodes)

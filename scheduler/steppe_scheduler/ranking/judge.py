@@ -1,6 +1,6 @@
 """One group's view of the nodes for one slice: who may take an allocation, and how good each is."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -85,7 +85,10 @@ class Judge:
     def _buckets(self) -> Buckets:
         # Affinity is weighed against spread, so with both it must be equal within a bucket.
         liking = self._affinity if self._spreads and self.needs.affinities else None
-        return Buckets(self.screen.rows, len(self._affinity), self._tallies, liking)
+        make = partial(Buckets, self.screen.rows, len(self._affinity), self._tallies, liking)
+        if self._tallies:
+            return make()
+        return self.context.columns.derived((Buckets, self.needs.requirements), make)
 
     def _per_row(self, sees: Sees) -> Ints:
         return self._census.on_rows(sees, self.context.columns)
