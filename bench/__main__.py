@@ -42,7 +42,8 @@ from bench.api import Api, Job, first_write
 from bench.cluster import BenchError, Target
 from bench.measuring import Run
 from bench.nomad_target import NomadCluster, nomad_binary
-from bench.report import Result, machine, table
+from bench.report import Result, machine, report
+from bench.sizes import sized
 from bench.workloads import FAILOVER_TRIES, WORKLOADS, Workload
 
 START_TIMEOUT_S = 60.0
@@ -75,17 +76,6 @@ async def run_once(target: Target, workload: Workload, result: Result, timeout_s
             result.error = "did not finish in time"
         except Exception as error:  # one broken run must not cost the others
             result.error = f"{type(error).__name__}: {error}"
-
-
-def load_workload(spec: str) -> Workload:
-    """Turn `name` or `name:size=1,size=2` into a workload."""
-    name, _, sizes = spec.partition(":")
-    if name not in WORKLOADS:
-        raise ValueError(f"unknown workload {name!r}; choose from {', '.join(WORKLOADS)}")
-    pairs = (pair.partition("=") for pair in sizes.split(",") if pair)
-    options = {key: int(value) for key, _, value in pairs}
-    inspect.signature(WORKLOADS[name]).bind(None, **options)
-    return functools.partial(WORKLOADS[name], **options)
 
 
 def load_target(spec: str, nomad_config: Sequence[Path]) -> Target:
@@ -123,14 +113,13 @@ async def main() -> int:
     parser = argument_parser()
     args = parser.parse_args()
     try:
-        workloads = {spec: load_workload(spec) for spec in args.workloads}
+        workloads = {spec: sized(spec, WORKLOADS) for spec in args.workloads}
         targets = {spec: load_target(spec, args.nomad_config) for spec in args.target or ["nomad"]}
     except (BenchError, ValueError, TypeError, ImportError, AttributeError) as error:
         parser.error(str(error))
     if task := asyncio.current_task():  # SIGTERM must stop the servers too
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
 
-    host = machine()
     results: list[Result] = []
     try:
         for spec, servers in itertools.product(workloads, args.servers or (1, 3)):
@@ -148,10 +137,10 @@ async def main() -> int:
         print("interrupted", file=sys.stderr)
         return 130
     finally:
-        print(" ".join(f"{key}={value}" for key, value in host.items()), table(results), sep="\n")
+        print(report(results))
         if args.json:
-            report = {"machine": host, "results": [asdict(result) for result in results]}
-            args.json.write_text(json.dumps(report, indent=1) + "\n")
+            figures = {"machine": machine(), "results": [asdict(result) for result in results]}
+            args.json.write_text(json.dumps(figures, indent=1) + "\n")
     return int(any(result.error for result in results))
 
 

@@ -1,0 +1,1 @@
+"""Workloads for Steppe alone, on three servers."""

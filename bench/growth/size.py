@@ -1,0 +1,43 @@
+"""How time and memory grow with allocations and nodes."""
+
+import time
+
+import aiohttp
+
+from bench.cluster import MIB, BenchError, SimNode
+from bench.growth.servers import job, started
+from steppe_model.api import cluster, jobs
+from steppe_model.api.common import Read
+
+
+async def size(nodes: int = 1000, allocs: int = 10_000) -> dict[str, float]:
+    """Place one job, evaluate it again, list it, snapshot it, then restart every server."""
+    async with started() as bench:
+        at_rest, term = bench.rss_mib(), await bench.figure("raft_term")
+        await bench.servers.add_nodes([SimNode.numbered(n) for n in range(nodes)])
+        figures = {"wall_s": await bench.place(job("bulk", allocs))}
+        figures["added_mib"] = bench.rss_mib() - at_rest
+
+        start = time.perf_counter()
+        await bench.api.call(jobs.EVALUATE, jobs.EvaluateJobRequest("bulk"))
+        await bench.idle()
+        figures["evaluate_s"], start = time.perf_counter() - start, time.perf_counter()
+        url = f"{bench.servers.urls[await bench.servers.leader()]}/v1/allocations"
+        async with (
+            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as session,
+            session.get(url) as reply,
+        ):
+            reply.raise_for_status()
+            figures["list_mib"] = sum([len(each) async for each in reply.content.iter_any()]) / MIB
+        figures["list_s"], start = time.perf_counter() - start, time.perf_counter()
+        saved = sum([len(each.data) async for each in bench.api.feed(cluster.SAVE, Read())])
+        figures |= {"snapshot_s": time.perf_counter() - start, "snapshot_mib": saved / MIB}
+        figures |= await bench.health(term)
+
+        await bench.servers.stop()
+        start = time.perf_counter()
+        await bench.servers.start()
+        await bench.servers.leader()
+        if (summary := await bench.summary("bulk")).starting != allocs:
+            raise BenchError(f"after the restart: {summary}")
+        return figures | {"restart_s": time.perf_counter() - start}
