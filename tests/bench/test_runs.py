@@ -1,0 +1,33 @@
+"""The benchmarks still drive the product and verify it. No time is judged here."""
+
+import subprocess
+import sys
+
+from bench.report import Result, report
+from tests.support.needs import ROOT
+
+
+def run(*words):
+    done = subprocess.run([sys.executable, "-m", *words], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_a_shared_workload_runs_against_steppe():
+    target = "bench.target:SteppeCluster"
+    output = run("bench", "-s", "1", "-t", target, "spread:nodes=60,allocs=120")
+    assert "allocs=120 " in output
+    assert "datacenter_skew=0 rack_skew=0" in output
+
+
+def test_a_growth_workload_places_lists_snapshots_and_restarts():
+    assert "restart_s=" in run("bench.growth", "size:nodes=5,allocs=50")
+
+
+def test_the_report_gives_medians_and_their_ratio_but_the_worst_of_faults():
+    runs = [("theirs", 10, 0), ("theirs", 30, 0), ("theirs", 80, 0)]
+    runs += [("ours", 1, 0), ("ours", 2, 1), ("ours", 9, 0)]
+    text = report([Result("w", 3, name, {"wall_s": s, "elections": n}) for name, s, n in runs])
+    assert "2 (1-9)" in text
+    assert "elections=1" in text
+    assert text.endswith("ratio of w x3: wall_s 15")
