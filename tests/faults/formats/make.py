@@ -32,14 +32,14 @@ from steppe_model.api import (
 from steppe_model.api.common import DeleteRequest, Empty, Read
 from steppe_model.base import HOUR
 from steppe_model.cluster import Namespace, NodePool, SchedulerConfig, Variable
-from steppe_model.job import JobSource, Parameterized, Periodic
+from steppe_model.job import JobSource, Network, Parameterized, Periodic, Port
 from steppe_model.node import Drain
 from steppe_model.node_link import FromNode, Registration
 from steppe_server.raft import frames, snapshot_file
 from steppe_wire.blocking import BlockingRemote
 from tests.support.cluster import Cluster
 from tests.support.needs import ROOT
-from tests.support.records import make_facts, make_job
+from tests.support.records import make_facts, make_group, make_job, make_task
 from tests.support.waiting import until
 
 HERE = Path(__file__).parent
@@ -120,10 +120,12 @@ def use(api, era):
 
     source = JobSource((ROOT / "examples" / "batch.nomad.hcl").read_text())
     example = api.call(jobs.REGISTER, jobs.SubmitJobRequest(source=source)).job_id
-    api.call(jobs.STOP, jobs.StopJobRequest(example))
+    api.call(jobs.STOP, jobs.StopJobRequest(example, no_shutdown_delay=True))
     api.call(cluster.COLLECT, Empty())
+    tiny, one_port = make_task(cpu=10, memory_mb=10), Network(ports=(Port("http"),))
     for job in (
         make_job("web", count=2 + (era == "log")),
+        make_job(f"{era}-alike", group=make_group("app", 3, tiny, network=one_port)),
         make_job(f"{era}-daemon", "system"),
         make_job(f"{era}-huge", datacenters=("nowhere",)),
         make_job(f"{era}-cron", "batch", periodic=Periodic(("0 0 29 2 *",))),
