@@ -24,8 +24,10 @@ stubs: $(VENV)/installed
 		proto/steppe_proto/v1/*_service.proto
 
 # Needs Nomad 1.11.3 on PATH, and root for a network namespace with only loopback.
+WORKLOADS ?= bulk spread:allocs=500 spread many system latency storm failover packing startup
+SERVERS ?= 3
 bench: $(VENV)/installed
-	tests/support/loopback-only $(BIN)/python -m bench -s 3 -r 3 \
+	tests/support/loopback-only $(BIN)/python -m bench -s $(SERVERS) -r 3 \
 		-t nomad -t bench.target:SteppeCluster $(WORKLOADS)
 
 SEEDS ?= 2000

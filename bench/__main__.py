@@ -47,6 +47,7 @@ from bench.sizes import sized
 from bench.workloads import FAILOVER_TRIES, WORKLOADS, Workload
 
 START_TIMEOUT_S = 60.0
+UNFINISHED = "did not finish in time"
 
 
 async def run_once(target: Target, workload: Workload, result: Result, timeout_s: float) -> None:
@@ -73,7 +74,7 @@ async def run_once(target: Target, workload: Workload, result: Result, timeout_s
             run = Run(cluster, apis, leader, written[0] - start, timeout_s, result.figures)
             await workload(run)
         except TimeoutError:
-            result.error = "did not finish in time"
+            result.error = UNFINISHED
         except Exception as error:  # one broken run must not cost the others
             result.error = f"{type(error).__name__}: {error}"
 
@@ -141,7 +142,9 @@ async def main() -> int:
         if args.json:
             figures = {"machine": machine(), "results": [asdict(result) for result in results]}
             args.json.write_text(json.dumps(figures, indent=1) + "\n")
-    return int(any(result.error for result in results))
+    # That Nomad runs out of time is a figure, not a fault of the run.
+    faults = [each for each in results if (each.target, each.error) != ("nomad", UNFINISHED)]
+    return int(any(result.error for result in faults))
 
 
 if __name__ == "__main__":
