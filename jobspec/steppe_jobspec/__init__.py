@@ -7,7 +7,7 @@ reads. A document becomes a job, unless it is wrong or needs what Steppe lacks.
 from steppe_jobspec.conversion import ParsedJob, to_draft, to_job
 from steppe_jobspec.document import Document
 from steppe_jobspec.from_json import document_from_json
-from steppe_jobspec.sources import load_document, load_job, load_with_source, read_document
+from steppe_jobspec.sources import load_document, load_with_source, read_document
 from steppe_jobspec.to_json import job_to_json
 
 __all__ = [
@@ -16,7 +16,6 @@ __all__ = [
     "document_from_json",
     "job_to_json",
     "load_document",
-    "load_job",
     "load_with_source",
     "read_document",
     "to_draft",

@@ -1,4 +1,4 @@
-"""Job text, from a file or a request, to a document or a job."""
+"""Job text, from a file or a request, to a document."""
 
 import dataclasses
 import os
@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 
-from steppe_jobspec.conversion import ParsedJob, to_job
 from steppe_jobspec.document import Document
 from steppe_jobspec.files import STANDARD_INPUT, read_standard_input, read_text
 from steppe_jobspec.from_json import document_from_json_text
@@ -63,14 +62,6 @@ def load_document(
 ) -> Document:
     """Reads a job file, or standard input for "-", without judging whether it can run."""
     return load_with_source(path, variables, var_files)[0]
-
-
-def load_job(
-    path: str | Path, *, variables: Mapping[str, str] = _NONE, var_files: Sequence[Path] = ()
-) -> tuple[ParsedJob, JobSource]:
-    """Reads and validates a job file, or standard input for "-"."""
-    document, source = load_with_source(path, variables, var_files)
-    return to_job(document), source
 
 
 def load_with_source(

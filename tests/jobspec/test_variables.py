@@ -4,7 +4,7 @@ import io
 
 import pytest
 
-from steppe_jobspec import load_document, load_job, read_document
+from steppe_jobspec import load_document, load_with_source, read_document, to_job
 from steppe_model.job import JobSource
 from tests.jobspec.helpers import canonical, errors, expression_job, job_text, parsed, value
 
@@ -114,8 +114,8 @@ def test_loading_uses_the_environment_and_the_working_directory(tmp_path, monkey
     (tmp_path / "b.vars").write_text("\ufeffb = 2\r\n")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("NOMAD_VAR_a", "1")
-    loaded, source = load_job("jobs/web.hcl", variables={"c": "3"}, var_files=[tmp_path / "b.vars"])
-    assert loaded.job.meta == {"k": "123!"}
+    loaded, source = load_with_source("jobs/web.hcl", {"c": "3"}, [tmp_path / "b.vars"])
+    assert to_job(loaded).job.meta == {"k": "123!"}
     assert (source.text, source.format, source.variable_flags) == (text, "hcl2", {"c": "3"})
 
 
@@ -127,11 +127,11 @@ def test_standard_input_in_either_format(monkeypatch, text):
 
 def test_files_that_cannot_be_read(tmp_path):
     file = tmp_path / "web.hcl"
-    assert errors(load_job, file) == [f"cannot read {file}: No such file or directory"]
-    assert errors(load_job, tmp_path) == [f"cannot read {tmp_path}: Is a directory"]
+    assert errors(load_document, file) == [f"cannot read {file}: No such file or directory"]
+    assert errors(load_document, tmp_path) == [f"cannot read {tmp_path}: Is a directory"]
     file.write_bytes('job "a" {\n# é\n}'.encode("latin-1"))
-    assert errors(load_job, file) == [f"{file}:2: this is not UTF-8; save the file as UTF-8"]
+    assert errors(load_document, file) == [f"{file}:2: this is not UTF-8; save the file as UTF-8"]
     file.write_text('{"ID": "a"}')
-    assert errors(load_job, file, variables={"a": "1"}) == [
+    assert errors(load_document, file, variables={"a": "1"}) == [
         f"{file}: a JSON job has no variables to set"
     ]
