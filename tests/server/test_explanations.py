@@ -9,14 +9,13 @@ from steppe_model.cluster import Namespace
 from steppe_model.errors import DeniedError, NotFoundError
 from steppe_model.explanation import Refusal
 from steppe_model.task import Constraint
-from tests.server.test_access import secured  # noqa: F401
 from tests.support.records import make_job, make_task
 from tests.support.waiting import eventually
 
 READ_JOBS = 'namespace "default" { policy = "read" }'
 
 
-async def test_only_readers_of_nodes_learn_their_values(secured):  # noqa: F811
+async def test_only_readers_of_nodes_learn_their_values(secured):
     job = make_job(constraints=(Constraint("${attr.kernel.name}", "=", "plan9"),))
     await secured.root.call(jobs.REGISTER, jobs.SubmitJobRequest(job))
     (node_id,) = secured.server.state.nodes
@@ -35,7 +34,7 @@ async def test_only_readers_of_nodes_learn_their_values(secured):  # noqa: F811
             await operator.call(EXPLAIN, missing)
 
 
-async def test_nothing_is_learnt_of_another_namespace(secured):  # noqa: F811
+async def test_nothing_is_learnt_of_another_namespace(secured):
     await secured.root.call(namespaces.PUT, namespaces.PutNamespaceRequest(Namespace("hidden")))
     state = secured.server.state
     (node,) = state.nodes.values()

@@ -1,19 +1,21 @@
 """The broker, the workers and the timers, and a new leader taking them over."""
 
 import asyncio
+import time
 from contextlib import aclosing
 
 import pytest
 
 from steppe_model.allocation import AllocationReport
 from steppe_model.api import cluster, jobs, nodes
-from steppe_model.base import MILLISECOND, SECOND
+from steppe_model.base import MILLISECOND, MINUTE, SECOND
 from steppe_model.cluster import SchedulerConfig
 from steppe_model.errors import OverloadedError, UnavailableError
 from steppe_model.job import Periodic, ReschedulePolicy
 from steppe_model.node_link import FromNode, Registration
 from steppe_scheduler.scheduler import Scheduler
 from steppe_server.leader import broker
+from steppe_server.leader.liveness import Liveness
 from steppe_server.links import pulse
 from tests.support.invariants import check_not_overbooked
 from tests.support.records import make_facts, make_group, make_job, make_task
@@ -30,10 +32,14 @@ async def pause(server, paused):
     await server.remote.call(cluster.SET_SCHEDULER, cluster.SetSchedulerConfigRequest(config))
 
 
+async def leader_of(servers):
+    found = await eventually(lambda: [each for each in servers if each.api.leadership], "a leader")
+    return found[0]
+
+
 async def depose(servers):
     """Stop the leader; return a survivor."""
-    leader = await eventually(lambda: [each for each in servers if each.api.leadership], "a leader")
-    await leader[0].stop()
+    await (await leader_of(servers)).stop()
     return next(each for each in servers if not each.stopped)
 
 
@@ -149,11 +155,13 @@ async def test_a_node_that_only_reports_learns_that_the_leader_does_not_hear_it(
 
 async def test_a_new_leader_takes_over_waiting_blocked_and_delayed_evaluations(tmp_path):
     async with running_servers(tmp_path, 3) as servers:
-        first = servers[0]
+        first, skipped = servers[0], 0
+        for each in servers:
+            each.api.store.now = lambda: time.time_ns() + skipped
         await first.add_node()
-        soon = ReschedulePolicy(delay=5 * SECOND, delay_function="constant")
+        later = ReschedulePolicy(delay=30 * MINUTE, delay_function="constant")
         await first.submit(
-            make_job("delayed", group=make_group(reschedule=soon, update=None), type="batch")
+            make_job("delayed", group=make_group(reschedule=later, update=None), type="batch")
         )
         await first.submit(make_job("blocked", task=make_task(memory_mb=9000)))
         (failing,) = await eventually(lambda: live(first, "delayed"), "an allocation")
@@ -165,18 +173,21 @@ async def test_a_new_leader_takes_over_waiting_blocked_and_delayed_evaluations(t
 
         survivor = await depose(servers)
         await pause(survivor, False)
-        for name in ("waiting", "blocked", "delayed"):
+        for name in ("waiting", "blocked"):
             await eventually(lambda name=name: len(live(survivor, name)) == 1, name)
+        assert not live(survivor, "delayed")
+        skipped = later.delay
+        await eventually(lambda: len(live(survivor, "delayed")) == 1, "delayed")
 
 
-async def test_a_new_leader_takes_over_heartbeat_timers(tmp_path):
-    settings = {
-        "min_heartbeat_ttl": 2 * SECOND,
-        "heartbeat_grace": SECOND,
-        "failover_heartbeat_ttl": SECOND,
-    }
+async def test_a_new_leader_takes_over_heartbeat_timers(tmp_path, monkeypatch):
+    # No leader sets a timer for a node that joins during its term, so only a takeover can.
+    monkeypatch.setattr(Liveness, "observe", lambda *_: None)
+    settings = dict.fromkeys(
+        ("min_heartbeat_ttl", "heartbeat_grace", "failover_heartbeat_ttl"), 100 * MILLISECOND
+    )
     async with running_servers(tmp_path, 3, **settings) as servers:
-        await servers[0].add_node()
+        await (await leader_of(servers)).add_node()
         survivor = await depose(servers)
         table = survivor.state.nodes
         await eventually(lambda: "node" in table and table["node"].status == "down", "the node")
@@ -198,7 +209,7 @@ async def test_launches_go_on_once_each_across_a_leader_change_and_never_overlap
         (running,) = await eventually(lambda: live(first, slow[1]), "its allocation")
 
         survivor = await depose(servers)
-        before = len(children(survivor, "tick"))
+        before = max(len(children(each, "tick")) for each in servers)  # the survivor may lag
         await eventually(lambda: len(children(survivor, "tick")) >= before + 3, "more launches")
         assert children(survivor, "slow") == [slow]
         ticks = [survivor.state.jobs[key] for key in children(survivor, "tick")]
