@@ -66,9 +66,12 @@ async def test_a_failed_prestart_task_keeps_main_from_starting_but_not_poststop(
     assert 'sibling "init" failed' in alloc.task_states["main"].events[-1].message
 
 
-async def test_the_leaders_end_stops_the_rest(cluster):
-    job = job_of(make_task(script="sleep 0.2", leader=True), make_task("helper"), type="batch")
-    alloc = await cluster.run(job, "complete")
+async def test_the_leaders_end_stops_the_rest(cluster, tmp_path):
+    leader = make_task(script=until_file(tmp_path / "go"), leader=True)
+    alloc = await cluster.run(job_of(leader, make_task("helper"), type="batch"))
+    await cluster.until(alloc, lambda a: a.task_states["helper"].state == "running", "the helper")
+    (tmp_path / "go").touch()
+    alloc = await cluster.reaches(alloc, "complete")
     assert "Leader Task in Group dead" in alloc.task_states["helper"].events[-3].message
 
 

@@ -46,7 +46,8 @@ async def test_a_hung_poststop_task_does_not_hold_a_drain_for_ever(cluster, shor
 async def test_a_poststop_task_that_cannot_start_does_not_hide_a_failure(cluster, short_poststop):
     waits = (Template(data='{{ nomadVar "absent" }}', destination="local/x"),)
     tidy = hook("tidy", "true", "poststop", templates=waits, **short_poststop)
-    await cluster.run(job_of(make_task(script="exit 1"), tidy), "failed")
+    alloc = await cluster.run(job_of(make_task(script="exit 1"), tidy), "failed")
+    assert alloc.client_description.startswith('Task "main" failed: Exit Code: 1; Task "tidy"')
 
 
 @pytest.mark.parametrize("stopped", [False, True])

@@ -10,7 +10,7 @@ import venv
 import psutil
 import pytest
 
-from tests.support.cluster import Cluster, clean_environment, fetch, supervised
+from tests.support.cluster import Cluster, clean_environment, fetch, is_running, supervised
 from tests.support.needs import ROOT, needs_program, needs_root
 from tests.support.waiting import until
 
@@ -64,20 +64,13 @@ def test_the_quickstart_serves_a_page_and_ctrl_c_leaves_nothing(tmp_path):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
         try:
             url = process.stdout.readline().split()[-1]
-            get = "from tests.support.cluster import *; print(fetch(sys.argv[1]))"
+            get = f"from tests.support.cluster import fetch; print(fetch({url!r}))"
             inside = ["nsenter", f"--net=/proc/{process.pid}/ns/net", sys.executable, "-c", get]
-            assert "Hello from web" in subprocess.check_output([*inside, url], text=True, cwd=ROOT)
+            assert "Hello from web" in subprocess.check_output(inside, text=True, cwd=ROOT)
             started = psutil.Process(process.pid).children() + supervised(*tmp_path.iterdir())
         finally:
             process.send_signal(signal.SIGINT)
         assert process.wait(60) == 0
     assert len(started) >= 3  # the agent, its supervisor and the task
-    until(lambda: not any(_runs(each) for each in started), "every process to end")
+    until(lambda: not any(map(is_running, started)), "every process to end")
     assert os.listdir(tmp_path) == []
-
-
-def _runs(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False

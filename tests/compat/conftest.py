@@ -19,7 +19,8 @@ from typing import NamedTuple
 import nomad
 import pytest
 
-from tests.support.cluster import Cluster
+from tests.support.cluster import DIRECT, Cluster
+from tests.support.waiting import until
 
 JOB = """\
 job "{name}" {{
@@ -44,7 +45,6 @@ job "{name}" {{
   }}
 }}
 """
-DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class Reply(NamedTuple):
@@ -119,15 +119,7 @@ class Operator:
             return None
         return reply.text if reply.status == 200 else None
 
-    @staticmethod
-    def until(probe, what, timeout=30):
-        """Poll until `probe` returns something true, and return that."""
-        deadline = time.monotonic() + timeout
-        while not (value := probe()):
-            if time.monotonic() > deadline:
-                pytest.fail(f"waited {timeout}s for {what}")
-            time.sleep(0.1)
-        return value
+    until = staticmethod(until)
 
     @staticmethod
     def holds(probe, what, seconds=1.5):
@@ -167,6 +159,11 @@ class Operator:
         found = self.get(f"/v1/job/{name or self.id}/allocations", **params)
         found = [a for a in found if status in (None, a["ClientStatus"])]
         return sorted(found, key=lambda a: (a["CreateIndex"], a["Name"]))
+
+    def evaluated(self):
+        """Wait until the scheduler has nothing more to do for the job."""
+        path = f"/v1/job/{self.id}/evaluations"
+        until(lambda: all(each["Status"] != "pending" for each in self.get(path)), "the scheduler")
 
     def wait(self, status, count=1, name=None, **params):
         """Wait for exactly `count` (at least one) allocations in a client status."""

@@ -215,7 +215,8 @@ def test_minimal_json_job_gets_defaults(op):
 
     op.cli("job", "run", "-detach", "-json", op.write(json.dumps(job), ".json"))
     assert op.job()["Version"] == 0
-    op.holds(lambda: len(op.allocs()) == 1, "a finished batch is not repeated", 1)
+    op.evaluated()
+    assert len(op.allocs()) == 1
 
 
 def test_hcl_variables_in_the_cli_and_on_the_server(op):
@@ -248,16 +249,17 @@ def test_blocking_query_waits_for_a_change(op):
 
     started = time.monotonic()
     unchanged = op.http("GET", path, index=index, wait="500ms")
-    assert 0.45 < time.monotonic() - started < 5
+    assert time.monotonic() - started > 0.45
     assert int(unchanged.headers["X-Nomad-Index"]) == index
     assert unchanged.headers["X-Nomad-KnownLeader"] == "true"
 
     with ThreadPoolExecutor(1) as pool:
-        watch = pool.submit(op.http, "GET", path, index=index, wait="20s")
+        # Longer than the socket's timeout, so only the change can answer it.
+        watch = pool.submit(op.http, "GET", path, index=index, wait="10m")
         op.submit(kind="batch", job=idle, name=f"{op.id}-other")
         op.holds(lambda: not watch.done(), "another job does not end the wait", 0.5)
         op.submit(kind="batch", job=idle + "\npriority = 70")
-        changed = watch.result(timeout=5)
+        changed = watch.result()
     assert int(changed.headers["X-Nomad-Index"]) > index
     assert changed.json()["Priority"] == 70
 

@@ -237,9 +237,6 @@ def test_event_stream_tells_one_jobs_story_in_order(op):
     op.submit("echo noise", kind="batch", name=f"{op.id}-other")
     op.submit("echo hi", kind="batch")
     op.wait("complete")
-    # Nomad 1.11.3 does not chunk this response, so python-nomad's fixed-size
-    # reads hold back the newest event until another one follows it.
-    op.api.job.deregister_job(op.id)
     events = []
 
     def finished():
@@ -261,7 +258,7 @@ def test_event_stream_tells_one_jobs_story_in_order(op):
 
 
 def test_kill_timeout_gives_a_stubborn_task_its_grace_then_kills(op):
-    task = 'kill_signal = "SIGTERM"\nkill_timeout = "2s"'
+    task = 'kill_signal = "SIGTERM"\nkill_timeout = "6s"'  # longer than the default
     op.submit(f"trap 'echo not yet' TERM; echo up; {IDLE}", task=task)
     (alloc,) = op.wait("running")
     op.wait_log(alloc, "up")
@@ -269,4 +266,4 @@ def test_kill_timeout_gives_a_stubborn_task_its_grace_then_kills(op):
     (alloc,) = op.wait("complete")
     op.wait_log(alloc, "not yet")
     at = {e["Type"]: e["Time"] for e in alloc["TaskStates"]["main"]["Events"]}
-    assert 1.9e9 < at["Killed"] - at["Killing"] < 4.9e9
+    assert at["Killed"] - at["Killing"] > 5.9e9

@@ -22,7 +22,8 @@ def test_system_job_follows_node_meta(op):
     op.undo.callback(op.cli, "node", "meta", "apply", "-unset", op.id)
     rule = f'constraint {{\n attribute = "${{meta.{op.id}}}"\n value = "on"\n}}'
     op.submit(kind="system", job=rule)
-    op.holds(lambda: op.allocs() == [], "nothing is placed", 1)
+    op.evaluated()
+    assert op.allocs() == []
 
     op.cli("node", "meta", "apply", f"{op.id}=on")
     assert op.cli_json("node", "meta", "read", "-json")["Dynamic"][op.id] == "on"
@@ -30,10 +31,6 @@ def test_system_job_follows_node_meta(op):
     assert op.node()["Meta"][op.id] == "on"
 
     op.cli("node", "meta", "apply", f"{op.id}=off")
-    op.until(lambda: op.node()["Meta"][op.id] == "off", "the server to see the change")
-    # Nomad 1.11.3 only rechecks a running allocation for a new job version.
-    # Stopping it sooner is welcome and passes too.
-    op.submit(kind="system", job=rule + "\npriority = 60")
     (stopped,) = op.wait("complete")
     assert (stopped["ID"], stopped["DesiredStatus"]) == (alloc["ID"], "stop")
     assert len(op.allocs()) == 1
@@ -48,14 +45,11 @@ def test_sysbatch_runs_once(op):
     op.until(lambda: op.job()["Status"] == "dead", "a dead job")
 
 
-def test_stopped_system_alloc_is_replaced_by_the_next_evaluation(op):
+def test_stopped_system_alloc_is_replaced_unasked(op):
     op.submit(kind="system")
     (first,) = op.wait("running")
     op.cli("alloc", "stop", "-detach", first["ID"])
     assert op.wait("complete")[0]["ID"] == first["ID"]
-    # Nomad 1.11.3 leaves the node empty until something else triggers an
-    # evaluation. Replacing the allocation at once is welcome and passes too.
-    op.cli("job", "eval", "-detach", op.id)
     (second,) = op.wait("running")
     assert len(op.allocs()) == 2
     assert second["NodeID"] == first["NodeID"]
