@@ -10,6 +10,7 @@ from steppe_fsm.usage import PORT_COLLISION, refusal, would_hold
 from steppe_model.allocation import Allocation
 from steppe_model.api.common import Written
 from steppe_model.api.events import PortCollision
+from steppe_model.base import JobKey
 from steppe_model.job import StoredJob
 from steppe_model.plan import InPlaceUpdate, Placement, Plan, Stop
 
@@ -27,11 +28,9 @@ def apply_plan(tx: Transaction, command: ApplyPlan) -> Result:
 
     if plan.deployment:
         deployments.start(tx, plan.deployment)
-    hurried = (stored is None or stored.stop) and any(
-        each.no_shutdown_delay for each in state.open_evals(evaluation.job_key)
-    )
+    hurried_before = _hurried_before(tx, evaluation.job_key) if plan.stops else 0
     for stop in plan.stops:
-        _stop(tx, stop, hurried=hurried)
+        _stop(tx, stop, hurried_before)
     for update in plan.updates:
         assert stored is not None
         _update(tx, update, stored, plan)
@@ -100,14 +99,22 @@ def _announce_collision(tx: Transaction, placement: Placement, reason: str) -> N
         tx.announce(PORT_COLLISIONS, new.namespace, collision)
 
 
-def _stop(tx: Transaction, stop: Stop, *, hurried: bool = False) -> None:
+def _hurried_before(tx: Transaction, key: JobKey) -> int:
+    """The revision below which stops skip their delay. A purged job may have been run again."""
+    if not any(each.no_shutdown_delay for each in tx.state.open_evals(key)):
+        return 0
+    stored = tx.state.jobs.get(key)
+    return tx.index if stored is None or stored.stop else stored.create_index
+
+
+def _stop(tx: Transaction, stop: Stop, hurried_before: int = 0) -> None:
     allocation = tx.state.allocs.get(stop.alloc_id)
     if allocation and allocation.desired_status == "run" and not _is_finished(tx.state, allocation):
         tx.instruct_alloc(
             allocation,
             desired_status="stop",
             desired_description=stop.description,
-            no_shutdown_delay=hurried,
+            no_shutdown_delay=allocation.job_revision < hurried_before,
         )
 
 

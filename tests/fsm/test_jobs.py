@@ -150,3 +150,11 @@ def test_a_stop_writes_no_allocation_itself_and_its_plans_carry_the_hurry(world,
     world.settle()
     stops = [(each.desired_status, each.no_shutdown_delay) for each in world.allocs()]
     assert stops == [("stop", hurried)] * 2
+
+
+def test_a_hurried_purge_stays_hurried_when_the_job_is_run_again_at_once(world):
+    world.run(make_job(count=2))
+    world.stop_job(purge=True, no_shutdown_delay=True)
+    world.run(make_job(count=1))
+    found = [(each.desired_status, each.no_shutdown_delay) for each in world.allocs()]
+    assert found == [("stop", True), ("stop", True), ("run", False)]
