@@ -14,6 +14,8 @@ from steppe_scheduler.filtering.rules import passes
 from steppe_scheduler.fitting.preemption import evictable, priority_ceiling
 from steppe_scheduler.needs import BALANCE, Limit, Needs
 
+MAX_COUNTED = 20_000  # of a job's allocations; counting happens while an entry is applied
+
 
 class Waiter:
     """In doubt it says yes: a needless evaluation is cheap, and a missed one waits for ever."""
@@ -97,6 +99,8 @@ class Waiter:
 
     def _openings(self, limit: Limit, group: WaitingGroup, needs: Needs) -> Callable[[Node], bool]:
         nodes = self._state.nodes
+        if len(self._state.indexes.allocs_by_job.get(needs.job.key, ())) > MAX_COUNTED:
+            return lambda node: True
         own = self._state.job_allocs(needs.job.key)
         own = [each for each in own if limit.group in (None, each.group) and each.node_id in nodes]
         if limit.operator == BALANCE:

@@ -1,7 +1,7 @@
 import pytest
 
 from steppe_model.task import Constraint
-from steppe_scheduler import waking
+from steppe_scheduler import waiter, waking
 from steppe_scheduler.waking import Waker
 from tests.scheduler.building import (
     BALANCED,
@@ -107,6 +107,18 @@ def test_room_where_its_own_limits_forbid_it_does_not_wake_it(constraints):
     assert not awake(world)
     world.add_node("n1", datacenter="dc2")
     assert awake(world)
+
+
+@pytest.mark.parametrize("constraints", [DISTINCT_HOSTS, BALANCED])
+def test_a_job_too_large_to_count_is_woken_by_any_room_and_comes_to_rest(constraints, monkeypatch):
+    monkeypatch.setattr(waiter, "MAX_COUNTED", 0)
+    world = cluster("dc1")
+    world.run(make_job("batch", "batch"))
+    world.run(make_job(count=2, constraints=constraints, datacenters=("dc1", "dc2")))
+    finish(world, "batch")
+    assert awake(world)
+    world.settle()
+    assert (len(world.live()), awake(world)) == (1, False)
 
 
 def test_a_value_freed_on_a_full_node_wakes_it_for_another_node():

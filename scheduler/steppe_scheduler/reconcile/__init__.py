@@ -51,7 +51,7 @@ def reconcile(
         for roster, stage in zip(rosters, choose_stages(scope, rosters, rng), strict=True):
             yield from roster.act(stage)
             yield RECONCILE_GROUP
-    return draft.finish()
+    return (yield from draft.finish())
 
 
 def _call_roll(scope: Scope, by_group: dict[str, list[Allocation]]) -> Steps[list[Roster]]:

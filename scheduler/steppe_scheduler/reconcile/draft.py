@@ -1,5 +1,6 @@
 """An Intent in the making, with its tally of work."""
 
+import heapq
 from collections import Counter, defaultdict
 
 from steppe_fsm.state import State
@@ -10,6 +11,7 @@ from steppe_model.placement import GroupWork
 from steppe_model.plan import Postponement, Stop
 from steppe_scheduler import budget
 from steppe_scheduler.intent import Intent
+from steppe_scheduler.steps import Steps, parts
 
 # Nomad's words, where it has the case.
 NOT_NEEDED = "alloc not needed due to job update"
@@ -48,17 +50,23 @@ class Draft:
         if not is_arranged:
             self._waits.append((triggered_by, until, allocation.id))
 
-    def finish(self) -> Intent:
+    def finish(self) -> Steps[Intent]:
+        runs = []
+        for part in parts(self._waits):
+            runs.append(sorted(part))
+            yield len(part)
         batches: list[list[tuple[str, Timestamp, str]]] = []
-        for wait in sorted(self._waits):
+        for wait in heapq.merge(*runs):
             first = batches[-1][0] if batches else None
             if first is None or first[0] != wait[0] or wait[1] > first[1] + SHARED_WAIT:
                 batches.append([])
             batches[-1].append(wait)
+            yield budget.DECIDE
         for batch in batches:
             triggered_by, until, _ = batch[-1]
             for start in range(0, len(batch), budget.MAX_CHANGES):
                 ids = tuple(each for _, _, each in batch[start : start + budget.MAX_CHANGES])
                 self.intent.postponements.append(Postponement(until, triggered_by, ids))
+                yield len(ids)
         self.intent.work = {name: GroupWork(**tally) for name, tally in self.work.items()}
         return self.intent

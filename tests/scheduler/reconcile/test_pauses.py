@@ -2,7 +2,11 @@
 
 import pytest
 
+from steppe_model.allocation import Allocation
+from steppe_model.base import SECOND
+from steppe_model.evaluation import Evaluation
 from steppe_scheduler import budget, steps
+from steppe_scheduler.reconcile.draft import Draft
 from tests.scheduler.building import cluster, commit, sized, start
 from tests.scheduler.reconcile.chaos import Chaos
 from tests.support.records import make_job, make_task
@@ -55,6 +59,16 @@ def test_a_new_leader_reads_its_nodes_in_slices(monkeypatch):
     plans = list(start(world, sized("web", 100)))
     assert [plan.is_empty for plan in plans[:4]] == [True] * 4
     assert plans[-1].placements[0].allocation.metrics.nodes_evaluated == 50
+
+
+def test_waits_are_put_in_order_in_steps(monkeypatch):
+    monkeypatch.setattr(steps, "PART", 2)
+    draft = Draft(cluster().state, Evaluation())
+    for name, seconds in zip("abcde", [9, 1, 5, 2, 8], strict=True):
+        draft.postpone(Allocation(id=name), seconds * SECOND, "alloc-failure")
+    assert max(draft.finish()) <= budget.DECIDE
+    found = [(each.until // SECOND, each.alloc_ids) for each in draft.intent.postponements]
+    assert found == [(2, ("b", "d")), (5, ("c",)), (9, ("e", "a"))]
 
 
 def test_many_delayed_replacements_are_arranged_in_slices_and_share_an_evaluation(monkeypatch):
