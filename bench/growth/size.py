@@ -10,6 +10,15 @@ from steppe_model.api import cluster, jobs
 from steppe_model.api.common import Read
 
 
+async def _count(body: aiohttp.StreamReader, mark: bytes) -> tuple[int, int]:
+    """How often the mark occurs, and the body's length. Parsing would be timed with the list."""
+    found, length, tail = 0, 0, b""
+    async for chunk in body.iter_any():
+        text = tail + chunk
+        found, length, tail = found + text.count(mark), length + len(chunk), text[1 - len(mark) :]
+    return found, length
+
+
 async def size(nodes: int = 1000, allocs: int = 10_000) -> dict[str, float]:
     """Place one job, evaluate it again, list it, snapshot it, then restart every server."""
     async with started() as bench:
@@ -28,7 +37,10 @@ async def size(nodes: int = 1000, allocs: int = 10_000) -> dict[str, float]:
             session.get(url) as reply,
         ):
             reply.raise_for_status()
-            figures["list_mib"] = sum([len(each) async for each in reply.content.iter_any()]) / MIB
+            listed, length = await _count(reply.content, b'"JobID":"bulk"')
+        if listed != allocs:
+            raise BenchError(f"{listed} of {allocs} allocations were listed")
+        figures["list_mib"] = length / MIB
         figures["list_s"], start = time.perf_counter() - start, time.perf_counter()
         saved = sum([len(each.data) async for each in bench.api.feed(cluster.SAVE, Read())])
         figures |= {"snapshot_s": time.perf_counter() - start, "snapshot_mib": saved / MIB}

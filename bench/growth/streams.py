@@ -6,13 +6,16 @@ import json
 import time
 from pathlib import Path
 
-from bench.cluster import SimNode
+from bench.cluster import BenchError, SimNode
 from bench.growth.fleet import StreamingNode
 from bench.growth.servers import job, started
 from bench.target import SteppeCluster
 from steppe_model.api import jobs, nodes
 from steppe_model.api.common import ListRequest
+from steppe_model.base import SECOND
 from steppe_model.job import UpdatePolicy
+from steppe_server.config import LeaderConfig
+from steppe_server.leader.liveness import base_ttl
 from tests.support.certificates import Authority
 
 
@@ -34,16 +37,27 @@ class SecuredCluster(SteppeCluster):
         return f"{super().config(server)}\ntls {{\nhttp = true\nrpc = true\n{settings}}}\n"
 
 
+async def outlast_heartbeats(fleet: list[StreamingNode]) -> None:
+    """A rollout ends before any node's time is up, so by itself it could mark none down."""
+    config = LeaderConfig()
+    for node in fleet:
+        node.connected.clear()
+    await asyncio.sleep((2 * base_ttl(config, len(fleet)) + config.heartbeat_grace) / SECOND + 1)
+    # A new leader waits minutes for a node that it has never heard.
+    if unheard := sum(not node.connected.is_set() for node in fleet):
+        raise BenchError(f"{unheard} nodes had no heartbeat acknowledged")
+
+
 async def streams(count: int = 2000, allocs: int = 20_000) -> dict[str, float]:
-    """A rolling update over real streams, with the leader killed halfway."""
+    """A rolling update over real streams, with the leader killed halfway; then heartbeats alone."""
     update = UpdatePolicy(max_parallel=allocs // 10, min_healthy_time=0)
     async with started(SecuredCluster) as bench, contextlib.AsyncExitStack() as stack:
         servers = bench.servers
+        fleet = [
+            StreamingNode(SimNode.numbered(n), servers.addresses, servers.tls) for n in range(count)
+        ]
         for first in range(0, count, 100):
-            numbers = range(first, min(first + 100, count))
-            joining = [
-                StreamingNode(SimNode.numbered(n), servers.addresses, servers.tls) for n in numbers
-            ]
+            joining = fleet[first : first + 100]
             for node in joining:
                 stack.callback(asyncio.create_task(node.run()).cancel)
             await asyncio.gather(*(node.connected.wait() for node in joining))
@@ -61,7 +75,9 @@ async def streams(count: int = 2000, allocs: int = 20_000) -> dict[str, float]:
         servers.kill(leader)
         await bench.remotes.pop(leader).close()
         await bench.rolled_out(1)
-        figures = {"wall_s": time.perf_counter() - start} | await bench.health(term + 1)
+        figures = {"wall_s": time.perf_counter() - start}
+        await outlast_heartbeats(fleet)
+        figures |= await bench.health(term + 1)
         figures["longest_stall_s"] = max(stall, figures["longest_stall_s"])
         found = (await bench.api.call(nodes.LIST, ListRequest())).nodes
         missed = [n for n in found if any("missed" in event.message for event in n.events)]
