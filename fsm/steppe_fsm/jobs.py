@@ -8,11 +8,14 @@ from steppe_fsm.evaluations import cancel_waiting, open_evaluation
 from steppe_fsm.lookup import find_job, require
 from steppe_fsm.state import State
 from steppe_fsm.transaction import Transaction
+from steppe_model.allocation import Allocation
 from steppe_model.api.common import Written
+from steppe_model.base import JobKey
 from steppe_model.errors import ConflictError, InvalidError, suggestion
 from steppe_model.job import Job, ScalingEvent, StoredJob
 
 KEPT_SCALING_EVENTS = 20
+FORCED_AT_ONCE = 2000  # by one entry; whoever proposes it repeats it for the rest
 
 
 def admit(state: State, command: RegisterJob) -> Job:
@@ -80,15 +83,19 @@ def stop(tx: Transaction, command: StopJob) -> Written:
     return written
 
 
+def unforced_failures(state: State, key: JobKey) -> list[Allocation]:
+    failed = (each for each in state.job_allocs(key) if each.client_status == "failed")
+    return [each for each in failed if each.desired_status == "run" and not each.force_reschedule]
+
+
 def evaluate(tx: Transaction, command: EvaluateJob) -> Written:
     request, state = command.request, tx.state
     current = find_job(state, (request.namespace, request.id))
     if current.job.launches_children:
         raise InvalidError(f'job "{request.id}" only launches other jobs; evaluate one of those')
     if request.force_reschedule:
-        for allocation in state.job_allocs(current.key):
-            if allocation.client_status == "failed" and allocation.desired_status == "run":
-                tx.update_alloc(allocation, force_reschedule=True)
+        for allocation in unforced_failures(state, current.key)[:FORCED_AT_ONCE]:
+            tx.update_alloc(allocation, force_reschedule=True)
     evaluation = open_evaluation(tx, current.key, "job-register")
     return Written(tx.index, (evaluation.id,), request.id, current.revision, current.version)
 

@@ -2,10 +2,12 @@
 
 import asyncio
 import time
+from collections import Counter
 from contextlib import aclosing
 
 import pytest
 
+from steppe_fsm import jobs as fsm_jobs
 from steppe_model.allocation import AllocationReport
 from steppe_model.api import cluster, jobs, nodes
 from steppe_model.base import MILLISECOND, MINUTE, SECOND
@@ -216,6 +218,27 @@ async def test_launches_go_on_once_each_across_a_leader_change_and_never_overlap
         assert {each.version for each in ticks} == {0}
         await report(survivor, running, "complete")
         await eventually(lambda: len(children(survivor, "slow")) == 2, "the next launch")
+
+
+async def test_a_forced_reschedule_reaches_every_failure_a_few_to_an_entry(tmp_path, monkeypatch):
+    monkeypatch.setattr(fsm_jobs, "FORCED_AT_ONCE", 2)
+    async with running_server(tmp_path) as server:
+        await server.add_node()
+        never = make_group(count=5, reschedule=ReschedulePolicy(unlimited=False), update=None)
+        await server.submit(make_job(group=never, type="batch"))
+        await eventually(lambda: len(live(server)) == 5, "the allocations")
+        for each in live(server):
+            await report(server, each, "failed")
+        await pause(server, True)
+        await server.remote.call(
+            jobs.EVALUATE, jobs.EvaluateJobRequest("web", force_reschedule=True)
+        )
+        forced = [
+            each.modify_index for each in server.state.allocs.values() if each.force_reschedule
+        ]
+        assert list(Counter(forced).values()) == [2, 2, 1]
+        await pause(server, False)
+        await eventually(lambda: len(live(server)) == 5, "the replacements")
 
 
 async def test_any_server_takes_writes_and_reads_them_back(tmp_path):

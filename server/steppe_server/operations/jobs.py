@@ -5,6 +5,7 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from steppe_fsm import commands
+from steppe_fsm import jobs as fsm_jobs
 from steppe_fsm.lookup import find_job
 from steppe_model import validation
 from steppe_model.api import jobs
@@ -79,7 +80,15 @@ async def stop(context: Context, request: jobs.StopJobRequest) -> Written:
 
 @unary(jobs.EVALUATE)
 async def evaluate(context: Context, request: jobs.EvaluateJobRequest) -> Written:
-    return await context.store.write(commands.EvaluateJob(request), request.request_id)
+    store, command = context.store, commands.EvaluateJob(request)
+    written = await store.write(command, request.request_id)
+    if request.force_reschedule:
+        left = fsm_jobs.unforced_failures(store.state, (request.namespace, request.id))
+        # A retry must not force the replacements that its first attempt started.
+        earlier = sum(each.create_index < written.index for each in left)
+        for _ in range(0, earlier, fsm_jobs.FORCED_AT_ONCE):
+            written = await store.write(command)
+    return written
 
 
 @unary(jobs.REVERT)
