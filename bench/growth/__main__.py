@@ -9,14 +9,15 @@ import asyncio
 
 from bench.growth.command import command
 from bench.growth.features import features
+from bench.growth.questions import questions
 from bench.growth.servers import SERVERS, TIMEOUT_S
 from bench.growth.size import size
 from bench.growth.streams import streams
 from bench.report import Result, report
 from bench.sizes import sized
 
-WORKLOADS = {each.__name__: each for each in (size, features, streams, command)}
-DEFAULT = ("size", "size:nodes=10000,allocs=100000", "features", "streams", "command")
+WORKLOADS = {each.__name__: each for each in (size, features, streams, questions, command)}
+DEFAULT = ("size", "size:nodes=10000,allocs=100000", "features", "streams", "questions", "command")
 
 
 async def main() -> None:
