@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TypeVar
 
 Value = TypeVar("Value")
@@ -43,6 +44,13 @@ class Turnstile:
                 self._count()
 
 
+@dataclass
+class Stopwatch:
+    """The time that one caller's steps have taken."""
+
+    seconds: float = 0.0
+
+
 class Pacer:
     """Runs steps of heavy work so that many callers together cannot fill one turn."""
 
@@ -50,7 +58,7 @@ class Pacer:
         self._used_s = 0.0
         self._renewed: asyncio.Event | None = None
 
-    async def run(self, step: Callable[[], Value]) -> Value:
+    async def run(self, step: Callable[[], Value], watch: Stopwatch | None = None) -> Value:
         loop = asyncio.get_running_loop()
         while self._used_s >= TURN_S:
             if self._renewed is None:
@@ -61,7 +69,10 @@ class Pacer:
         try:
             return step()
         finally:
-            self._used_s += loop.time() - start
+            taken = loop.time() - start
+            self._used_s += taken
+            if watch:
+                watch.seconds += taken
 
     def _renew(self, renewed: asyncio.Event) -> None:
         self._used_s, self._renewed = 0.0, None

@@ -9,7 +9,7 @@ import pytest
 
 from steppe_fsm import jobs as fsm_jobs
 from steppe_model.allocation import AllocationReport
-from steppe_model.api import cluster, jobs, nodes
+from steppe_model.api import allocations, cluster, jobs, nodes
 from steppe_model.base import MILLISECOND, MINUTE, SECOND
 from steppe_model.cluster import SchedulerConfig
 from steppe_model.errors import OverloadedError, UnavailableError
@@ -68,6 +68,23 @@ async def test_higher_priority_goes_first_and_then_the_older(tmp_path):
         await eventually(lambda: len(server.state.allocs) == 4, "the allocations")
         order = [each.job_id for each in server.state.allocs.values()]
         assert order == ["urgent", "old", "young", "lazy"]
+
+
+@pytest.mark.parametrize("rest_s", [0.2, 3600])
+async def test_a_job_rests_after_a_long_run_unless_a_user_asks(tmp_path, monkeypatch, rest_s):
+    monkeypatch.setattr(broker, "REST_FACTOR", 10**12)
+    monkeypatch.setattr(broker, "RESTS_S", (0, rest_s))
+    async with running_server(tmp_path, workers=1) as server:
+        await server.add_node()
+        await server.submit(make_job())
+        (first,) = await eventually(lambda: live(server), "an allocation")
+        await server.remote.call(allocations.STOP, allocations.StopAllocationRequest(first.id))
+        if rest_s > 1:
+            await server.submit(make_job("later"))
+            await eventually(lambda: live(server, "later"), "a younger evaluation's work")
+            assert not live(server)
+            await server.remote.call(jobs.EVALUATE, jobs.EvaluateJobRequest("web"))
+        await eventually(lambda: live(server), "the replacement")
 
 
 async def test_concurrent_workers_fill_the_nodes_exactly(tmp_path):

@@ -12,6 +12,9 @@ from steppe_server.store import Store
 
 REDELIVERY_DELAYS = (SECOND, 20 * SECOND)  # after these, the evaluation fails
 GATHERING = 100 * MILLISECOND  # nodes tend to come and go together
+# A large job that keeps changing would otherwise have the leader reconcile it without a break.
+REST_FACTOR = 3  # times the planning time of its last run
+RESTS_S = 0.03, 1.0  # the shortest that is worth taking, and the longest
 
 
 class Broker:
@@ -23,6 +26,7 @@ class Broker:
         self._heap: list[tuple[int, int, JobKey]] = []
         self._queued: dict[JobKey, tuple[int, int, JobKey]] = {}
         self._busy: set[JobKey] = set()
+        self._resting: set[JobKey] = set()  # only what a user asks for is due meanwhile
         self._woken: set[str] = set()  # blocked evaluations that are worth another try
         self._holds: dict[str, tuple[int, Timestamp]] = {}  # nacks so far, and until when
         self._offered = asyncio.Semaphore(0)
@@ -66,6 +70,8 @@ class Broker:
     def _due(self, key: JobKey) -> tuple[list[Evaluation], Timestamp]:
         now, due, later = self._store.now(), [], []
         for evaluation in self._store.state.open_evals(key):
+            if key in self._resting and evaluation.triggered_by not in REQUESTED:
+                continue
             if evaluation.status == "pending" or evaluation.id in self._woken:
                 at = max(evaluation.wait_until, self._holds.get(evaluation.id, (0, 0))[1])
                 due.append(evaluation) if at <= now else later.append(at)
@@ -91,10 +97,18 @@ class Broker:
                 return chosen
             self.offer(key)
 
-    def ack(self, evaluation: Evaluation) -> None:
+    def ack(self, evaluation: Evaluation, planning_s: float) -> None:
+        key, (shortest, longest) = evaluation.job_key, RESTS_S
         self._holds.pop(evaluation.id, None)
-        self._busy.discard(evaluation.job_key)
-        self.offer(evaluation.job_key)
+        self._busy.discard(key)
+        if key not in self._resting and (rest := REST_FACTOR * planning_s) >= shortest:
+            self._resting.add(key)
+            asyncio.get_running_loop().call_later(min(rest, longest), self._end_rest, key)
+        self.offer(key)
+
+    def _end_rest(self, key: JobKey) -> None:
+        self._resting.remove(key)
+        self.offer(key)
 
     def has_deliveries_left(self, evaluation: Evaluation) -> bool:
         return self._holds.get(evaluation.id, (0, 0))[0] < len(REDELIVERY_DELAYS)

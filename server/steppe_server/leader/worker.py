@@ -10,7 +10,7 @@ from steppe_model.evaluation import Evaluation
 from steppe_scheduler.scheduler import Scheduler
 from steppe_scheduler.waking import Waker
 from steppe_server.leader.broker import Broker
-from steppe_server.pacing import Pacer
+from steppe_server.pacing import Pacer, Stopwatch
 from steppe_server.store import Store
 
 MAX_FRUITLESS_PLANS = 5
@@ -39,15 +39,16 @@ class Worker:
     async def run(self) -> None:
         while True:
             evaluation = await self._broker.take()
+            watch = Stopwatch()
             try:
-                await self._evaluate(evaluation.id)
+                await self._evaluate(evaluation.id, watch)
             except UnavailableError:
                 raise  # the leadership is over
             except Exception as error:  # it must cost this evaluation alone
                 log.exception("an evaluation failed", eval=evaluation.id, job=evaluation.job_id)
                 await self._give_back(evaluation, f"{type(error).__name__}: {error}")
             else:
-                self._broker.ack(evaluation)
+                self._broker.ack(evaluation, watch.seconds)
 
     async def _give_back(self, evaluation: Evaluation, reason: str) -> None:
         store = self._store
@@ -60,23 +61,23 @@ class Worker:
                 log.warning("an evaluation's failure must wait for the log", eval=evaluation.id)
         self._broker.nack(evaluation)
 
-    async def _evaluate(self, eval_id: str) -> None:
+    async def _evaluate(self, eval_id: str, watch: Stopwatch) -> None:
         fruitless = 0
         while (evaluation := self._store.state.evals.get(eval_id)) and not evaluation.ended:
-            committed, refusal = await self._plan_and_commit(evaluation)
+            committed, refusal = await self._plan_and_commit(evaluation, watch)
             if not refusal:
                 return
             fruitless = 0 if committed else fruitless + 1
             if fruitless == MAX_FRUITLESS_PLANS:
                 raise ConflictError(f"{fruitless} plans in a row were refused: {refusal}")
 
-    async def _plan_and_commit(self, evaluation: Evaluation) -> tuple[int, str]:
+    async def _plan_and_commit(self, evaluation: Evaluation, watch: Stopwatch) -> tuple[int, str]:
         """Returns the number of slices that were applied whole, and why the next was not."""
         store, committed = self._store, 0
         # A delayed evaluation is due, even if the clock has stepped back since it was taken.
         now = max(store.now(), evaluation.wait_until)
         slices = self._scheduler.plan(evaluation, now, store.rng.getrandbits(64))
-        while plan := await self._pacer.run(lambda: next(slices, None)):
+        while plan := await self._pacer.run(lambda: next(slices, None), watch):
             if plan.is_empty:
                 continue
             refusal = "the plan was not committed"
