@@ -29,6 +29,7 @@ from steppe_server.store import Clock, Store
 
 RESUME_S = 1.0
 LEADER_CHECK_S = 0.25
+CUT_OFF_S = 3.0  # without a leader; longer than an election takes
 
 log = structlog.get_logger()
 
@@ -89,7 +90,7 @@ class ControlPlane(Gateway):
         consensus.serve_as_leader(pulse.METHOD, self._hear_heartbeats)
 
     def start(self) -> None:
-        chores = self._context.pulse.run(), self._vouch_to_new_leaders()
+        chores = self._context.pulse.run(), self._vouch_to_new_leaders(), self._let_go_if_cut_off()
         self._chores = [asyncio.create_task(each) for each in chores]
 
     async def stop(self) -> None:
@@ -164,3 +165,12 @@ class ControlPlane(Gateway):
                     if now - link.heard_at < link.ttl / SECOND:
                         context.pulse.note(link.node_id, link.ttl)
             known = leader.id if leader else None
+
+    async def _let_go_if_cut_off(self) -> None:
+        """Or its nodes would hear of no new work until their next heartbeat, minutes away."""
+        leaderless_s = 0.0
+        while True:
+            await asyncio.sleep(LEADER_CHECK_S)
+            leaderless_s = 0.0 if self.store.consensus.leader else leaderless_s + LEADER_CHECK_S
+            if leaderless_s >= CUT_OFF_S:
+                self._context.links.end_all("this server has lost touch with the leader")

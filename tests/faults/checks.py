@@ -15,6 +15,7 @@ class StateWitness(Witness):
     def __init__(self):
         super().__init__()
         self.known_allocations = set()
+        self.silences = []  # the indexes at which a node was given up
 
     def inspect(self, machine, index):
         state = machine.state
@@ -26,6 +27,8 @@ class StateWitness(Witness):
             nodes = {key: state.nodes[key] for key in nodes}
             check_not_overbooked(types.SimpleNamespace(nodes=nodes, node_allocs=state.node_allocs))
             assert all(node.schedulable for node in nodes.values()), "placed on a closed node"
+        if any(n.modify_index == index and n.status != "ready" for n in state.nodes.values()):
+            self.silences.append(index)
         if index % REBUILD_EVERY == 0:
             check_indexes(state)
 

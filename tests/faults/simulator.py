@@ -2,6 +2,7 @@
 
 import asyncio
 import collections
+import math
 from typing import NamedTuple
 
 from steppe_fsm.machine import Machine
@@ -114,7 +115,9 @@ class Simulation:
             if not stored.job.launches_children and stored.status != "dead":
                 await self.client.call(jobs.EVALUATE, jobs.EvaluateJobRequest(stored.job.id))
         state = await self.at_rest()
-        late = [each.name for each in state.allocs.values() if each.create_index > before]
+        # A fault that has ended can still cost a node its heartbeat, which is a cause of its own.
+        until = min((index for index in self.witness.silences if index > before), default=math.inf)
+        late = [each.name for each in state.allocs.values() if before < each.create_index < until]
         assert not late, f"{late} waited for an evaluation that never came"
 
     async def check_every_job_converges(self):

@@ -172,6 +172,19 @@ async def test_a_node_that_only_reports_learns_that_the_leader_does_not_hear_it(
                     pass
 
 
+async def test_a_server_that_is_cut_off_lets_its_nodes_go_before_their_next_heartbeat(tmp_path):
+    async def messages():
+        yield FromNode(1, Registration("node", "secret", make_facts()))
+        await asyncio.Future()
+
+    async with running_servers(tmp_path, 3, min_heartbeat_ttl=3600 * SECOND) as servers:
+        with pytest.raises(UnavailableError, match="lost touch with the leader"):
+            async with asyncio.timeout(60):
+                async for reply in servers[0].remote.duplex(nodes.CONNECT, messages()):
+                    for other in servers[1:] if reply.acknowledged else ():
+                        await other.stop()
+
+
 async def test_a_new_leader_takes_over_waiting_blocked_and_delayed_evaluations(tmp_path):
     async with running_servers(tmp_path, 3) as servers:
         first, skipped = servers[0], 0
