@@ -162,8 +162,8 @@ class ControlPlane(Gateway):
             if leader and leader.id != known:
                 now = asyncio.get_running_loop().time()
                 for link in context.links.values():
-                    if now - link.heard_at < link.ttl / SECOND:
-                        context.pulse.note(link.node_id, link.ttl)
+                    if now - link.heard_at < link.allowance / SECOND:
+                        context.pulse.note(link.node_id, link.allowance)
             known = leader.id if leader else None
 
     async def _let_go_if_cut_off(self) -> None:

@@ -18,6 +18,7 @@ from steppe_model.node_link import FromNode, Registration
 from steppe_scheduler.scheduler import Scheduler
 from steppe_server.leader import broker
 from steppe_server.leader.liveness import Liveness
+from steppe_server.leader.liveness import Liveness
 from steppe_server.links import pulse
 from tests.support.invariants import check_not_overbooked
 from tests.support.records import make_facts, make_group, make_job, make_task
@@ -183,6 +184,27 @@ async def test_a_server_that_is_cut_off_lets_its_nodes_go_before_their_next_hear
                 async for reply in servers[0].remote.duplex(nodes.CONNECT, messages()):
                     for other in servers[1:] if reply.acknowledged else ():
                         await other.stop()
+
+
+async def test_a_new_leader_hears_the_longer_interval_that_a_node_may_keep(tmp_path, monkeypatch):
+    grants, heard = iter([7200 * SECOND]), []
+    monkeypatch.setattr(pulse.Pulse, "grant", lambda _: next(grants, 3600 * SECOND))
+    monkeypatch.setattr(Liveness, "heard", lambda own, batch: heard.append((own, dict(batch))))
+
+    async def messages():
+        yield FromNode(1, Registration("node", "secret", make_facts()))
+        await asyncio.Future()
+
+    async with running_servers(tmp_path, 3) as servers:
+        await eventually(lambda: any(each.api.leadership for each in servers), "a leader")
+        follower = next(each for each in servers if not each.api.leadership)
+        async with aclosing(follower.remote.duplex(nodes.CONNECT, messages())) as replies:
+            while not (await anext(replies)).acknowledged:
+                pass
+            first = heard[0][0]
+            await follower.api.store.consensus.transfer_leadership()
+            told = await eventually(lambda: [b for own, b in heard if own is not first], "vouching")
+            assert told[0] == {"node": 7200 * SECOND}
 
 
 async def test_a_new_leader_takes_over_waiting_blocked_and_delayed_evaluations(tmp_path):

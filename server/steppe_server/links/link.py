@@ -28,7 +28,8 @@ class Link:
 
     def __init__(self, node_id: str, state: State, ttl: Duration) -> None:
         self.node_id = node_id
-        self.ttl = ttl
+        self.ttl = ttl  # what the node is told
+        self.allowance = ttl  # what the leader is told: the node may still keep to the ttl before
         self.heard_at = asyncio.get_running_loop().time()
         self.news = asyncio.Event()
         self.error: SteppeError | None = None

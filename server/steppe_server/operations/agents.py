@@ -135,7 +135,7 @@ async def _take(context: Context, link: Link, message: FromNode) -> None:
     link.heard_at = asyncio.get_running_loop().time()
     # The node keeps to the interval that it was last told, which may be longer than the next.
     before, link.ttl = link.ttl, context.pulse.grant() if message.sequence else link.ttl
-    ttl = max(before, link.ttl)
+    ttl = link.allowance = max(before, link.ttl)
     if message.reports:
         context.pulse.note(link.node_id, ttl).add_done_callback(link.end_if_unheard)
         await context.store.write(ReportAllocations(link.node_id, message.reports))
