@@ -18,7 +18,6 @@ from steppe_model.node_link import FromNode, Registration
 from steppe_scheduler.scheduler import Scheduler
 from steppe_server.leader import broker
 from steppe_server.leader.liveness import Liveness
-from steppe_server.leader.liveness import Liveness
 from steppe_server.links import pulse
 from tests.support.invariants import check_not_overbooked
 from tests.support.records import make_facts, make_group, make_job, make_task
