@@ -60,8 +60,6 @@ class Liveness:
                 # This server was not listening, which is no fault of the nodes.
                 self._expiries = {node: at + stall for node, at in self._expiries.items()}
                 continue
-            if min(self._expiries.values(), default=now + 1) > now:
-                continue
             silent = [node_id for node_id, at in self._expiries.items() if at <= now]
             for start in range(0, len(silent), SILENT_AT_ONCE):
                 await self._mark(silent[start : start + SILENT_AT_ONCE], now)
