@@ -6,6 +6,8 @@ import json
 import time
 from pathlib import Path
 
+import structlog
+
 from bench.cluster import BenchError, SimNode
 from bench.growth.fleet import StreamingNode
 from bench.growth.servers import job, started
@@ -41,15 +43,16 @@ async def outlast_heartbeats(fleet: list[StreamingNode]) -> None:
     """A rollout ends before any node's time is up, so by itself it could mark none down."""
     config = LeaderConfig()
     for node in fleet:
-        node.connected.clear()
+        node.answered.clear()
     await asyncio.sleep((2 * base_ttl(config, len(fleet)) + config.heartbeat_grace) / SECOND + 1)
     # A new leader waits minutes for a node that it has never heard.
-    if unheard := sum(not node.connected.is_set() for node in fleet):
+    if unheard := sum(not node.answered.is_set() for node in fleet):
         raise BenchError(f"{unheard} nodes had no heartbeat acknowledged")
 
 
 async def streams(count: int = 2000, allocs: int = 20_000) -> dict[str, float]:
     """A rolling update over real streams, with the leader killed halfway; then heartbeats alone."""
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("error"))
     update = UpdatePolicy(max_parallel=allocs // 10, min_healthy_time=0)
     async with started(SecuredCluster) as bench, contextlib.AsyncExitStack() as stack:
         servers = bench.servers
@@ -60,7 +63,7 @@ async def streams(count: int = 2000, allocs: int = 20_000) -> dict[str, float]:
             joining = fleet[first : first + 100]
             for node in joining:
                 stack.callback(asyncio.create_task(node.run()).cancel)
-            await asyncio.gather(*(node.connected.wait() for node in joining))
+            await asyncio.gather(*(node.answered.wait() for node in joining))
         term, leader = await bench.figure("raft_term"), await servers.leader()
         bench.api = bench.remotes[leader - 1]
         await bench.place(job("web", allocs, update=update))

@@ -16,6 +16,7 @@ from steppe_model.errors import OverloadedError, UnavailableError
 from steppe_model.job import Periodic, ReschedulePolicy
 from steppe_model.node_link import FromNode, Registration
 from steppe_scheduler.scheduler import Scheduler
+from steppe_server.config import LeaderConfig
 from steppe_server.leader import broker
 from steppe_server.leader.liveness import Liveness
 from steppe_server.links import pulse
@@ -152,6 +153,23 @@ async def test_a_batch_of_heartbeats_that_is_stuck_holds_up_no_later_one(tmp_pat
         await server.add_node("second")
         await eventually(lambda: len(batches) > 1, "another batch")
         assert [list(each) for each in batches[:2]] == [["first"], ["second"]]
+
+
+async def test_a_batch_that_was_overtaken_does_not_cut_a_nodes_time_short(tmp_path):
+    async with running_server(tmp_path, min_heartbeat_ttl=3600 * SECOND) as server:
+        await server.add_node("heard")
+        await server.add_node("silent")
+        store, skipped_s = server.api.store, 4000
+        config = LeaderConfig(min_heartbeat_ttl=3600 * SECOND)
+        liveness = Liveness(store, config, store.consensus.figures()["term"])
+        liveness._clock = lambda: asyncio.get_running_loop().time() + skipped_s
+        liveness.heard([("heard", 7000 * SECOND)])
+        liveness.heard([("heard", 3600 * SECOND)])
+        skipped_s += 5000
+        sweeping = asyncio.create_task(liveness.run())
+        await eventually(lambda: server.state.nodes["silent"].status == "down", "a sweep")
+        sweeping.cancel()
+        assert server.state.nodes["heard"].status == "ready"
 
 
 async def test_a_node_that_only_reports_learns_that_the_leader_does_not_hear_it(tmp_path):

@@ -41,9 +41,11 @@ class Liveness:
         return self._clock() + (ttl + self._config.heartbeat_grace) / SECOND
 
     def heard(self, granted: Iterable[tuple[str, Duration]]) -> None:
+        """Batches overtake each other, so none takes back time that another may have granted."""
+        latest = self._expiry(self._longest_ttl())
         for node_id, ttl in granted:
-            if node_id in self._expiries:
-                self._expiries[node_id] = self._expiry(ttl)
+            if before := self._expiries.get(node_id):
+                self._expiries[node_id] = max(self._expiry(ttl), min(before, latest))
 
     def observe(self, node_id: str, node: Node | None) -> None:
         if node is None or node.status != "ready":
