@@ -24,6 +24,9 @@ class Machine:
     def snapshot(self) -> Iterator[bytes]:
         return snapshot.capture(self.state)
 
+    def estimated_size(self) -> int:
+        return snapshot.estimated_size(self.state)
+
     def restore(self, index: int, parts: Iterable[bytes]) -> None:
         self.state = snapshot.load(parts)
         self.state.index = max(self.state.index, index)

@@ -15,6 +15,8 @@ from steppe_model.errors import InvalidError
 FORMAT = 1
 PART_BYTES = 256 << 10
 PART_ROWS = 500
+# Allocations alone are larger here than in the log, which abridges them.
+SMALL_ALLOCATION_BYTES = 400
 
 
 class Format(msgspec.Struct):
@@ -40,6 +42,10 @@ def capture(state: State) -> Iterator[bytes]:
     marks = {name: (len(each), each.index, each.delete_index) for name, each in tables.items()}
     rows = {name: list(each.values()) for name, each in tables.items()}
     return _parts(Header(FORMAT, state.index, marks), rows)
+
+
+def estimated_size(state: State) -> int:
+    return SMALL_ALLOCATION_BYTES * len(state.allocs)
 
 
 def _parts(header: Header, tables: dict[str, list[Any]]) -> Iterator[bytes]:

@@ -11,7 +11,7 @@ from steppe_model.job import Job
 from steppe_scheduler.filtering.readings import DATACENTER
 from steppe_scheduler.filtering.rules import InDatacenters, InPool
 from steppe_scheduler.filtering.screening import screen
-from steppe_scheduler.fitting.amounts import UNLIMITED, times_fitting
+from steppe_scheduler.fitting.amounts import CORE_MHZ, UNLIMITED, times_fitting
 from steppe_scheduler.fitting.context import Context
 from steppe_scheduler.flow import Network
 from steppe_scheduler.needs import Needs
@@ -73,7 +73,7 @@ def room_by_datacenter(context: Context, needs: Needs, on_nodes: dict[str, int])
     """How many more of the group each datacenter has room for, if no other group came."""
     columns = context.columns
     rows = screen(columns, needs.requirements).rows
-    amounts = needs.demand.amounts(context.occupancy.sizes[rows, 2])
+    amounts = needs.demand.amounts(context.occupancy.sizes[rows, CORE_MHZ])
     fitting = times_fitting(context.room()[rows], amounts)
     if needs.one_to_a_node:
         fitting = np.minimum(fitting, columns.per_row(on_nodes)[rows] == 0)

@@ -9,7 +9,7 @@ from steppe_model.placement import PlacementMetrics
 from steppe_scheduler.filtering.columns import Ints
 from steppe_scheduler.filtering.rules import MISSING_VOLUMES
 from steppe_scheduler.filtering.screening import by_class
-from steppe_scheduler.fitting.amounts import DIMENSIONS
+from steppe_scheduler.fitting.amounts import CORE_MHZ, DIMENSIONS
 from steppe_scheduler.needs import DISTINCT_HOSTS
 from steppe_scheduler.ranking.judge import Judge
 from steppe_scheduler.ranking.tallies import CLOSED
@@ -37,7 +37,9 @@ def diagnose(
         filtered[gate.reason()] += int(np.count_nonzero(closed))
         left = left[~closed]
 
-    short = context.room()[left] < judge.needs.demand.amounts(context.occupancy.sizes[left, 2])
+    short = context.room()[left] < judge.needs.demand.amounts(
+        context.occupancy.sizes[left, CORE_MHZ]
+    )
     lacking = short.any(axis=1)
     first = np.bincount(short.argmax(axis=1)[lacking], minlength=len(DIMENSIONS)).tolist()
     exhausted = Counter(dict(zip(DIMENSIONS, first, strict=True)))

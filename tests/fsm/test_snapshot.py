@@ -12,7 +12,7 @@ from steppe_fsm.machine import Machine
 from steppe_fsm.state import State
 from steppe_model.errors import InvalidError
 from tests.support.filling import filled
-from tests.support.records import make_job
+from tests.support.records import make_job, make_task
 from tests.support.world import World
 
 
@@ -43,6 +43,14 @@ def test_a_snapshot_is_of_the_moment_it_was_asked_for():
     parts = world.machine.snapshot()
     world.submit(make_job("after"))
     assert list(snapshot.load(parts).jobs) == [("default", "before")]
+
+
+def test_the_estimated_size_is_a_little_below_the_real_one():
+    world = World()
+    world.add_node("n", cpu=100_000, memory_mb=100_000, disk_mb=100_000)
+    world.run(make_job("j", count=200, task=make_task(cpu=10, memory_mb=10)))
+    size = sum(map(len, world.machine.snapshot()))
+    assert size / 2 < world.machine.estimated_size() < size
 
 
 def test_a_newer_short_or_foreign_snapshot_is_refused_and_the_state_stays():

@@ -3,6 +3,7 @@ from collections import Counter
 import pytest
 
 from steppe_scheduler import budget
+from steppe_scheduler.ranking import ranking
 from steppe_scheduler.scheduler import Scheduler
 from tests.scheduler.building import commit, configure, start
 from tests.scheduler.churn import Churn, random_job
@@ -14,6 +15,7 @@ SEEDS = range(18)
 @pytest.fixture(autouse=True)
 def small_slices(monkeypatch, seed):
     monkeypatch.setattr(budget, "MAX_CHANGES", (1000, 3, 1)[seed % 3])
+    monkeypatch.setattr(ranking, "PLAIN_BUCKET", (512, 2)[seed % 2])
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -6,6 +6,7 @@ from steppe_fsm import commands
 from steppe_model.api.deployments import SteerDeploymentRequest
 from steppe_model.job import EphemeralDisk, ReschedulePolicy, Spread, SpreadTarget, UpdatePolicy
 from steppe_model.task import Affinity
+from steppe_scheduler.ranking import ranking
 from tests.scheduler.building import by_datacenter, cluster, configure, hosts, set_eligible, sized
 from tests.support.records import make_group, make_job, make_task
 from tests.support.world import World
@@ -29,6 +30,14 @@ def test_the_spread_algorithm_takes_the_emptiest_node():
     for id in "ab":
         world.run(sized(id, 1000))
     assert hosts(world, "a") + hosts(world, "b") == ["n0", "n1"]
+
+
+def test_ties_go_by_node_id_across_buckets(monkeypatch):
+    monkeypatch.setattr(ranking, "PLAIN_BUCKET", 2)
+    world = cluster(*["dc1"] * 7)
+    world.run(sized("web", 100, count=9))
+    in_order = sorted(world.live(), key=lambda each: each.index)
+    assert [each.node_id for each in in_order] == [f"n{n % 7}" for n in range(9)]
 
 
 def test_a_group_avoids_its_own_allocations():

@@ -15,6 +15,7 @@ from steppe_scheduler.filtering.columns import Ints
 from steppe_scheduler.filtering.rules import HasDevices, IsSchedulable
 from steppe_scheduler.filtering.volumes import with_own_volumes
 from steppe_scheduler.fitting.amounts import (
+    CORE_MHZ,
     CORES,
     CPU,
     DEVICES,
@@ -59,7 +60,7 @@ class Case:
             if (host := context.remove(each)) and (role := census.role_of(each.id)):
                 self.judge.shift(role, host, -1)
                 self._vacated.append((each, host, role))
-        self.amounts = self.needs.demand.amounts(context.occupancy.sizes[:, 2])
+        self.amounts = self.needs.demand.amounts(context.occupancy.sizes[:, CORE_MHZ])
         self.room = context.room().copy()
         self.evictable = evictable_room(
             context, priority_ceiling(self.needs.job, self.needs.config)
@@ -117,7 +118,7 @@ class Case:
     def shortage(self, group: Group) -> int:
         """An estimate of how many would find no room, were all of the group placed afresh so."""
         rows, room = self._room_without_group
-        amounts = Demand(group, False).amounts(self.context.occupancy.sizes[rows, 2])
+        amounts = Demand(group, False).amounts(self.context.occupancy.sizes[rows, CORE_MHZ])
         wanted = len(self.rows) if self.needs.job.runs_on_every_node else group.count
         return wanted - int(self.fitting(room, amounts).sum())
 

@@ -13,6 +13,8 @@ DIMENSIONS = ("cpu", "memory", "disk", "cores", "devices")
 CPU, MEMORY, DISK, CORES, DEVICES = range(len(DIMENSIONS))
 UNLIMITED = 1 << 40
 Amount = tuple[int, ...]
+Sizes = tuple[int, int, int]  # a node's CPU, MEMORY and CORE_MHZ
+CORE_MHZ = 2
 
 
 class Supply(NamedTuple):
@@ -24,6 +26,10 @@ class Supply(NamedTuple):
     core_mhz: int
     cores: frozenset[int]
     devices: frozenset[str]
+
+    @property
+    def sizes(self) -> Sizes:
+        return self.cpu, self.memory_mb, self.core_mhz
 
     def spare(self, usage: Usage) -> Amount:
         cores, devices = self.cores, self.devices

@@ -100,7 +100,7 @@ class Occupancy:
         for row in rows:
             supply = supply_of(nodes[row].facts)
             supplies[row] = alike.setdefault(supply, supply)
-            self.sizes[row] = supply.cpu, supply.memory_mb, supply.core_mhz
+            self.sizes[row] = supply.sizes
         rows.update([row_of[node_id] for node_id in self._changed if node_id in row_of])
         self._changed.clear()
         if rows:

@@ -10,7 +10,7 @@ from steppe_scheduler.census import Census, Role, Sees, balance_peers, running, 
 from steppe_scheduler.filtering.columns import Column, Floats, Ints
 from steppe_scheduler.filtering.readings import Reading, Target
 from steppe_scheduler.filtering.screening import screen
-from steppe_scheduler.fitting.amounts import CPU, MEMORY, Amount, Supply, covers
+from steppe_scheduler.fitting.amounts import CORE_MHZ, CPU, MEMORY, Amount, Sizes, covers
 from steppe_scheduler.fitting.context import Context, Host
 from steppe_scheduler.needs import BALANCE, DISTINCT_HOSTS, DISTINCT_PROPERTY, Needs
 from steppe_scheduler.ranking import scoring
@@ -128,20 +128,22 @@ class Judge:
         row = host.row
         if self.neighbours is not None and self.neighbours.item(row):
             return _NO_PLACE
-        case = host.supply, free, self._peers.item(row), self._affinity.item(row), penalised
+        # Not the whole supply: its sets are slow to compare, and device ids differ on every node.
+        sizes = host.supply.sizes
+        case = sizes, free, self._peers.item(row), self._affinity.item(row), penalised
         found = self._scores.get(case)
         if found is None:
             found = self._scores[case] = self._score(*case)
         return found
 
     def _score(
-        self, supply: Supply, free: Amount, peers: int, affinity: float, penalised: bool
+        self, sizes: Sizes, free: Amount, peers: int, affinity: float, penalised: bool
     ) -> Score:
-        need = self.needs.demand.amount(supply.core_mhz)
+        need = self.needs.demand.amount(sizes[CORE_MHZ])
         if not covers(free, need):
             return _NO_PLACE
-        cpu = min((free[CPU] - need[CPU]) / (supply.cpu or 1), 1)
-        memory = min((free[MEMORY] - need[MEMORY]) / (supply.memory_mb or 1), 1)
+        cpu = min((free[CPU] - need[CPU]) / (sizes[CPU] or 1), 1)
+        memory = min((free[MEMORY] - need[MEMORY]) / (sizes[MEMORY] or 1), 1)
         fit = scoring.fit(cpu, memory, self._algorithm)
         return scoring.score(
             fit, -(peers + 1) / self._count if peers else 0.0, affinity, -penalised
@@ -161,7 +163,7 @@ class Judge:
         buckets = self._buckets
         rows = buckets.rows
         sizes = self.context.occupancy.sizes.take(rows, axis=0)
-        left = room.take(rows, axis=0) - self.needs.demand.amounts(sizes[:, 2])
+        left = room.take(rows, axis=0) - self.needs.demand.amounts(sizes[:, CORE_MHZ])
         cpu, memory = (_fraction(left[:, each], sizes[:, each]) for each in (CPU, MEMORY))
         fit = scoring.fit(cpu, memory, self._algorithm)
         finals = scoring.scores(fit, self._peers[rows], self._count, self._affinity[rows])

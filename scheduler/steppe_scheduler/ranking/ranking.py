@@ -7,6 +7,8 @@ import numpy as np
 from steppe_scheduler.filtering.columns import Floats, Ints
 from steppe_scheduler.ranking.tallies import CLOSED, Tally
 
+PLAIN_BUCKET = 512  # nodes, where no tally sets them apart; a placement reads only its own bucket
+
 
 class Buckets:
     """The candidate nodes, ordered so that those with equal values in every tally lie together."""
@@ -16,7 +18,7 @@ class Buckets:
         keys: list[Ints | Floats] = [tally.codes[rows] for tally in tallies]
         if liking is not None:
             keys.append(liking[rows])
-        bucket = np.zeros(len(rows), np.int64)
+        bucket = np.zeros(len(rows), np.int64) if keys else np.arange(len(rows)) // PLAIN_BUCKET
         for key in keys:
             key_codes = np.unique(key, return_inverse=True)[1]
             _, firsts, inverse = np.unique(bucket * nodes + key_codes, True, True)
@@ -44,10 +46,9 @@ class Ranking:
     def __init__(self, buckets: Buckets, scores: Floats) -> None:
         self._buckets = buckets
         self.scores = scores  # in the order of `buckets.rows`
-        self._single = not buckets.codes
         self._best_places: dict[int, int] = {}
         self._keys = np.zeros(len(buckets.starts), complex)
-        if len(scores) and not self._single:
+        if len(scores):
             best = np.maximum.reduceat(scores, buckets.starts)
             self._keys.real = np.where(best > CLOSED, buckets.liking, CLOSED)
             self._keys.imag = best
@@ -58,11 +59,10 @@ class Ranking:
         if place < 0:
             return
         self.scores[place] = score
-        if not self._single:
-            bucket = buckets.of_place.item(place)
-            best = self.scores.item(self._find_best(bucket))
-            terms = buckets.liking.item(bucket) if best > CLOSED else CLOSED
-            self._keys[bucket] = complex(terms, best)
+        bucket = buckets.of_place.item(place)
+        best = self.scores.item(self._find_best(bucket))
+        terms = buckets.liking.item(bucket) if best > CLOSED else CLOSED
+        self._keys[bucket] = complex(terms, best)
 
     def _find_best(self, bucket: int) -> int:
         bounds = self._buckets.bounds
@@ -81,9 +81,6 @@ class Ranking:
         """The row of the best node that is open."""
         if not len(self.scores):
             return None
-        if self._single:
-            place = int(self.scores.argmax())
-            return self._buckets.rows.item(place) if self.scores.item(place) > CLOSED else None
         totals = self._totals()
         bucket = int(totals.argmax())
         if totals.item(bucket).real == CLOSED:

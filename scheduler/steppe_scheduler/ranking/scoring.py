@@ -10,14 +10,14 @@ from steppe_scheduler.filtering.rules import Rule
 
 Fraction = TypeVar("Fraction", float, Floats)
 # NumPy and Python may differ in a power's last bit, which must not break a tie.
-_GRAIN = 2.0**30
+_ROUNDER = 1.5 * 2.0**22  # a sum with it keeps 30 binary places
 
 
 def fit(free_cpu: Fraction, free_memory: Fraction, algorithm: str) -> Fraction:
     """From the fractions that a placement would leave free: 0 is the worst and 1 the best."""
     emptiness = 10.0**free_cpu + 10.0**free_memory
     score: Fraction = (emptiness - 2 if algorithm == "spread" else 20 - emptiness) / 18
-    return (score * _GRAIN + 0.5) // 1 / _GRAIN
+    return score + _ROUNDER - _ROUNDER
 
 
 def score(

@@ -48,6 +48,10 @@ class Applier:
         """A snapshot would not hold the chunks of an unfinished restore."""
         return self._upload is None
 
+    @property
+    def estimated_size(self) -> int:
+        return self._machine.estimated_size()
+
     def has_restored(self, restore_id: str) -> bool:
         return restore_id in self._restores
 

@@ -23,5 +23,5 @@ class RaftConfig:
     window_bytes: int = 8 << 20  # sent to one follower and not yet acknowledged
 
     segment_bytes: int = 8 << 20
-    snapshot_after_bytes: int = 16 << 20  # of log, or the last snapshot's size if that is more
+    snapshot_after_bytes: int = 16 << 20  # of log, or a snapshot's size if that is more
     trailing_bytes: int = 4 << 20  # of log kept behind a snapshot, for slow followers

@@ -31,6 +31,9 @@ class StateMachine(Protocol):
     def snapshot(self) -> Iterator[bytes]:
         """Capture the state now. Each part takes a few milliseconds to encode when asked for."""
 
+    def estimated_size(self) -> int:
+        """Of a snapshot taken now, in bytes. It should err low, and cost next to nothing."""
+
     def restore(self, index: int, parts: Iterable[bytes]) -> None:
         """Replace the state with a snapshot. If this raises, the state is as it was."""
 

@@ -19,6 +19,9 @@ class Ledger:
         items = list(self.entries.items())
         return (msgspec.msgpack.encode(items[at : at + 20]) for at in range(0, len(items), 20))
 
+    def estimated_size(self):
+        return 0
+
     def restore(self, index, parts):
         self.entries = dict(item for part in parts for item in msgspec.msgpack.decode(part))
         self.index = index

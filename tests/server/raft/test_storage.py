@@ -147,6 +147,18 @@ async def test_power_may_fail_at_any_step_of_writing_snapshotting_and_trimming()
     assert FIRST not in machine.drive.files
 
 
+@in_virtual_time
+async def test_a_snapshot_waits_until_the_log_is_as_large_as_it_would_be(monkeypatch):
+    monkeypatch.setattr(Ledger, "estimated_size", lambda _: 100_000)
+    machine = await alone(**SMALL)
+    await write(machine, *numbered(60, b"a" * 1_000))
+    await asyncio.sleep(5)
+    assert not machine.node.replica.storage.snapshot_size
+    await write(machine, *numbered(40, b"b" * 1_000))
+    await asyncio.sleep(5)
+    assert machine.node.replica.storage.snapshot_size
+
+
 @pytest.mark.parametrize("capacity", range(1_000, 11_000, 500))
 @in_virtual_time
 async def test_a_full_disk_stops_the_server_and_loses_nothing(capacity):
