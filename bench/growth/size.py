@@ -6,8 +6,10 @@ import aiohttp
 
 from bench.cluster import MIB, BenchError, SimNode
 from bench.growth.servers import job, started
-from steppe_model.api import cluster, jobs
-from steppe_model.api.common import Read
+from steppe_model.api import allocations, cluster, jobs
+from steppe_model.api.common import Page, Read
+
+ONE_MESSAGE = 100_000  # allocations; about the most that fit
 
 
 async def _count(body: aiohttp.StreamReader, mark: bytes) -> tuple[int, int]:
@@ -42,6 +44,11 @@ async def size(nodes: int = 1000, allocs: int = 10_000) -> dict[str, float]:
             raise BenchError(f"{listed} of {allocs} allocations were listed")
         figures["list_mib"] = length / MIB
         figures["list_s"], start = time.perf_counter() - start, time.perf_counter()
+        request = allocations.ListAllocationsRequest(page=Page(limit=ONE_MESSAGE))
+        listed = len((await bench.api.call(allocations.LIST, request)).allocations)
+        if listed != min(allocs, ONE_MESSAGE):
+            raise BenchError(f"{listed} of {allocs} allocations were listed over gRPC")
+        figures["grpc_list_s"], start = time.perf_counter() - start, time.perf_counter()
         saved = sum([len(each.data) async for each in bench.api.feed(cluster.SAVE, Read())])
         figures |= {"snapshot_s": time.perf_counter() - start, "snapshot_mib": saved / MIB}
         figures |= await bench.health(term)

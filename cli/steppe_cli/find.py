@@ -23,7 +23,6 @@ Found = TypeVar("Found")
 Named = TypeVar("Named", AclPolicy, Namespace, NodePool)
 
 _LISTED = 10
-_ALLOCATIONS_AT_ONCE = 50_000  # well inside the size of one message
 _NAMES_COMPARED = 500
 
 
@@ -77,18 +76,18 @@ def job_key(session: Session, name: str) -> JobKey:
         return session.namespace, name
 
 
+def allocation_list(
+    session: Session, stored: StoredJob, purged: bool
+) -> allocations.AllocationList:
+    request = allocations.ListAllocationsRequest(
+        namespace=stored.job.namespace, job_id=stored.job.id, purged=purged
+    )
+    return session.whole(allocations.LIST, request)
+
+
 def allocations_of(session: Session, stored: StoredJob, purged: bool = False) -> list[Allocation]:
     """Newest first."""
-    found: list[Allocation] = []
-    token = None
-    while token != "":
-        page = Page(limit=_ALLOCATIONS_AT_ONCE, token=token or "")
-        request = allocations.ListAllocationsRequest(
-            namespace=stored.job.namespace, job_id=stored.job.id, purged=purged, page=page
-        )
-        listed = session.call(allocations.LIST, request)
-        found += listed.allocations
-        token = listed.next_token
+    found = allocation_list(session, stored, purged).allocations
     return sorted(found, key=lambda each: (-each.create_index, each.group, each.index))
 
 
@@ -102,7 +101,7 @@ def allocations_on(session: Session, found: Node) -> list[Allocation]:
 
 def evaluations_of(session: Session, namespace: str, job_id: str) -> list[Evaluation]:
     """Newest first."""
-    found = session.call(
+    found = session.whole(
         evaluations.LIST, evaluations.ListEvaluationsRequest(namespace=namespace, job_id=job_id)
     )
     return sorted(found.evaluations, key=lambda each: -each.create_index)

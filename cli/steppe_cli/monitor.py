@@ -88,11 +88,11 @@ def _outcome(session: Session, eval_id: str) -> Evaluation:
 
 
 def _show_placed(session: Session, evaluation: Evaluation, verbose: bool) -> None:
-    page = Page(limit=0 if verbose else _LISTED_ALLOCATIONS)
+    page = Page(limit=_LISTED_ALLOCATIONS)
     request = allocations.ListAllocationsRequest(
         namespace=evaluation.namespace, eval_id=evaluation.id, page=page
     )
-    listed = session.call(allocations.LIST, request)
+    listed = (session.whole if verbose else session.call)(allocations.LIST, request)
     for each in listed.allocations:
         verb = "created" if each.create_index >= evaluation.create_index else "modified"
         node = listed.node_names.get(each.node_id) or short(each.node_id, verbose)

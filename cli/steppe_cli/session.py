@@ -12,6 +12,8 @@ from steppe._settings import namespace_name
 from steppe_cli.flags import option, switch
 from steppe_cli.terminal import turn_color_off
 from steppe_model.api.common import GetRequest, Read
+from steppe_model.api.method import Request, Response, Unary
+from steppe_wire import pages
 
 _ACCESS = ("token", "ca_cert", "client_cert", "client_key")
 
@@ -31,6 +33,10 @@ class Session:
         self.client = steppe.Client(addresses, namespace=self.namespace, **access)
         remote = self.client._remote
         self.call, self.feed, self.duplex = remote.call, remote.feed, remote.duplex
+
+    def whole(self, method: Unary[Request, Response], request: Request) -> Response:
+        """A list of any length."""
+        return pages.whole(self.call, method, request)
 
     def named(self, name: str, read: Read | None = None) -> GetRequest:
         return GetRequest(id=name, namespace=self.namespace, read=read or Read())

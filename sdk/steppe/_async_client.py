@@ -4,7 +4,6 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import Any, Self
 
 import msgspec
-from msgspec.structs import replace
 
 from steppe._settings import File, access_token, certificates, namespace_name, server_addresses
 from steppe._streams import event_batches, log_chunks
@@ -33,9 +32,8 @@ from steppe_model.evaluation import Evaluation
 from steppe_model.job import Job, JobSummary, StoredJob
 from steppe_model.node import Node
 from steppe_model.node_calls import ReadLogs
+from steppe_wire.pages import await_whole
 from steppe_wire.remote import Remote
-
-_PAGE_SIZE = 5000
 
 
 class Operations:
@@ -226,14 +224,7 @@ class Operations:
         return GetRequest(id=name, namespace=self._namespace)
 
     async def _all(self, method: Unary[Any, Any], request: Any, field: str) -> list[Any]:
-        found: list[Any] = []
-        token = ""
-        while True:
-            page = replace(request.page, limit=_PAGE_SIZE, token=token)
-            response = await self._api.call(method, replace(request, page=page))
-            found += getattr(response, field)
-            if not (token := response.next_token):
-                return found
+        return list(getattr(await await_whole(self._api, method, request), field))
 
     async def _write_variable(
         self, variable: Variable, action: str, check_index: int | None

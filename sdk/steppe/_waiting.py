@@ -9,6 +9,7 @@ from steppe_model.api.method import Api
 from steppe_model.base import SECOND, JobKey
 from steppe_model.errors import InvalidError, SteppeError
 from steppe_model.job import StoredJob
+from steppe_wire.pages import await_whole
 
 # The read waits on the allocations only, so the job's other records are polled this often.
 _POLL_S = 0.5
@@ -27,7 +28,7 @@ async def wait_for_job(
 
     async def listed(read: Read) -> allocations.AllocationList:
         request = allocations.ListAllocationsRequest(namespace=namespace, job_id=job_id, read=read)
-        return await api.call(allocations.LIST, request)
+        return await await_whole(api, allocations.LIST, request)
 
     read = Read()
     while True:

@@ -60,6 +60,8 @@ class Pacer:
 
     async def run(self, step: Callable[[], Value], watch: Stopwatch | None = None) -> Value:
         loop = asyncio.get_running_loop()
+        if self._used_s >= TURN_S:
+            await asyncio.sleep(0)  # behind those who waited through this turn
         while self._used_s >= TURN_S:
             if self._renewed is None:
                 self._renewed = asyncio.Event()

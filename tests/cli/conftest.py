@@ -11,3 +11,9 @@ def dev(tmp_path_factory):
     with QuickCluster(tmp_path_factory.mktemp("dev")) as cluster:
         cluster.start_dev(ROOMY)
         yield cluster
+
+
+@pytest.fixture(autouse=True)
+def short_pages(monkeypatch):
+    """So that the commands that run in this process must join their lists."""
+    monkeypatch.setattr("steppe_wire.pages.PAGE_ROWS", 2)

@@ -128,7 +128,7 @@ def test_variables(client):
 
 
 def test_lists_go_past_one_page(client, monkeypatch):
-    monkeypatch.setattr("steppe._async_client._PAGE_SIZE", 2)
+    monkeypatch.setattr("steppe_wire.pages.PAGE_ROWS", 2)
     names = [f"paged-{number}" for number in range(5)]
     for name in names:
         client.run(job(name, "true", count=0))

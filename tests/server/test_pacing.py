@@ -1,7 +1,8 @@
 import asyncio
 from collections import Counter
 
-from steppe_server.pacing import Turnstile
+from steppe_server import pacing
+from steppe_server.pacing import Pacer, Turnstile
 
 
 async def test_a_turnstile_lets_a_crowd_through_in_order_and_a_few_to_a_turn():
@@ -19,3 +20,15 @@ async def test_a_turnstile_lets_a_crowd_through_in_order_and_a_few_to_a_turn():
         await asyncio.sleep(0)
     assert [number for number, _ in passed] == [n for n in range(30) if n != 10]
     assert list(Counter(turn for _, turn in passed).values()) == [4] * 7 + [1]
+
+
+async def test_long_work_takes_turns_with_the_work_that_came_after_it(monkeypatch):
+    monkeypatch.setattr(pacing, "TURN_S", 1e-9)
+    pacer, steps = Pacer(), []
+
+    async def work(name, count):
+        for _ in range(count):
+            await pacer.run(lambda: steps.append(name))
+
+    await asyncio.gather(work("long", 50), work("short", 3))
+    assert "short" not in steps[10:]

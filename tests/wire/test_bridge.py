@@ -37,6 +37,15 @@ def test_record_matches_its_message_and_survives_every_codec(record_type):
             assert codec.decode(codec.encode(record), type=record_type) == record
 
 
+@pytest.mark.parametrize("method", METHODS, ids=lambda each: each.path)
+def test_the_pieces_of_an_answer_add_up_to_it(method, monkeypatch):
+    monkeypatch.setattr(bridge, "PIECE_ROWS", 1)
+    for seed in range(5):
+        answer = filled(method.response, random.Random(seed))
+        joined = b"".join(map(bridge.encode, bridge.in_pieces(answer)))
+        assert bridge.decode(joined, method.response) == answer
+
+
 def test_each_operation_matches_its_rpc():
     rpcs = set()
     for method in METHODS:

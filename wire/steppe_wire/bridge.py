@@ -7,6 +7,7 @@ record's default.
 import functools
 from collections.abc import Callable
 from importlib import import_module
+from itertools import islice
 from typing import Any, NamedTuple, TypeVar, get_args, get_origin
 
 import msgspec
@@ -17,6 +18,8 @@ from steppe_model.errors import InvalidError
 
 Value = TypeVar("Value")
 Convert = Callable[[Any], Any]
+
+PIECE_ROWS = 25
 
 
 def cache(compute: Callable[[Any], Value]) -> Callable[[Any], Value]:
@@ -45,6 +48,19 @@ def encode(record: Any) -> bytes:
         return message_type(type(record))(**_fields_of(record)).SerializeToString()
     except (TypeError, ValueError, AttributeError) as error:
         raise InvalidError(f"the {type(record).__name__} cannot be sent: {error}") from error
+
+
+def in_pieces(record: Value) -> list[Value]:
+    """Their encodings, joined, are the record's: protobuf appends to a list or map that recurs."""
+    whole: Any = record
+    emptied, pieces = {}, []
+    for name, rows in msgspec.structs.asdict(whole).items():
+        if isinstance(rows, tuple | dict) and len(rows) > PIECE_ROWS:
+            emptied[name] = type(rows)()
+            left = iter(rows.items() if isinstance(rows, dict) else rows)
+            while piece := type(rows)(islice(left, PIECE_ROWS)):
+                pieces.append(type(whole)(**{name: piece}))
+    return [msgspec.structs.replace(whole, **emptied), *pieces]
 
 
 def decode(data: bytes, record_type: type[Value], *, strict: bool = False) -> Value:

@@ -13,6 +13,8 @@ from steppe_wire import bridge, failover
 from steppe_wire.status import error_of
 from steppe_wire.tls import Tls, token_metadata
 
+LONG_REPLY_BYTES = 1 << 20  # decoding more would hold up a node's heartbeats
+
 
 class Remote:
     """Calls are retried across the servers. A broken stream raises; the next one moves on."""
@@ -56,6 +58,8 @@ class Remote:
                 await asyncio.sleep(attempts.pause_after(address, error_of(failure, address)))
             else:
                 self._servers.note(address)
+                if len(reply) > LONG_REPLY_BYTES:
+                    return await asyncio.to_thread(bridge.decode, reply, method.response)
                 return bridge.decode(reply, method.response)
 
     async def feed(

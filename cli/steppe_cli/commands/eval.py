@@ -58,7 +58,7 @@ def status(session: Session, evaluation: str, monitor: bool, as_json: bool, verb
         ]
     )
     request = allocations.ListAllocationsRequest(namespace=found.namespace, eval_id=found.id)
-    if placed := session.call(allocations.LIST, request).allocations:
+    if placed := session.whole(allocations.LIST, request).allocations:
         heading("Placed Allocations")
         tables.show_allocations(placed, verbose)
     if found.failures:
@@ -93,7 +93,7 @@ def list_evaluations(
     request = evaluations.ListEvaluationsRequest(
         namespace=session.namespace, job_id=job, status=status or "", page=page
     )
-    listed = session.call(evaluations.LIST, request)
+    listed = (session.call if per_page else session.whole)(evaluations.LIST, request)
     if as_json:
         show_json([evaluation_json(each) for each in listed.evaluations])
         return

@@ -1,7 +1,9 @@
 """Serves every operation at its gRPC path, with health and reflection."""
 
+from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
+from functools import partial
 from importlib import import_module
 from pkgutil import iter_modules
 from typing import Any
@@ -16,6 +18,7 @@ from steppe_model.api.catalogue import METHODS
 from steppe_model.api.method import Duplex, Feed, Method, Unary
 from steppe_model.errors import OverloadedError, SteppeError, UnavailableError
 from steppe_server.gateway import Gateway
+from steppe_server.pacing import Pacer
 from steppe_wire import bridge
 from steppe_wire.failover import MAX_MESSAGE_BYTES
 from steppe_wire.status import ANSWERED, status_of
@@ -38,6 +41,7 @@ class Services(grpc.GenericRpcHandler):
         self._has_tls = has_tls
         self._bytes = 0
         self._open = 0
+        self._pacer = Pacer()
         self._handlers = {method.path: self._handler(method) for method in METHODS}
 
     def service(self, handler_call_details: grpc.HandlerCallDetails) -> Any:
@@ -59,12 +63,12 @@ class Services(grpc.GenericRpcHandler):
         async def unary(data: bytes, rpc: Rpc) -> bytes:
             assert isinstance(method, Unary)
             async with self._answering(method, rpc, len(data)):
-                return _encode(await api(rpc).call(method, decode(data)))
+                return await self._encode(method, await api(rpc).call(method, decode(data)))
 
         async def send_all(responses: Any, rpc: Rpc) -> None:
             async with aclosing(responses):
                 async for response in responses:
-                    await rpc.write(_encode(response))
+                    await rpc.write(await self._encode(method, response))
 
         async def feed(data: bytes, rpc: Rpc) -> None:
             assert isinstance(method, Feed)
@@ -89,6 +93,19 @@ class Services(grpc.GenericRpcHandler):
         if isinstance(method, Feed):
             return grpc.unary_stream_rpc_method_handler(feed)
         return grpc.stream_stream_rpc_method_handler(duplex)
+
+    async def _encode(self, method: Method[Any, Any], response: Any) -> bytes:
+        """A long list takes seconds, which in one turn of the loop would cost an election."""
+        # A node's messages are bounded, and must not wait behind lists.
+        pieces = deque([response] if isinstance(method, Duplex) else bridge.in_pieces(response))
+        data = bytearray(bridge.encode(pieces.popleft()))
+        while pieces and len(data) <= MAX_MESSAGE_BYTES:
+            data += await self._pacer.run(partial(bridge.encode, pieces.popleft()))
+        if len(data) > MAX_MESSAGE_BYTES:
+            raise OverloadedError(
+                f"the answer is over {MAX_MESSAGE_BYTES >> 20} MiB; ask for pages"
+            )
+        return bytes(data)
 
     @asynccontextmanager
     async def _answering(
@@ -115,13 +132,6 @@ class Services(grpc.GenericRpcHandler):
         finally:
             self._open -= 1
             self._bytes -= size
-
-
-def _encode(response: Any) -> bytes:
-    data = bridge.encode(response)
-    if len(data) > MAX_MESSAGE_BYTES:
-        raise OverloadedError(f"the answer is over {MAX_MESSAGE_BYTES >> 20} MiB; ask for pages")
-    return data
 
 
 async def add_services(server: grpc.aio.Server, gateway: Gateway, has_tls: bool) -> None:

@@ -41,7 +41,7 @@ def status(
     """
     if alloc is None and not of_job:
         refuse("no allocation was named", group=group, stats=stats)
-        listed = session.call(
+        listed = session.whole(
             allocations.LIST, allocations.ListAllocationsRequest(session.namespace)
         )
         if as_json:

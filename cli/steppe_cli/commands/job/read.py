@@ -11,7 +11,7 @@ from steppe_cli.views import api_json, tables
 from steppe_cli.views import job as view
 from steppe_cli.views.diff import show_diff
 from steppe_cli.views.outcome import is_pattern, outcome
-from steppe_model.api import allocations, jobs
+from steppe_model.api import jobs
 from steppe_model.api.common import ALL_NAMESPACES, GetRequest, ListRequest, Page
 from steppe_model.errors import InvalidError, NotFoundError
 from steppe_model.job import StoredJob
@@ -44,7 +44,7 @@ def status(
     """
     if job is None:
         refuse("no job was named", evals=evals, all_allocs=all_allocs)
-        everything = session.call(jobs.LIST, ListRequest(session.namespace))
+        everything = session.whole(jobs.LIST, ListRequest(session.namespace))
         if as_json:
             show_json(api_json.jobs(everything))
         else:
@@ -57,7 +57,7 @@ def status(
     evaluations = find.evaluations_of(session, namespace, job_id)
     rollouts = find.deployments_of(session, stored)
     if as_json:
-        listed = _allocation_list(session, stored, all_allocs)
+        listed = find.allocation_list(session, stored, all_allocs)
         show_json(api_json.job_status(summary, listed, rollouts, evaluations))
         return
     placed = find.allocations_of(session, stored)
@@ -66,7 +66,7 @@ def status(
         return
     if is_pattern(stored):
         request = ListRequest(namespace=namespace, page=Page(f"{job_id}/"))
-        launched = find.with_outcomes(session, session.call(jobs.LIST, request))
+        launched = find.with_outcomes(session, session.whole(jobs.LIST, request))
         view.show_children(stored, summary, [row for row in launched if row[0].parent_id == job_id])
         return
     view.show_summary(summary)
@@ -81,15 +81,6 @@ def status(
     heading("Allocations")
     shown = find.allocations_of(session, stored, purged=True) if all_allocs else placed
     tables.show_allocations(shown, verbose)
-
-
-def _allocation_list(
-    session: Session, stored: StoredJob, purged: bool
-) -> allocations.AllocationList:
-    request = allocations.ListAllocationsRequest(
-        namespace=stored.job.namespace, job_id=stored.job.id, purged=purged
-    )
-    return session.call(allocations.LIST, request)
 
 
 def _versions(session: Session, stored: StoredJob, diffs: bool = False) -> jobs.JobVersions:
@@ -179,7 +170,7 @@ def allocs(session: Session, job: str, purged: bool, as_json: bool, verbose: boo
     """
     stored = find.job(session, job)
     if as_json:
-        show_json(api_json.allocations(_allocation_list(session, stored, purged)))
+        show_json(api_json.allocations(find.allocation_list(session, stored, purged)))
     else:
         tables.show_allocations(find.allocations_of(session, stored, purged), verbose)
 

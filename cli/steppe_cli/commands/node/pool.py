@@ -132,7 +132,7 @@ def list_jobs(session: Session, name: str, as_json: bool) -> None:
       steppe node pool jobs -namespace '*' gpu
     """
     _find(session, name)
-    listed = session.call(jobs.LIST, ListRequest(session.namespace))
+    listed = session.whole(jobs.LIST, ListRequest(session.namespace))
     kept = [i for i, each in enumerate(listed.jobs) if each.job.node_pool == name]
     found = jobs.JobList(
         jobs=tuple(listed.jobs[i] for i in kept), summaries=tuple(listed.summaries[i] for i in kept)

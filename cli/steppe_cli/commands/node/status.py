@@ -77,7 +77,7 @@ def _show_all(session: Session, allocs: bool, quiet: bool, as_json: bool, verbos
         for each in found:
             say(each.id)
     elif allocs:
-        listed = session.call(allocations.LIST, allocations.ListAllocationsRequest(ALL_NAMESPACES))
+        listed = session.whole(allocations.LIST, allocations.ListAllocationsRequest(ALL_NAMESPACES))
         running = Counter(a.node_id for a in listed.allocations if a.client_status == "running")
         view.show_nodes(found, verbose, running)
     else:

@@ -161,7 +161,7 @@ def list_variables(session: Session, prefix: str, out: str | None, as_json: bool
     \b
       steppe var list app/
     """
-    found = session.call(
+    found = session.whole(
         variables.LIST, ListRequest(namespace=session.namespace, page=Page(prefix))
     ).variables
     form = _form(out, as_json)
