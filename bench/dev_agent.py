@@ -137,6 +137,7 @@ async def dev_agent(nomad_config: Path | None, timeout_s: float) -> AsyncIterato
         if nomad_config:
             http = NOMAD_HTTP_PORT
             command = [nomad_binary(), "agent", "-dev", "-config", nomad_config]
+            command.append("-log-level=INFO")  # as Steppe's; -dev would log more
         else:
             http, rpc = free_ports(2)
             config = folder / "agent.hcl"

@@ -18,6 +18,7 @@ from bench.sizes import sized
 
 WORKLOADS = {each.__name__: each for each in (size, features, streams, questions, command)}
 DEFAULT = ("size", "size:nodes=10000,allocs=100000", "features", "streams", "questions", "command")
+FAULTS = ("elections", "marked_down")
 
 
 async def main() -> None:
@@ -39,6 +40,8 @@ async def main() -> None:
                 results.append(Result(spec, SERVERS, "steppe", await workload()))
     finally:
         print(report(results))
+    if any(each.figures.get(fault) for each in results for fault in FAULTS):
+        raise SystemExit("There was an unprovoked election, or a live node was marked down.")
 
 
 if __name__ == "__main__":

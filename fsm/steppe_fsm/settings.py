@@ -12,9 +12,11 @@ from steppe_fsm.commands import (
 )
 from steppe_fsm.evaluations import trigger
 from steppe_fsm.lookup import find
+from steppe_fsm.state import State
 from steppe_fsm.transaction import Transaction
 from steppe_model.base import ALL_POOLS, DEFAULT_NAMESPACE, DEFAULT_POOL
 from steppe_model.errors import ConflictError, InvalidError
+from steppe_model.job import StoredJob
 
 
 def put_namespace(tx: Transaction, command: PutNamespace) -> None:
@@ -25,8 +27,8 @@ def put_namespace(tx: Transaction, command: PutNamespace) -> None:
     )
 
 
-def delete_namespace(tx: Transaction, command: DeleteNamespace) -> None:
-    state, name = tx.state, command.name
+def jobs_deleted_with(state: State, name: str) -> list[StoredJob]:
+    """Refuses a namespace that may not be deleted."""
     find(state.namespaces, name, "namespace")
     if name == DEFAULT_NAMESPACE:
         raise InvalidError("the default namespace cannot be deleted")
@@ -36,9 +38,13 @@ def delete_namespace(tx: Transaction, command: DeleteNamespace) -> None:
             raise ConflictError(f'namespace "{name}" has the non-terminal job "{stored.job.id}"')
     if any(namespace == name for namespace, _ in state.variables):
         raise ConflictError(f'namespace "{name}" has variables; purge them first')
-    for stored in jobs:
+    return jobs
+
+
+def delete_namespace(tx: Transaction, command: DeleteNamespace) -> None:
+    for stored in jobs_deleted_with(tx.state, command.name):
         collection.forget_job(tx, stored)
-    tx.delete(state.namespaces, name)
+    tx.delete(tx.state.namespaces, command.name)
 
 
 def put_pool(tx: Transaction, command: PutNodePool) -> None:

@@ -6,14 +6,30 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
+import msgspec
+
 Value = TypeVar("Value")
 
 TURN_S = 0.02
 BREATH_S = 0.001  # unlike sleep(0), long enough for a socket's whole chain of callbacks
+SLUICED_AT_ONCE = 256
+LARGE_JOB_BYTES = 16 << 10  # a diff of so many bare groups takes 0.1 s
 
 
 async def breathe() -> None:
     await asyncio.sleep(BREATH_S)
+
+
+def is_larger(subject: object, size: int) -> bool:
+    try:
+        return len(msgspec.msgpack.encode(subject)) > size
+    except (OverflowError, UnicodeError, TypeError, RecursionError):  # not validated yet
+        return True
+
+
+async def aside_if_large(subject: object, work: Callable[[], Value]) -> Value:
+    """`work` reads only frozen records, and takes time in proportion to the jobs in `subject`."""
+    return await asyncio.to_thread(work) if is_larger(subject, LARGE_JOB_BYTES) else work()
 
 
 class Turnstile:
@@ -42,6 +58,30 @@ class Turnstile:
             if not (turn := self._queue.popleft()).cancelled():
                 turn.set_result(None)
                 self._count()
+
+
+class Sluice(Turnstile):
+    """For callers that wake together, each to work of unknown size. It shuts on a full turn."""
+
+    def __init__(self) -> None:
+        super().__init__(SLUICED_AT_ONCE)
+        self._opened_at: float | None = None
+
+    async def enter(self) -> None:
+        await super().enter()
+        while self._turn_is_full():
+            await super().enter()
+
+    def _turn_is_full(self) -> bool:
+        loop = asyncio.get_running_loop()
+        if self._opened_at is None:
+            self._opened_at = loop.time()
+            loop.call_soon(self._end_turn)
+            return False
+        return loop.time() - self._opened_at >= TURN_S
+
+    def _end_turn(self) -> None:
+        self._opened_at = None
 
 
 @dataclass

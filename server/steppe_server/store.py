@@ -14,6 +14,7 @@ from steppe_fsm.table import Key, Row, Table
 from steppe_model.api.common import Read, Written
 from steppe_model.base import SECOND, Timestamp
 from steppe_model.errors import InvalidError
+from steppe_server.pacing import Sluice
 from steppe_server.raft.interface import Consensus
 from steppe_server.watchers import Watch, Watchers, by_key
 
@@ -30,6 +31,7 @@ class Store:
         self.now = clock
         self.rng = rng
         self.watchers = Watchers()
+        self._answering = Sluice()
 
     @property
     def state(self) -> State:
@@ -70,6 +72,7 @@ class Store:
                 async with asyncio.timeout(read.patience / SECOND):
                     while self.state is state and index_of(state) <= read.index:
                         await self.watchers.changed(watches)
+        await self._answering.enter()  # one write or one barrier can release thousands
         return max(index_of(self.state), 1)
 
     async def table_ready(self, read: Read, table: Table[Key, Row]) -> int:

@@ -49,13 +49,15 @@ async def test_a_long_answer_is_encoded_over_many_turns_of_the_loop(server, monk
 
 async def test_a_list_too_long_for_a_message_is_refused_but_comes_in_pages(server, monkeypatch):
     monkeypatch.setattr(services, "MAX_MESSAGE_BYTES", 30_000)
-    monkeypatch.setattr(pages, "PAGE_ROWS", 40)
     with pytest.raises(OverloadedError, match="ask for pages"):
         await server.remote.call(allocations.LIST, EVERYTHING)
     direct = await server.api.call(allocations.LIST, EVERYTHING)
     paged = await pages.await_whole(server.remote, allocations.LIST, EVERYTHING)
     assert (paged.allocations, paged.node_names) == (direct.allocations, direct.node_names)
     assert (paged.index, paged.next_token) == (direct.index, "")
+    monkeypatch.setattr(services, "MAX_MESSAGE_BYTES", 10)
+    with pytest.raises(OverloadedError, match="ask for pages"):
+        await pages.await_whole(server.remote, allocations.LIST, EVERYTHING)
 
 
 async def test_only_the_first_page_waits_for_a_change(server, monkeypatch):

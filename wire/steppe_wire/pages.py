@@ -1,14 +1,41 @@
 """A whole list, read from its page token on, in pages that each fit in a message."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, cast
 
 from msgspec.structs import asdict, replace
 
 from steppe_model.api.common import Read
 from steppe_model.api.method import Api, Request, Response, Unary
+from steppe_model.errors import OverloadedError
 
 PAGE_ROWS = 5000
+ASK_FOR_PAGES = "ask for pages"  # how a server's refusal of a long answer ends
+
+
+class _Reading:
+    def __init__(self, request: Any) -> None:
+        self.request: Any = replace(request, page=replace(request.page, limit=PAGE_ROWS))
+        self.pages: list[Any] = []
+
+    def take(self, response: Any) -> None:
+        self.pages.append(response)
+        page, stale = replace(self.request.page, token=response.next_token), self.request.read.stale
+        self.request = (
+            replace(self.request, page=page, read=Read(stale=stale)) if page.token else None
+        )
+
+    @contextmanager
+    def halving(self) -> Iterator[None]:
+        """Rows have no fixed size: a job may hold megabytes."""
+        try:
+            yield
+        except OverloadedError as error:
+            page = self.request.page
+            if page.limit == 1 or not str(error).endswith(ASK_FOR_PAGES):
+                raise
+            self.request = replace(self.request, page=replace(page, limit=page.limit // 2))
 
 
 def whole(
@@ -16,36 +43,27 @@ def whole(
     method: Unary[Request, Response],
     request: Request,
 ) -> Response:
-    pages: list[Response] = []
-    while following := _following(request, pages):
-        pages.append(call(method, following))
-    return _joined(pages)
+    reading = _Reading(request)
+    while reading.request:
+        with reading.halving():
+            reading.take(call(method, reading.request))
+    return cast(Response, _joined(reading.pages))
 
 
 async def await_whole(api: Api, method: Unary[Request, Response], request: Request) -> Response:
-    pages: list[Response] = []
-    while following := _following(request, pages):
-        pages.append(await api.call(method, following))
-    return _joined(pages)
+    reading = _Reading(request)
+    while reading.request:
+        with reading.halving():
+            reading.take(await api.call(method, reading.request))
+    return cast(Response, _joined(reading.pages))
 
 
-def _following(request: Any, pages: list[Any]) -> Any:
-    if not pages:
-        return replace(request, page=replace(request.page, limit=PAGE_ROWS))
-    if not pages[-1].next_token:
-        return None
-    page = replace(request.page, limit=PAGE_ROWS, token=pages[-1].next_token)
-    return replace(request, page=page, read=Read(stale=request.read.stale))
-
-
-def _joined(pages: list[Response]) -> Response:
+def _joined(pages: list[Any]) -> Any:
     """It has the first page's index, so that waiting on it misses no change made meanwhile."""
-    parts: list[Any] = pages
     fields: dict[str, object] = {"next_token": ""}
-    for name, value in asdict(parts[0]).items():
+    for name, value in asdict(pages[0]).items():
         if isinstance(value, tuple):
-            fields[name] = tuple(row for each in parts for row in getattr(each, name))
+            fields[name] = tuple(row for each in pages for row in getattr(each, name))
         elif isinstance(value, dict):
-            fields[name] = dict(row for each in parts for row in getattr(each, name).items())
-    joined: Response = replace(parts[0], **fields)
-    return joined
+            fields[name] = dict(row for each in pages for row in getattr(each, name).items())
+    return replace(pages[0], **fields)

@@ -53,6 +53,10 @@ def _check_groups(job: Job, at: Place) -> None:
         check_group(job, group, place)
     total = sum(min(group.count, limits.MAX_COUNT) for group in job.groups)
     at.between("groups", max(total, 0), 0, limits.MAX_TOTAL_COUNT, "the sum of the groups' counts")
+    canaries = sum(min(each.update.canary, each.count) for each in job.groups if each.update)
+    at.between(
+        "groups", max(canaries, 0), 0, limits.MAX_CANARIES, "the sum of the groups' canaries"
+    )
 
 
 def _check_periodic(periodic: Periodic, at: Place) -> None:

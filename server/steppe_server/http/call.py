@@ -14,6 +14,7 @@ from steppe_server.http import limits
 from steppe_server.http.bodies import BodyBudget, Fields, body_chunks, check_body_size, decode_json
 from steppe_server.http.errors import shown
 from steppe_server.http.values import REGION, TRUTH, parse_duration, parse_whole
+from steppe_server.pacing import Sluice
 
 # Nomad's Go client adds these to most bodies.
 _ENVELOPE = ("Region", "Namespace", "SecretID")
@@ -36,12 +37,18 @@ class Call:
     """Typed access to a request. Whatever is wrong in it raises InvalidError."""
 
     def __init__(
-        self, request: web.BaseRequest, entrance: Entrance, agent: AgentInfo, budget: BodyBudget
+        self,
+        request: web.BaseRequest,
+        entrance: Entrance,
+        agent: AgentInfo,
+        budget: BodyBudget,
+        sluice: Sluice,
     ) -> None:
         self.request = request
         self.entrance = entrance
         self.token = _token_of(request)
         self.agent = agent
+        self.sluice = sluice  # shared by all long answers
         self.id = ""  # the variable part of the path
         self.body_bytes = 0
         self.streaming = False  # the status line has been sent

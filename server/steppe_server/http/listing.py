@@ -44,7 +44,7 @@ async def select(call: Call, fetch: Fetch[T]) -> Listed[T]:
     wanted = Filter(text)
     found = await fetch(replace(page, limit=0), call.read)
     while True:
-        positions = await _matching(found, wanted, page.limit)
+        positions = await _matching(call, found, wanted, page.limit)
         if not 0 < page.limit < len(positions):
             items = [found.items[position] for position in positions]
             return Listed(items, found.shape, found.index, found.next_token)
@@ -53,7 +53,7 @@ async def select(call: Call, fetch: Fetch[T]) -> Listed[T]:
         found = await fetch(replace(page, limit=positions[-1]), call.read_now)
 
 
-async def _matching(found: Listed[T], wanted: Filter, limit: int) -> list[int]:
+async def _matching(call: Call, found: Listed[T], wanted: Filter, limit: int) -> list[int]:
     """The positions of matches, up to one more than `limit`."""
     if not found.items:
         return []
@@ -61,7 +61,7 @@ async def _matching(found: Listed[T], wanted: Filter, limit: int) -> list[int]:
     enough = (each for each in subjects if wanted.fields <= each(found.items[0]).keys())
     subject = next(enough, subjects[-1])
     positions: list[int] = []
-    pace = Pace()
+    pace = Pace(call)
     for position, item in enumerate(found.items):
         if wanted.accepts(subject(item)):
             positions.append(position)

@@ -27,12 +27,14 @@ encode = msgspec.json.Encoder().encode
 class Pace:
     """Gives the loop a turn whenever a slice of time has been used."""
 
-    def __init__(self) -> None:
+    def __init__(self, call: Call) -> None:
+        self._sluice = call.sluice
         self._until = time.monotonic() + limits.SLICE_S
 
     async def keep(self) -> None:
         if time.monotonic() > self._until:
             await asyncio.sleep(0)
+            await self._sluice.enter()
             self._until = time.monotonic() + limits.SLICE_S
 
 
@@ -85,16 +87,16 @@ async def list_reply(
     if len(items) <= _BATCH:
         return await json_reply(call, [shape(item) for item in items], index, next_token)
     stream = await Stream.open(call, await _read_headers(call, index, next_token))
-    async for part in json_list(items, shape, call.flag("pretty")):
+    async for part in json_list(call, items, shape, call.flag("pretty")):
         await stream.send(part)
     return await stream.end()
 
 
 async def json_list(
-    items: Sequence[T], shape: Callable[[T], object], pretty: bool = False
+    call: Call, items: Sequence[T], shape: Callable[[T], object], pretty: bool = False
 ) -> AsyncIterator[bytes]:
     """The parts of a JSON list, none of which keeps the loop for long."""
-    pace = Pace()
+    pace = Pace(call)
     part = bytearray(b"[")
     for start in range(0, len(items), _BATCH):
         batch = encode([shape(item) for item in items[start : start + _BATCH]])

@@ -17,6 +17,7 @@ from steppe_server.http.guard import refuse_foreign
 from steppe_server.http.replies import Reply, text_reply
 from steppe_server.http.routes import LACKING, PUBLIC, ROUTES
 from steppe_server.http.routing import Route, Router
+from steppe_server.pacing import Sluice
 from steppe_server.ui import ui_reply
 from steppe_wire.tls import Tls
 
@@ -48,6 +49,7 @@ class HttpServer:
         self.routes = ROUTES
         self._router = Router(self.routes, LACKING)
         self._budget = BodyBudget()
+        self._sluice = Sluice()
         self.in_progress = 0
         # Without an Application, whose router would only match what ours then matches again.
         server = web.Server(
@@ -81,7 +83,7 @@ class HttpServer:
         # The UI's files hold no data, and a link to them may well come from another site.
         if (page := ui_reply(request)) is not None:
             return page
-        call = Call(request, self._api, self._agent, self._budget)
+        call = Call(request, self._api, self._agent, self._budget, self._sluice)
         self.in_progress += 1
         try:
             self._admit(request)

@@ -18,10 +18,11 @@ from steppe_server.leader.deadlines import TIMED_TABLES, Deadlines
 from steppe_server.leader.liveness import Liveness
 from steppe_server.leader.worker import Worker
 from steppe_server.metrics import Metrics
-from steppe_server.pacing import Pacer
+from steppe_server.pacing import Pacer, breathe
 from steppe_server.store import Store
 
 COLLECTION_INTERVALS = SECOND, 5 * MINUTE  # the shortest and the longest
+WOKEN_AT_ONCE = 1000  # jobs
 
 log = structlog.get_logger()
 
@@ -50,9 +51,11 @@ class Leadership:
     async def run(self) -> None:
         state = self._store.state
         self.broker.pause(state.scheduler_config.pause_eval_broker)
-        for key in sorted(state.indexes.open_evals):
+        for number, key in enumerate(sorted(state.indexes.open_evals), 1):
             # What woke a blocked evaluation under the last leader is not known, so try them all.
             self.broker.wake(each.id for each in state.open_evals(key))
+            if number % WOKEN_AT_ONCE == 0:
+                await breathe()
         async with asyncio.TaskGroup() as duties:
             duties.create_task(self._deadlines.arm_all())
             duties.create_task(self._alarms.run())

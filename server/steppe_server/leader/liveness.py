@@ -1,7 +1,7 @@
 """Which nodes have been heard from. Heartbeats never enter the log; only silence does."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import structlog
 
@@ -14,7 +14,8 @@ from steppe_server.store import Store
 
 HEARTBEATS_PER_SECOND = 50
 SWEEP_S = 0.25
-SILENT_AT_ONCE = 50
+SILENT_AT_ONCE = 50  # nodes
+LOST_AT_ONCE = 1000  # allocations
 
 log = structlog.get_logger()
 
@@ -63,8 +64,21 @@ class Liveness:
                 self._expiries = {node: at + stall for node, at in self._expiries.items()}
                 continue
             silent = [node_id for node_id, at in self._expiries.items() if at <= now]
-            for start in range(0, len(silent), SILENT_AT_ONCE):
-                await self._mark(silent[start : start + SILENT_AT_ONCE], now)
+            for batch in self._in_batches(silent):
+                await self._mark(batch, now)
+
+    def _in_batches(self, node_ids: list[str]) -> Iterator[list[str]]:
+        """Each is one entry, which loses every allocation on its nodes."""
+        batch: list[str] = []
+        held = 0
+        for node_id in node_ids:
+            batch.append(node_id)
+            held += len(self._store.state.indexes.allocs_by_node.get(node_id, ()))
+            if len(batch) == SILENT_AT_ONCE or held >= LOST_AT_ONCE:
+                yield batch
+                batch, held = [], 0
+        if batch:
+            yield batch
 
     async def _mark(self, node_ids: list[str], now: float) -> None:
         still = tuple(each for each in node_ids if self._expiries.get(each, now + 1) <= now)

@@ -17,6 +17,7 @@ from steppe_server.operations import paging
 from steppe_server.operations.limits import check_meta
 from steppe_server.operations.registry import Context, unary
 from steppe_server.operations.submitting import check_accepting, check_may_submit, check_priority
+from steppe_server.pacing import aside_if_large
 from steppe_server.watchers import Watch
 
 MAX_PAYLOAD_BYTES = 16 << 10
@@ -46,7 +47,8 @@ async def history(context: Context, request: jobs.JobVersionsRequest) -> jobs.Jo
     find_job(store.state, key)
     found = store.state.history(key)
     pairs = pairwise(found) if request.diffs else ()
-    return jobs.JobVersions(tuple(found), tuple(diff_jobs(b.job, a.job) for a, b in pairs), index)
+    diffs = await aside_if_large(found, lambda: tuple(diff_jobs(b.job, a.job) for a, b in pairs))
+    return jobs.JobVersions(tuple(found), diffs, index)
 
 
 @unary(jobs.LIST)
@@ -115,7 +117,8 @@ async def scale(context: Context, request: jobs.ScaleJobRequest) -> Written:
         replace(each, count=request.count, scaling=None) if each.name == request.group else each
         for each in job.groups
     )
-    for problem in validation.problems(replace(job, groups=tuple(groups))):
+    scaled = replace(job, groups=tuple(groups))
+    for problem in await aside_if_large(scaled, lambda: validation.problems(scaled)):
         if "count" in problem.path or problem.path == ("groups",):
             raise InvalidError(problem.message)
     return await store.write(commands.ScaleJob(request), request.request_id)

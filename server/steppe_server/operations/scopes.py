@@ -1,8 +1,9 @@
 """Namespaces and node pools."""
 
-from steppe_fsm import commands
+from steppe_fsm import commands, settings
 from steppe_model.api import namespaces, node_pools
 from steppe_model.api.common import DeleteRequest, ListRequest, Written
+from steppe_server.collector import JOBS_AT_ONCE
 from steppe_server.operations import paging
 from steppe_server.operations.limits import check_meta, check_scope
 from steppe_server.operations.registry import Context, unary
@@ -17,7 +18,14 @@ async def put_namespace(context: Context, request: namespaces.PutNamespaceReques
 
 @unary(namespaces.DELETE)
 async def delete_namespace(context: Context, request: DeleteRequest) -> Written:
-    return await context.store.write(commands.DeleteNamespace(request.id), request.request_id)
+    store = context.store
+    await store.consensus.read_barrier()
+    if request.id in store.state.namespaces:  # a retry may find it gone, and gets its receipt
+        keys = [each.key for each in settings.jobs_deleted_with(store.state, request.id)]
+        for start in range(JOBS_AT_ONCE, len(keys), JOBS_AT_ONCE):  # too many for one entry
+            batch = tuple(keys[start : start + JOBS_AT_ONCE])
+            await store.commit(commands.Collect("jobs", batch, store.now()))
+    return await store.write(commands.DeleteNamespace(request.id), request.request_id)
 
 
 @unary(namespaces.LIST)

@@ -1,6 +1,7 @@
 """Validating, planning and registering a job."""
 
 import asyncio
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -13,7 +14,7 @@ from steppe_model import validation
 from steppe_model.allocation import Allocation
 from steppe_model.api import jobs
 from steppe_model.api.common import ALL_NAMESPACES, Written
-from steppe_model.changes import FieldDiff
+from steppe_model.changes import BlockDiff, FieldDiff
 from steppe_model.cron import next_launch
 from steppe_model.defaults import with_defaults
 from steppe_model.diff import diff_jobs
@@ -21,6 +22,7 @@ from steppe_model.errors import DeniedError, InvalidError
 from steppe_model.job import Job, JobSource, StoredJob
 from steppe_model.plan import Outcome
 from steppe_server.operations.registry import Context, unary
+from steppe_server.pacing import aside_if_large
 
 MAX_SOURCE_BYTES = 2 << 20
 
@@ -54,6 +56,14 @@ def _parse(source: JobSource) -> jobs.ValidatedJob:
     return jobs.ValidatedJob(*steppe_jobspec.to_job(steppe_jobspec.read_document(source)))
 
 
+def _validate(given: Job) -> jobs.ValidatedJob:
+    if problems := validation.problems(given):
+        lines = (f"{'.'.join(map(str, each.path)) or 'job'}: {each.message}" for each in problems)
+        raise InvalidError("\n".join(lines))
+    job = with_defaults(given)
+    return jobs.ValidatedJob(job, tuple(validation.warnings(job)))
+
+
 async def _validated(request: jobs.SubmitJobRequest) -> jobs.ValidatedJob:
     check_priority(request.eval_priority)
     source = request.source
@@ -64,11 +74,7 @@ async def _validated(request: jobs.SubmitJobRequest) -> jobs.ValidatedJob:
         if source is None:
             raise InvalidError("the request has neither a job nor its source")
         return await asyncio.to_thread(_parse, source)
-    if problems := validation.problems(request.job):
-        lines = (f"{'.'.join(map(str, each.path)) or 'job'}: {each.message}" for each in problems)
-        raise InvalidError("\n".join(lines))
-    job = with_defaults(request.job)
-    return jobs.ValidatedJob(job, tuple(validation.warnings(job)))
+    return await aside_if_large(request.job, partial(_validate, request.job))
 
 
 def _warnings(context: Context, valid: jobs.ValidatedJob) -> tuple[str, ...]:
@@ -115,27 +121,30 @@ async def plan(context: Context, request: jobs.SubmitJobRequest) -> jobs.JobPlan
     )
     current = state.jobs.get(job.key)
     version = versions.next_version(state, job, None, state.index + 1, now)
-    diff = diff_jobs(current.job if current else None, job)
-    if current and current.stop:
-        restarted = FieldDiff("Edited", "Stop", "true", "false")
-        diff = replace(diff, type="Edited", fields=(*diff.fields, restarted))
     periodic = calendar(version)
     answer = jobs.JobPlan(
-        diff=diff,
         next_launch=next_launch(periodic, now) if periodic else 0,
         check_index=current.revision if current else 0,
         warnings=_warnings(context, valid),
         index=state.index,
     )
-    if job.launches_children:
-        if version is current:
-            return answer
+    if job.launches_children and version is not current:
         child = replace(job, id=f"{job.id}/next-launch", periodic=None, parameterized=None)
         version = versions.next_version(state, child, None, state.index + 1, now)
-    outcome, preempted = await _dry_run(context, version)
-    visible = context.visible(ALL_NAMESPACES)
-    preempted = tuple(each for each in preempted if visible(each.namespace))
-    return replace(answer, work=outcome.work, failures=outcome.failures, preempted=preempted)
+    if not version.job.launches_children:
+        outcome, preempted = await _dry_run(context, version)
+        visible = context.visible(ALL_NAMESPACES)
+        preempted = tuple(each for each in preempted if visible(each.namespace))
+        answer = replace(answer, work=outcome.work, failures=outcome.failures, preempted=preempted)
+    return replace(answer, diff=await aside_if_large((current, job), lambda: _diff(current, job)))
+
+
+def _diff(current: StoredJob | None, job: Job) -> BlockDiff:
+    diff = diff_jobs(current.job if current else None, job)
+    if current and current.stop:
+        restarted = FieldDiff("Edited", "Stop", "true", "false")
+        return replace(diff, type="Edited", fields=(*diff.fields, restarted))
+    return diff
 
 
 async def _dry_run(context: Context, version: StoredJob) -> tuple[Outcome, tuple[Allocation, ...]]:

@@ -1,6 +1,6 @@
 """Serves every operation at its gRPC path, with health and reflection."""
 
-from collections import deque
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from functools import partial
@@ -18,9 +18,10 @@ from steppe_model.api.catalogue import METHODS
 from steppe_model.api.method import Duplex, Feed, Method, Unary
 from steppe_model.errors import OverloadedError, SteppeError, UnavailableError
 from steppe_server.gateway import Gateway
-from steppe_server.pacing import Pacer
+from steppe_server.pacing import Pacer, is_larger
 from steppe_wire import bridge
 from steppe_wire.failover import MAX_MESSAGE_BYTES
+from steppe_wire.pages import ASK_FOR_PAGES
 from steppe_wire.status import ANSWERED, status_of
 from steppe_wire.tls import TOKEN_HEADER, peer_role
 
@@ -28,6 +29,7 @@ MAX_OPEN_CALLS = 100_000  # streams and blocking queries included
 MAX_REQUEST_BYTES = 16 << 20
 MAX_HELD_BYTES = 128 << 20
 SMALL_REQUEST_BYTES = 1024
+LARGE_BYTES = 256 << 10  # a larger message is converted off the loop
 SERVICES = tuple(sorted({f"steppe.v1.{method.service}" for method in METHODS}))
 
 log = structlog.get_logger()
@@ -55,15 +57,16 @@ class Services(grpc.GenericRpcHandler):
             role = peer_role(rpc) if self._has_tls else None
             return self._gateway.acting_as(str(next(tokens, "")), role)
 
-        def decode(data: bytes) -> Any:
+        async def decode(data: bytes) -> Any:
             if len(data) > MAX_REQUEST_BYTES:
                 raise OverloadedError(f"a request has at most {MAX_REQUEST_BYTES >> 20} MiB")
-            return bridge.decode(data, method.request, strict=True)
+            work = partial(bridge.decode, data, method.request, strict=True)
+            return await asyncio.to_thread(work) if len(data) > LARGE_BYTES else work()
 
         async def unary(data: bytes, rpc: Rpc) -> bytes:
             assert isinstance(method, Unary)
             async with self._answering(method, rpc, len(data)):
-                return await self._encode(method, await api(rpc).call(method, decode(data)))
+                return await self._encode(method, await api(rpc).call(method, await decode(data)))
 
         async def send_all(responses: Any, rpc: Rpc) -> None:
             async with aclosing(responses):
@@ -73,14 +76,14 @@ class Services(grpc.GenericRpcHandler):
         async def feed(data: bytes, rpc: Rpc) -> None:
             assert isinstance(method, Feed)
             async with self._answering(method, rpc):
-                await send_all(api(rpc).feed(method, decode(data)), rpc)
+                await send_all(api(rpc).feed(method, await decode(data)), rpc)
 
         async def duplex(frames: AsyncIterator[bytes], rpc: Rpc) -> None:
             assert isinstance(method, Duplex)
 
             async def requests() -> AsyncIterator[Any]:
                 async for frame in frames:
-                    yield decode(frame)
+                    yield await decode(frame)
                 if rpc.cancelled():  # a broken stream must not pass for one that is complete
                     raise UnavailableError("the stream broke")
 
@@ -97,14 +100,19 @@ class Services(grpc.GenericRpcHandler):
     async def _encode(self, method: Method[Any, Any], response: Any) -> bytes:
         """A long list takes seconds, which in one turn of the loop would cost an election."""
         # A node's messages are bounded, and must not wait behind lists.
-        pieces = deque([response] if isinstance(method, Duplex) else bridge.in_pieces(response))
-        data = bytearray(bridge.encode(pieces.popleft()))
-        while pieces and len(data) <= MAX_MESSAGE_BYTES:
-            data += await self._pacer.run(partial(bridge.encode, pieces.popleft()))
-        if len(data) > MAX_MESSAGE_BYTES:
-            raise OverloadedError(
-                f"the answer is over {MAX_MESSAGE_BYTES >> 20} MiB; ask for pages"
-            )
+        pieces = [response] if isinstance(method, Duplex) else bridge.in_pieces(response)
+        data = bytearray()
+        for piece in pieces:
+            if is_larger(piece, LARGE_BYTES):
+                data += await asyncio.to_thread(bridge.encode, piece)
+            elif len(pieces) > 1:
+                data += await self._pacer.run(partial(bridge.encode, piece))
+            else:
+                data += bridge.encode(piece)
+            if len(data) > MAX_MESSAGE_BYTES:
+                raise OverloadedError(
+                    f"the answer is over {MAX_MESSAGE_BYTES >> 20} MiB; {ASK_FOR_PAGES}"
+                )
         return bytes(data)
 
     @asynccontextmanager

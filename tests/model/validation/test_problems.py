@@ -127,6 +127,11 @@ WRONG = [
     (job(meta={"a=b": ""}), "meta.a=b", "holds ="),
     (job(groups=()), "groups", "at least one group"),
     (job(groups=job().groups * 2), "groups.1", 'already a group "g"'),
+    (
+        job(groups=(Group("g", 20_001, (TASK,), update=UpdatePolicy(canary=30_000)),)),
+        "groups",
+        "the sum of the groups' canaries",
+    ),
     (job(groups=(Group(),) * 10_001), "groups", "the limit is 10,000"),
     (job(periodic=Periodic(("@daily",))), "periodic", '"batch" or "sysbatch"'),
     (job(type="batch", periodic=Periodic(("0 0 30 2 *",))), "periodic.crons.0", "never fire"),

@@ -14,6 +14,7 @@ from steppe_server.http.routing import LISTED, Routes
 from steppe_server.http.shapes import Json
 from steppe_server.http.shapes.allocations import allocation_details, allocation_stub, granted_json
 from steppe_server.http.shapes.jobs import job_json, written_json
+from steppe_server.pacing import aside_if_large
 
 routes = Routes()
 
@@ -103,7 +104,8 @@ async def read_allocation(call: Call) -> Reply:
     alloc, job = found.allocation, found.job.job
     shape = allocation_stub(alloc, found.node_name, job.type)
     shape |= allocation_details(alloc, job.group(alloc.group))
-    return await json_reply(call, shape | {"Job": job_json(found.job)}, found.index)
+    shape["Job"] = await aside_if_large(job, lambda: job_json(found.job))
+    return await json_reply(call, shape, found.index)
 
 
 # A stopped allocation is always replaced, which is all that `reschedule` asks for.

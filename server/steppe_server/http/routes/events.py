@@ -26,18 +26,18 @@ async def follow(call: Call) -> Reply:
         # A refusal comes in place of the first batch, while a status can still be sent.
         first = await anext(batches)
         stream = await Stream.open(call, headers_for(JSON) | {"Cache-Control": "no-cache"})
-        await _send(stream, first)
+        await _send(call, stream, first)
         async for batch in batches:
-            await _send(stream, batch)
+            await _send(call, stream, batch)
     return await stream.end()
 
 
-async def _send(stream: Stream, batch: EventBatch) -> None:
+async def _send(call: Call, stream: Stream, batch: EventBatch) -> None:
     if not batch.events:
         await stream.send(b"{}\n")
         return
     held = b'{"Index":%d,"Events":' % batch.index
-    async for part in json_list(batch.events, partial(_event_json, batch.index)):
+    async for part in json_list(call, batch.events, partial(_event_json, batch.index)):
         await stream.send(held)
         held = part
     await stream.send(held + b"}\n")

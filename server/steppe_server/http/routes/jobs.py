@@ -10,6 +10,7 @@ from steppe_server.http.errors import shown
 from steppe_server.http.listing import Listed, answer_list
 from steppe_server.http.replies import Reply, json_reply
 from steppe_server.http.routing import LISTED, Routes
+from steppe_server.http.shapes import Json
 from steppe_server.http.shapes.jobs import (
     job_brief,
     job_json,
@@ -19,6 +20,7 @@ from steppe_server.http.shapes.jobs import (
     summary_json,
 )
 from steppe_server.http.shapes.plans import diff_json
+from steppe_server.pacing import aside_if_large
 
 routes = Routes()
 
@@ -45,7 +47,8 @@ async def list_jobs(call: Call) -> Reply:
 @routes.get("/v1/job/{path}")
 async def read_job(call: Call) -> Reply:
     found = await call.api.call(jobs.GET, call.target)
-    return await json_reply(call, job_json(found.job), found.index)
+    body = await aside_if_large(found, lambda: job_json(found.job))
+    return await json_reply(call, body, found.index)
 
 
 @routes.get("/v1/job/{path}/summary")
@@ -66,16 +69,17 @@ async def list_versions(call: Call) -> Reply:
     base_version = call.optional_number("diff_version")
     request = jobs.JobVersionsRequest(call.id, call.namespace, call.flag("diffs"), call.read)
     found = await call.api.call(jobs.VERSIONS, request)
-    diffs = found.diffs
-    if base_version is not None:
-        base = _version(call, found, base_version)
-        diffs = tuple(diff_jobs(base.job, stored.job) for stored in found.versions)
-    body = {
-        "Versions": [job_json(stored) for stored in found.versions],
-        "Diffs": [diff_json(diff, call.id, {}) for diff in diffs] or None,
-        "Index": found.index,
-    }
-    return await json_reply(call, body, found.index)
+    base = None if base_version is None else _version(call, found, base_version)
+
+    def shaped() -> Json:
+        diffs = [diff_jobs(base.job, each.job) for each in found.versions] if base else found.diffs
+        return {
+            "Versions": [job_json(stored) for stored in found.versions],
+            "Diffs": [diff_json(diff, call.id, {}) for diff in diffs] or None,
+            "Index": found.index,
+        }
+
+    return await json_reply(call, await aside_if_large(found, shaped), found.index)
 
 
 @routes.get("/v1/job/{path}/submission", "version")

@@ -139,7 +139,7 @@ async def search_by_part(call: Call) -> Reply:
     if len(text) < _SHORTEST_TEXT:
         raise InvalidError(f'"Text" must have at least {_SHORTEST_TEXT} characters.')
     matches: dict[str, list[Any]] = {}
-    pace, part, by_id = Pace(), text.lower(), Page(text, _FUZZY_MATCHES + 1)
+    pace, part, by_id = Pace(call), text.lower(), Page(text, _FUZZY_MATCHES + 1)
     rows, latest = await _lists(call, contexts, lambda context: Page() if context.names else by_id)
     for kind, items in rows.items():
         context = contexts[kind]

@@ -21,7 +21,7 @@ routes = Routes()
 @routes.get("/v1/operator/snapshot")
 async def save_snapshot(call: Call) -> Reply:
     """Clients want the digest in a header, so the snapshot passes through a temporary file."""
-    digest, pace = hashlib.sha256(), Pace()
+    digest, pace = hashlib.sha256(), Pace(call)
     with tempfile.TemporaryFile() as file:
         async with aclosing(call.api.feed(cluster.SAVE, call.read_now)) as chunks:
             async for chunk in chunks:

@@ -20,6 +20,7 @@ from steppe_server.http.rights import require_job_parsing
 from steppe_server.http.routing import Routes
 from steppe_server.http.shapes.jobs import written_json
 from steppe_server.http.shapes.plans import plan_json
+from steppe_server.pacing import aside_if_large
 
 routes = Routes()
 
@@ -99,7 +100,8 @@ async def register(call: Call) -> Reply:
 async def plan(call: Call) -> Reply:
     """The diff is sent whatever `Diff` says: the stock CLI's exit code depends on it."""
     found = await _submit(call, await call.body(*_SUBMISSION, "Diff"), jobs.PLAN)
-    return await json_reply(call, plan_json(found, call.id), found.index)
+    body = await aside_if_large(found, lambda: plan_json(found, call.id))
+    return await json_reply(call, body, found.index)
 
 
 @routes.write("/v1/validate/job")
@@ -137,4 +139,5 @@ async def parse(call: Call) -> Reply:
     except InvalidError as error:
         advice = '"Canonicalize" needs a job that Steppe can run; without it, this one parses.'
         raise InvalidError(f"{advice}\n{error}") from None
-    return await json_reply(call, steppe_jobspec.job_to_json(parsed.job))
+    shaped = await loop.run_in_executor(_reader, steppe_jobspec.job_to_json, parsed.job)
+    return await json_reply(call, shaped)
