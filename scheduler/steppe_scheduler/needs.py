@@ -85,16 +85,20 @@ def _requirements(job: Job, group: Group) -> Requirements:
 
 class Needs:
     def __init__(self, version: StoredJob, name: str, newest: Job, config: SchedulerConfig) -> None:
-        """While a rollout holds an older version in place, the counts are still the newest's."""
         group = version.job.group(name)
         assert group is not None
         self.version = version
         self.job = version.job
         self.group = group
-        self.counts = {each.name: each.count for each in newest.groups}
+        self._newest = newest
         self.config = config
         self.requirements = _requirements(self.job, group)
         self.limits = limits_of(self.job, group)
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        """While a rollout holds an older version in place, the counts are still the newest's."""
+        return {each.name: each.count for each in self._newest.groups}
 
     @cached_property
     def demand(self) -> Demand:

@@ -48,6 +48,8 @@ def _check_groups(job: Job, at: Place) -> None:
     at.required("groups", job.groups, "a job needs at least one group")
     if not at.at_most("groups", job.groups, limits.MAX_GROUPS):
         return
+    tasks = sum(len(group.tasks) for group in job.groups)
+    at.between("groups", tasks, 0, limits.MAX_TOTAL_TASKS, "the number of tasks in all groups")
     at.distinct("groups", (group.name for group in job.groups), "group")
     for group, place in at.each("groups", job.groups):
         check_group(job, group, place)

@@ -1,8 +1,9 @@
 """How large a job may be."""
 
 MAX_JOB_BYTES = 4 << 20
-MAX_GROUPS = 10_000
+MAX_GROUPS = 1_000  # placing each group reads all the others
 MAX_TASKS = 1_000  # in one group
+MAX_TOTAL_TASKS = 5_000
 MAX_COUNT = 1_000_000  # in one group
 MAX_TOTAL_COUNT = 5_000_000
 MAX_CANARIES = 20_000  # in a job; one log entry promotes them all

@@ -42,6 +42,7 @@ from steppe_model.task import ChangeScript
 from steppe_model.validation import limits, problems, warnings
 
 TASK = Task(name="t", driver="raw_exec", config={"command": "true"})
+SIX_TASKS = tuple(replace(TASK, name=name) for name in "abcdef")
 NETWORK = Network(ports=(Port("http"), Port("admin-ui", static=81)))
 KERNEL = "${attr.kernel.name}"
 CHECK = Check(type="http", path="/", interval=SECOND, timeout=SECOND)
@@ -128,11 +129,16 @@ WRONG = [
     (job(groups=()), "groups", "at least one group"),
     (job(groups=job().groups * 2), "groups.1", 'already a group "g"'),
     (
-        job(groups=(Group("g", 20_001, (TASK,), update=UpdatePolicy(canary=30_000)),)),
+        group(count=20_001, update=UpdatePolicy(canary=30_000)),
         "groups",
         "the sum of the groups' canaries",
     ),
-    (job(groups=(Group(),) * 10_001), "groups", "the limit is 10,000"),
+    (job(groups=(Group(),) * 1_001), "groups", "the limit is 1,000"),
+    (
+        job(groups=tuple(Group(f"g{n}", 1, SIX_TASKS) for n in range(834))),
+        "groups",
+        "the number of tasks in all groups",
+    ),
     (job(periodic=Periodic(("@daily",))), "periodic", '"batch" or "sysbatch"'),
     (job(type="batch", periodic=Periodic(("0 0 30 2 *",))), "periodic.crons.0", "never fire"),
     (job(type="batch", periodic=Periodic(("@daily",), "Mars")), "periodic.time_zone", "Mars"),
