@@ -4,6 +4,7 @@ import asyncio
 import gc
 import signal
 import socket
+import sys
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
     from steppe_server.server import Server
 
 _YOUNG_OBJECTS = 10_000  # so that what a burst of requests holds dies before it is promoted
+# Beside a busy thread, the loop waits this long after each system call and each NumPy call.
+_SWITCH_INTERVAL_S = 0.0001
 
 log = structlog.get_logger()
 
@@ -57,6 +60,7 @@ def _load_parts(file: AgentFile) -> None:
         import_module("steppe_client.agent")
     gc.freeze()  # no collection need walk the modules again
     gc.set_threshold(_YOUNG_OBJECTS)
+    sys.setswitchinterval(_SWITCH_INTERVAL_S)
 
 
 def _check_port(role: str, endpoint: Endpoint) -> None:
