@@ -5,9 +5,18 @@ import pytest
 from steppe_fsm import commands
 from steppe_model.api.deployments import SteerDeploymentRequest
 from steppe_model.job import EphemeralDisk, ReschedulePolicy, Spread, SpreadTarget, UpdatePolicy
+from steppe_model.node import Capacity
 from steppe_model.task import Affinity
 from steppe_scheduler.ranking import ranking
-from tests.scheduler.building import by_datacenter, cluster, configure, hosts, set_eligible, sized
+from tests.scheduler.building import (
+    by_datacenter,
+    change_node,
+    cluster,
+    configure,
+    hosts,
+    set_eligible,
+    sized,
+)
 from tests.support.records import make_group, make_job, make_task
 from tests.support.world import World
 
@@ -30,6 +39,29 @@ def test_the_spread_algorithm_takes_the_emptiest_node():
     for id in "ab":
         world.run(sized(id, 1000))
     assert hosts(world, "a") + hosts(world, "b") == ["n0", "n1"]
+
+
+def test_a_repeated_demand_sees_what_changed_since_the_last():
+    world = cluster("dc1", "dc1", "dc1")
+
+    def node_for(id):
+        world.run(sized(id, 1500))
+        return hosts(world, id)
+
+    assert node_for("a") + node_for("b") + node_for("c") == ["n0", "n0", "n1"]
+    world.stop_job("a")
+    world.stop_job("c")
+    world.settle()
+    assert node_for("after-a-stop") == ["n0"]
+    change_node(world, "n2", capacity=Capacity(2000, 8000, 100_000))
+    assert node_for("after-a-resize") == ["n2"]
+    assert node_for("d") == ["n1"]
+    world.add_node("n3")
+    assert node_for("e") == ["n1"]
+    world.stop_job("e")
+    world.settle()
+    configure(world, algorithm="spread")
+    assert node_for("after-a-new-algorithm") == ["n3"]
 
 
 def test_ties_go_by_node_id_across_buckets(monkeypatch):

@@ -64,8 +64,7 @@ class Demand:
 
     def amounts(self, core_mhz: Ints) -> Ints:
         """A row for each of these nodes."""
-        amounts = np.empty((len(core_mhz), len(self._amount)), np.int64)
-        amounts[:] = self._amount
+        amounts = np.array([self._amount], np.int64).repeat(len(core_mhz), axis=0)
         if self._cores:
             amounts[:, CPU] += self._cores * core_mhz
         return amounts

@@ -2,18 +2,17 @@
 
 from functools import cached_property, partial
 
-import numpy as np
-
 from steppe_model.placement import Score
 from steppe_scheduler.balance import Shares
 from steppe_scheduler.census import Census, Role, Sees, balance_peers, running, spread_peers
-from steppe_scheduler.filtering.columns import Column, Floats, Ints
+from steppe_scheduler.filtering.columns import Column, Ints
 from steppe_scheduler.filtering.readings import Reading, Target
 from steppe_scheduler.filtering.screening import screen
 from steppe_scheduler.fitting.amounts import CORE_MHZ, CPU, MEMORY, Amount, Sizes, covers
 from steppe_scheduler.fitting.context import Context, Host
 from steppe_scheduler.needs import BALANCE, DISTINCT_HOSTS, DISTINCT_PROPERTY, Needs
 from steppe_scheduler.ranking import scoring
+from steppe_scheduler.ranking.fits import Fits
 from steppe_scheduler.ranking.ranking import Buckets, Ranking
 from steppe_scheduler.ranking.tallies import (
     CLOSED,
@@ -162,20 +161,12 @@ class Judge:
         """`score` for every node at once."""
         buckets = self._buckets
         rows = buckets.rows
-        sizes = self.context.occupancy.sizes.take(rows, axis=0)
-        left = room.take(rows, axis=0) - self.needs.demand.amounts(sizes[:, CORE_MHZ])
-        cpu, memory = (_fraction(left[:, each], sizes[:, each]) for each in (CPU, MEMORY))
-        fit = scoring.fit(cpu, memory, self._algorithm)
+        fits = self.context.columns.derived(Fits, partial(Fits, self.context.occupancy.sizes))
+        fit = fits.of(self.needs.demand, room, self._algorithm)[rows]
         finals = scoring.scores(fit, self._peers[rows], self._count, self._affinity[rows])
-        finals[np.flatnonzero(left < 0) // left.shape[1]] = CLOSED
         if self.neighbours is not None:
             finals[self.neighbours[rows] > 0] = CLOSED
         if refused:
             places = buckets.place_of_row[refused]
             finals[places[places >= 0]] = CLOSED
         return Ranking(buckets, finals)
-
-
-def _fraction(free: Ints, size: Ints) -> Floats:
-    fraction: Floats = np.minimum(free / np.maximum(size, 1), 1)
-    return fraction

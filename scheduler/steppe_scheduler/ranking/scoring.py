@@ -30,6 +30,8 @@ def score(
 
 def scores(fit: Floats, peers: Ints, count: int, affinity: Floats) -> Floats:
     """`score(...).final` for many nodes."""
+    if not (np.count_nonzero(peers) or np.count_nonzero(affinity)):
+        return fit
     same_group = np.where(peers > 0, -(peers + 1) / count, 0.0)
     finals: Floats = (fit + same_group + affinity) / (1 + (peers > 0) + (affinity != 0))
     return finals
@@ -37,6 +39,8 @@ def scores(fit: Floats, peers: Ints, count: int, affinity: Floats) -> Floats:
 
 def affinities(columns: Columns, weighted: list[tuple[Rule, int]]) -> Floats:
     matched = np.zeros(len(columns.nodes))
+    if not weighted:
+        return matched
     for rule, weight in weighted:
         matched += weight * columns.mask(rule)
     return matched / (sum(abs(weight) for _, weight in weighted) or 1)
