@@ -14,7 +14,7 @@ class LeaderConfig:
     data_dir: Path | None = None
     acl_enabled: bool = False
     encryption_key_file: Path | None = None
-    workers: int = 16
+    workers: int = 64  # most wait for a commit, which they share
     min_heartbeat_ttl: Duration = 10 * SECOND
     heartbeat_grace: Duration = 10 * SECOND
     failover_heartbeat_ttl: Duration = 5 * MINUTE
