@@ -54,7 +54,7 @@ def table(results: Sequence[Result]) -> str:
         wall = medians.pop("wall_s", "-")
         if not finished:
             wall = "failed" if wall == "-" else f"failed ({wall})"
-        elif len(finished) > 1:
+        elif len(finished) > 1 and "wall_s" in samples:
             wall += f" ({number(min(samples['wall_s']))}-{number(max(samples['wall_s']))})"
         cells = [medians.pop(name, "-") for name in columns]
         other = [f"{name}={value}" for name, value in medians.items()]

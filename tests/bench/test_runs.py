@@ -31,3 +31,8 @@ def test_the_report_gives_medians_and_their_ratio_but_the_worst_of_faults():
     assert "2 (1-9)" in text
     assert "elections=1" in text
     assert text.endswith("ratio of w x3: wall_s 15")
+
+
+def test_the_report_takes_repeated_runs_that_have_no_wall_time():
+    text = report([Result("w", 3, "ours", {"status_s": seconds}) for seconds in (1, 2, 9)])
+    assert "status_s=2 " in text
