@@ -28,7 +28,6 @@ async def command() -> dict[str, float]:
             "floor_s": (sys.executable, "-c", "import grpc, click"),
             "wall_s": (STEPPE, "job", "status"),
         }
-        return {
-            name: statistics.median(timed(*words) for _ in range(11))
-            for name, words in commands.items()
-        }
+        # They take turns, so that a drift in the machine's speed hits them alike.
+        rounds = [{name: timed(*words) for name, words in commands.items()} for _ in range(11)]
+        return {name: statistics.median(each[name] for each in rounds) for name in commands}
