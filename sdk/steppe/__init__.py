@@ -223,6 +223,7 @@ from steppe_model.state.allocation import (
 )
 from steppe_model.state.certificates import Revocation
 from steppe_model.state.cluster import (
+    Guarantee,
     HostAccess,
     Namespace,
     NamespaceCapabilities,
@@ -366,6 +367,7 @@ __all__ = [
     "GroupRollout",
     "GroupSummary",
     "GroupWork",
+    "Guarantee",
     "HealthCheck",
     "HistoryPage",
     "HistoryRequest",

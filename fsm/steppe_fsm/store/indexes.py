@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 
 from steppe_fsm.store.table import MultiMap
+from steppe_fsm.store.totals import Totals
 from steppe_fsm.store.usage import Usage, count
 from steppe_model.base import JobKey
 from steppe_model.spec.job import JobStatus, StoredJob
@@ -50,6 +51,8 @@ class Indexes:
     allocs_by_node: MultiMap[str, str] = field(default_factory=MultiMap)
     allocs_by_service: MultiMap[ServiceKey, str] = field(default_factory=MultiMap)
     usage: dict[str, Usage] = field(default_factory=dict)  # of live allocations, by node
+    held: dict[str, Totals] = field(default_factory=dict)  # by live allocations, by namespace
+    capacity: Totals = field(default_factory=Totals)  # of the nodes that are ready
     alloc_counts: dict[JobKey, dict[AllocKind, int]] = field(default_factory=dict)
     serving: dict[tuple[JobKey, str], int] = field(default_factory=dict)  # by group
     evals_by_job: MultiMap[JobKey, str] = field(default_factory=MultiMap)
@@ -114,6 +117,12 @@ class Indexes:
         usage.add(allocation.grant, step)
         if step < 0 and usage == Usage():
             del self.usage[allocation.node_id]
+        held = self.held.get(allocation.namespace)
+        if held is None:
+            held = self.held[allocation.namespace] = Totals()
+        held.add(allocation.grant, step)
+        if not held.members:
+            del self.held[allocation.namespace]
 
     def evaluation(self, old: Evaluation | None, new: Evaluation | None) -> None:
         row = new or old
@@ -160,6 +169,9 @@ class Indexes:
                 del self.waiting_children[parent]
 
     def node(self, old: Node | None, new: Node | None) -> None:
+        for each, step in ((old, -1), (new, 1)):
+            if each and each.status == "ready":
+                self.capacity.add_node(each.facts, step)
         if old:
             self.draining.pop(old.id, None)
             count(self.datacenters, (old.facts.pool, old.facts.datacenter), -1)

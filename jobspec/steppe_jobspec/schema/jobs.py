@@ -129,6 +129,7 @@ GROUP = Block(
     _MAX_RUNNING,
     integer("max_failures", printed_blank=False),
     _DEPENDS_ON,
+    flag("gang", printed_blank=False),
     BALANCE,
     *_FOR_TASKS,
     label=text("name"),

@@ -15,6 +15,7 @@ CLIENT_ENDED: frozenset[ClientStatus] = frozenset(("complete", "failed", "lost")
 
 
 WHOLE_DEVICE = 1000  # an instance is counted in thousandths
+MASTER_PORT = "gang_master"  # the label of the port that a gang's first member holds
 
 
 class AssignedPort(Record, frozen=True):
@@ -119,6 +120,7 @@ class AllocationReport(Record, frozen=True):
     disk_ready: Annotated[bool, Since(2)] = False  # its sticky disk is stored, with what it took
     disks_left: Annotated[tuple[str, ...], Since(2)] = ()  # predecessors that it could not reach
     has_result: Annotated[bool, Since(2)] = False  # it has ended, and the node will send its result
+    gang_ready: Annotated[bool, Since(2)] = False  # it waits only for its gang's other members
 
 
 class Allocation(Record, frozen=True):
@@ -168,6 +170,9 @@ class Allocation(Record, frozen=True):
     disk_released: Annotated[bool, Since(2)] = False  # no successor will ask for its data
     stop_within: Annotated[Duration, Since(2)] = 0  # caps its delays and timeouts; 0: no cap
     disk_left: Annotated[bool, Since(2)] = False  # its place went on without its data; it is kept
+    gang_id: Annotated[str, Since(2)] = ""  # shared by the members that were placed together
+    gang_ready: Annotated[bool, Since(2)] = False  # it waits only for its gang's other members
+    gang_started: Annotated[bool, Since(2)] = False  # every member was ready, so its tasks may run
 
     @property
     def job_key(self) -> JobKey:

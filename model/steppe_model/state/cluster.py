@@ -34,6 +34,14 @@ class HostAccess(Record, frozen=True):
     allowed: tuple[str, ...] = ()  # the kinds in `host_access`, or all
 
 
+class Guarantee(Record, frozen=True):
+    """What a namespace can always have. Others may borrow it while it is idle."""
+
+    cpu: int = 0  # MHz
+    memory_mb: int = 0
+    gpus: int = 0
+
+
 class Namespace(Record, frozen=True):
     """A scope for the names of jobs, services and variables."""
 
@@ -45,6 +53,10 @@ class Namespace(Record, frozen=True):
     # Unset, these two restrict nothing. A write that leaves one unset keeps the present one.
     capabilities: Annotated[NamespaceCapabilities | None, Since(2)] = None
     host_access: Annotated[HostAccess | None, Since(2)] = None
+    quota: Annotated[str, Since(2)] = ""  # the name of the quota that limits it
+    # A write that leaves one of these two unset keeps the present one.
+    weight: Annotated[int | None, Since(2)] = None  # in fair share; unset: 1
+    guarantee: Annotated[Guarantee | None, Since(2)] = None
 
 
 class NodePool(Record, frozen=True):

@@ -148,7 +148,7 @@ class RescheduleEvent(_message.Message):
     def __init__(self, time: _Optional[int] = ..., previous_id: _Optional[str] = ..., previous_node_id: _Optional[str] = ..., delay: _Optional[int] = ...) -> None: ...
 
 class AllocationReport(_message.Message):
-    __slots__ = ("id", "client_status", "client_description", "task_states", "healthy", "deployment_id", "services", "succeeded", "disk_ready", "disks_left", "has_result")
+    __slots__ = ("id", "client_status", "client_description", "task_states", "healthy", "deployment_id", "services", "succeeded", "disk_ready", "disks_left", "has_result", "gang_ready")
     class TaskStatesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -167,6 +167,7 @@ class AllocationReport(_message.Message):
     DISK_READY_FIELD_NUMBER: _ClassVar[int]
     DISKS_LEFT_FIELD_NUMBER: _ClassVar[int]
     HAS_RESULT_FIELD_NUMBER: _ClassVar[int]
+    GANG_READY_FIELD_NUMBER: _ClassVar[int]
     id: str
     client_status: str
     client_description: str
@@ -178,10 +179,11 @@ class AllocationReport(_message.Message):
     disk_ready: bool
     disks_left: _containers.RepeatedScalarFieldContainer[str]
     has_result: bool
-    def __init__(self, id: _Optional[str] = ..., client_status: _Optional[str] = ..., client_description: _Optional[str] = ..., task_states: _Optional[_Mapping[str, TaskState]] = ..., healthy: _Optional[bool] = ..., deployment_id: _Optional[str] = ..., services: _Optional[_Iterable[_Union[ServiceEndpoint, _Mapping]]] = ..., succeeded: _Optional[bool] = ..., disk_ready: _Optional[bool] = ..., disks_left: _Optional[_Iterable[str]] = ..., has_result: _Optional[bool] = ...) -> None: ...
+    gang_ready: bool
+    def __init__(self, id: _Optional[str] = ..., client_status: _Optional[str] = ..., client_description: _Optional[str] = ..., task_states: _Optional[_Mapping[str, TaskState]] = ..., healthy: _Optional[bool] = ..., deployment_id: _Optional[str] = ..., services: _Optional[_Iterable[_Union[ServiceEndpoint, _Mapping]]] = ..., succeeded: _Optional[bool] = ..., disk_ready: _Optional[bool] = ..., disks_left: _Optional[_Iterable[str]] = ..., has_result: _Optional[bool] = ..., gang_ready: _Optional[bool] = ...) -> None: ...
 
 class Allocation(_message.Message):
-    __slots__ = ("id", "namespace", "job_id", "job_version", "job_revision", "group", "index", "node_id", "eval_id", "grant", "score", "metrics", "desired_status", "desired_description", "client_status", "client_description", "task_states", "services", "previous_id", "next_id", "followup_eval_id", "reschedules", "migrate", "force_reschedule", "no_shutdown_delay", "preempted_by", "preempted", "deployment_id", "canary", "healthy", "health_time", "disconnected_at", "create_time", "modify_time", "create_index", "modify_index", "desire_index", "succeeded", "predecessors", "disk_ready", "disk_released", "stop_within", "disk_left")
+    __slots__ = ("id", "namespace", "job_id", "job_version", "job_revision", "group", "index", "node_id", "eval_id", "grant", "score", "metrics", "desired_status", "desired_description", "client_status", "client_description", "task_states", "services", "previous_id", "next_id", "followup_eval_id", "reschedules", "migrate", "force_reschedule", "no_shutdown_delay", "preempted_by", "preempted", "deployment_id", "canary", "healthy", "health_time", "disconnected_at", "create_time", "modify_time", "create_index", "modify_index", "desire_index", "succeeded", "predecessors", "disk_ready", "disk_released", "stop_within", "disk_left", "gang_id", "gang_ready", "gang_started")
     class TaskStatesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -232,6 +234,9 @@ class Allocation(_message.Message):
     DISK_RELEASED_FIELD_NUMBER: _ClassVar[int]
     STOP_WITHIN_FIELD_NUMBER: _ClassVar[int]
     DISK_LEFT_FIELD_NUMBER: _ClassVar[int]
+    GANG_ID_FIELD_NUMBER: _ClassVar[int]
+    GANG_READY_FIELD_NUMBER: _ClassVar[int]
+    GANG_STARTED_FIELD_NUMBER: _ClassVar[int]
     id: str
     namespace: str
     job_id: str
@@ -275,4 +280,7 @@ class Allocation(_message.Message):
     disk_released: bool
     stop_within: int
     disk_left: bool
-    def __init__(self, id: _Optional[str] = ..., namespace: _Optional[str] = ..., job_id: _Optional[str] = ..., job_version: _Optional[int] = ..., job_revision: _Optional[int] = ..., group: _Optional[str] = ..., index: _Optional[int] = ..., node_id: _Optional[str] = ..., eval_id: _Optional[str] = ..., grant: _Optional[_Union[Grant, _Mapping]] = ..., score: _Optional[_Union[_placement_pb2.Score, _Mapping]] = ..., metrics: _Optional[_Union[_placement_pb2.PlacementMetrics, _Mapping]] = ..., desired_status: _Optional[str] = ..., desired_description: _Optional[str] = ..., client_status: _Optional[str] = ..., client_description: _Optional[str] = ..., task_states: _Optional[_Mapping[str, TaskState]] = ..., services: _Optional[_Iterable[_Union[ServiceEndpoint, _Mapping]]] = ..., previous_id: _Optional[str] = ..., next_id: _Optional[str] = ..., followup_eval_id: _Optional[str] = ..., reschedules: _Optional[_Iterable[_Union[RescheduleEvent, _Mapping]]] = ..., migrate: _Optional[bool] = ..., force_reschedule: _Optional[bool] = ..., no_shutdown_delay: _Optional[bool] = ..., preempted_by: _Optional[str] = ..., preempted: _Optional[_Iterable[str]] = ..., deployment_id: _Optional[str] = ..., canary: _Optional[bool] = ..., healthy: _Optional[bool] = ..., health_time: _Optional[int] = ..., disconnected_at: _Optional[int] = ..., create_time: _Optional[int] = ..., modify_time: _Optional[int] = ..., create_index: _Optional[int] = ..., modify_index: _Optional[int] = ..., desire_index: _Optional[int] = ..., succeeded: _Optional[bool] = ..., predecessors: _Optional[_Iterable[str]] = ..., disk_ready: _Optional[bool] = ..., disk_released: _Optional[bool] = ..., stop_within: _Optional[int] = ..., disk_left: _Optional[bool] = ...) -> None: ...
+    gang_id: str
+    gang_ready: bool
+    gang_started: bool
+    def __init__(self, id: _Optional[str] = ..., namespace: _Optional[str] = ..., job_id: _Optional[str] = ..., job_version: _Optional[int] = ..., job_revision: _Optional[int] = ..., group: _Optional[str] = ..., index: _Optional[int] = ..., node_id: _Optional[str] = ..., eval_id: _Optional[str] = ..., grant: _Optional[_Union[Grant, _Mapping]] = ..., score: _Optional[_Union[_placement_pb2.Score, _Mapping]] = ..., metrics: _Optional[_Union[_placement_pb2.PlacementMetrics, _Mapping]] = ..., desired_status: _Optional[str] = ..., desired_description: _Optional[str] = ..., client_status: _Optional[str] = ..., client_description: _Optional[str] = ..., task_states: _Optional[_Mapping[str, TaskState]] = ..., services: _Optional[_Iterable[_Union[ServiceEndpoint, _Mapping]]] = ..., previous_id: _Optional[str] = ..., next_id: _Optional[str] = ..., followup_eval_id: _Optional[str] = ..., reschedules: _Optional[_Iterable[_Union[RescheduleEvent, _Mapping]]] = ..., migrate: _Optional[bool] = ..., force_reschedule: _Optional[bool] = ..., no_shutdown_delay: _Optional[bool] = ..., preempted_by: _Optional[str] = ..., preempted: _Optional[_Iterable[str]] = ..., deployment_id: _Optional[str] = ..., canary: _Optional[bool] = ..., healthy: _Optional[bool] = ..., health_time: _Optional[int] = ..., disconnected_at: _Optional[int] = ..., create_time: _Optional[int] = ..., modify_time: _Optional[int] = ..., create_index: _Optional[int] = ..., modify_index: _Optional[int] = ..., desire_index: _Optional[int] = ..., succeeded: _Optional[bool] = ..., predecessors: _Optional[_Iterable[str]] = ..., disk_ready: _Optional[bool] = ..., disk_released: _Optional[bool] = ..., stop_within: _Optional[int] = ..., disk_left: _Optional[bool] = ..., gang_id: _Optional[str] = ..., gang_ready: _Optional[bool] = ..., gang_started: _Optional[bool] = ...) -> None: ...

@@ -25,7 +25,7 @@ class HostAccess(_message.Message):
     def __init__(self, allowed: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Namespace(_message.Message):
-    __slots__ = ("name", "description", "meta", "create_index", "modify_index", "capabilities", "host_access")
+    __slots__ = ("name", "description", "meta", "create_index", "modify_index", "capabilities", "host_access", "quota", "weight", "guarantee")
     class MetaEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -40,6 +40,9 @@ class Namespace(_message.Message):
     MODIFY_INDEX_FIELD_NUMBER: _ClassVar[int]
     CAPABILITIES_FIELD_NUMBER: _ClassVar[int]
     HOST_ACCESS_FIELD_NUMBER: _ClassVar[int]
+    QUOTA_FIELD_NUMBER: _ClassVar[int]
+    WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    GUARANTEE_FIELD_NUMBER: _ClassVar[int]
     name: str
     description: str
     meta: _containers.ScalarMap[str, str]
@@ -47,7 +50,20 @@ class Namespace(_message.Message):
     modify_index: int
     capabilities: NamespaceCapabilities
     host_access: HostAccess
-    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., meta: _Optional[_Mapping[str, str]] = ..., create_index: _Optional[int] = ..., modify_index: _Optional[int] = ..., capabilities: _Optional[_Union[NamespaceCapabilities, _Mapping]] = ..., host_access: _Optional[_Union[HostAccess, _Mapping]] = ...) -> None: ...
+    quota: str
+    weight: int
+    guarantee: Guarantee
+    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., meta: _Optional[_Mapping[str, str]] = ..., create_index: _Optional[int] = ..., modify_index: _Optional[int] = ..., capabilities: _Optional[_Union[NamespaceCapabilities, _Mapping]] = ..., host_access: _Optional[_Union[HostAccess, _Mapping]] = ..., quota: _Optional[str] = ..., weight: _Optional[int] = ..., guarantee: _Optional[_Union[Guarantee, _Mapping]] = ...) -> None: ...
+
+class Guarantee(_message.Message):
+    __slots__ = ("cpu", "memory_mb", "gpus")
+    CPU_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_MB_FIELD_NUMBER: _ClassVar[int]
+    GPUS_FIELD_NUMBER: _ClassVar[int]
+    cpu: int
+    memory_mb: int
+    gpus: int
+    def __init__(self, cpu: _Optional[int] = ..., memory_mb: _Optional[int] = ..., gpus: _Optional[int] = ...) -> None: ...
 
 class NodePool(_message.Message):
     __slots__ = ("name", "description", "meta", "create_index", "modify_index")

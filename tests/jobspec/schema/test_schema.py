@@ -10,7 +10,7 @@ from tests.jobspec.helpers import canonical, needs_nomad, nomad_output
 from tests.support.needs import ROOT
 
 NOT_IN_NOMAD = {"max_run_duration", "migrate_timeout"}
-NOT_IN_NOMAD |= {"each", "max_running", "max_failures", "depends_on"}
+NOT_IN_NOMAD |= {"each", "max_running", "max_failures", "depends_on", "gang"}
 NOT_IN_NOMAD |= {"outputs", "upload"}
 SAMPLES = {
     Kind.TEXT: '= "cpu"',
