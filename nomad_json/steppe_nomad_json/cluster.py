@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from steppe_model.api.services import ServiceInstance, ServiceName
 from steppe_model.state.cluster import (
+    Guarantee,
     Namespace,
     NamespaceCapabilities,
     NodePool,
@@ -22,6 +23,7 @@ CAPABILITY_FIELDS = {
     "EnabledNetworkModes": "enabled_network_modes",
     "DisabledNetworkModes": "disabled_network_modes",
 }
+GUARANTEE_FIELDS = {"CPU": "cpu", "MemoryMB": "memory_mb", "GPUs": "gpus"}
 
 
 def scope_json(scope: Namespace | NodePool) -> Json:
@@ -37,10 +39,13 @@ def scope_json(scope: Namespace | NodePool) -> Json:
 def namespace_json(namespace: Namespace) -> Json:
     capabilities = namespace.capabilities or NamespaceCapabilities()
     lists = {key: getattr(capabilities, field) or None for key, field in CAPABILITY_FIELDS.items()}
+    guarantee = namespace.guarantee or Guarantee()
     return scope_json(namespace) | {
-        "Quota": "",
+        "Quota": namespace.quota or "",
         "Capabilities": lists if any(lists.values()) else None,
         "HostAccess": allowed_access(namespace),
+        "Weight": namespace.weight or 1,
+        "Guarantee": {key: getattr(guarantee, field) for key, field in GUARANTEE_FIELDS.items()},
     }
 
 

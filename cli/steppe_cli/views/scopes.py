@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from steppe_cli.output.terminal import fields, heading, table
 from steppe_model.spec.drivers import DRIVERS
-from steppe_model.state.cluster import Namespace, NamespaceCapabilities, NodePool
+from steppe_model.state.cluster import Guarantee, Namespace, NamespaceCapabilities, NodePool
 from steppe_model.validation.namespace_rules import allowed_access, allows_driver
 
 
@@ -27,6 +27,23 @@ def _host_access(namespace: Namespace) -> str:
     return ",".join(allowed_access(namespace)) or "none"
 
 
+def _guarantee(namespace: Namespace) -> str:
+    """As `namespace apply -guarantee` takes it."""
+    found = namespace.guarantee or Guarantee()
+    amounts = {"cpu": found.cpu, "memory": found.memory_mb, "gpus": found.gpus}
+    return ",".join(f"{name}={amount}" for name, amount in amounts.items() if amount) or "none"
+
+
+def _settings(found: Namespace) -> list[tuple[str, object]]:
+    return [
+        ("Drivers", _drivers(found)),
+        ("Host Access", _host_access(found)),
+        ("Quota", found.quota),
+        ("Weight", found.weight or 1),
+        ("Guarantee", _guarantee(found)),
+    ]
+
+
 def show_namespaces(found: Iterable[Namespace]) -> None:
     rows = ((each.name, each.description, _drivers(each), _host_access(each)) for each in found)
     table("Name|Description|Drivers|Host Access", rows)
@@ -36,12 +53,11 @@ def show_namespace(found: Namespace) -> None:
     lists = found.capabilities or NamespaceCapabilities()
     show_scope(
         found,
-        ("Drivers", _drivers(found)),
-        ("Host Access", _host_access(found)),
+        *_settings(found),
         ("Enabled Network Modes", ",".join(lists.enabled_network_modes) or None),
         ("Disabled Network Modes", ",".join(lists.disabled_network_modes) or None),
     )
 
 
-def show_allowed(found: Namespace) -> None:
-    fields([("Drivers", _drivers(found)), ("Host Access", _host_access(found))])
+def show_settings(found: Namespace) -> None:
+    fields(_settings(found))

@@ -17,7 +17,7 @@ from steppe_fsm.store.transaction import Transaction
 from steppe_model.base import ALL_POOLS, DEFAULT_NAMESPACE, DEFAULT_POOL
 from steppe_model.errors import ConflictError, InvalidError
 from steppe_model.spec.job import StoredJob
-from steppe_model.state.cluster import HostAccess, Namespace
+from steppe_model.state.cluster import Guarantee, HostAccess, Namespace
 
 
 def put_namespace(tx: Transaction, command: PutNamespace) -> None:
@@ -27,8 +27,12 @@ def put_namespace(tx: Transaction, command: PutNamespace) -> None:
         create_index=tx.index, host_access=HostAccess() if command.confines_new else None
     )
     old = tx.state.namespaces.get(wanted.name, blank)
+    guarantee = wanted.guarantee or old.guarantee
     namespace = replace(
         wanted,
+        quota=old.quota if wanted.quota is None else wanted.quota or None,
+        weight=wanted.weight or old.weight,
+        guarantee=None if guarantee == Guarantee() else guarantee,
         capabilities=wanted.capabilities or old.capabilities,
         host_access=wanted.host_access or old.host_access,
         create_index=old.create_index,

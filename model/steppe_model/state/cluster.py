@@ -53,8 +53,8 @@ class Namespace(Record, frozen=True):
     # Unset, these two restrict nothing. A write that leaves one unset keeps the present one.
     capabilities: Annotated[NamespaceCapabilities | None, Since(2)] = None
     host_access: Annotated[HostAccess | None, Since(2)] = None
-    quota: Annotated[str, Since(2)] = ""  # the name of the quota that limits it
-    # A write that leaves one of these two unset keeps the present one.
+    # A write that leaves one of these three unset keeps the present one.
+    quota: Annotated[str | None, Since(2)] = None  # the name of its quota; "" in a write detaches
     weight: Annotated[int | None, Since(2)] = None  # in fair share; unset: 1
     guarantee: Annotated[Guarantee | None, Since(2)] = None
 

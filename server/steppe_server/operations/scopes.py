@@ -6,8 +6,9 @@ from steppe_fsm import commands
 from steppe_fsm.handlers import settings
 from steppe_model.api import namespaces, node_pools
 from steppe_model.api.common import DeleteRequest, ListRequest, Written
-from steppe_model.state.cluster import Namespace
+from steppe_model.state.cluster import Guarantee, Namespace
 from steppe_model.validation.namespace_rules import check_lists, is_unrestricted
+from steppe_model.validation.namespace_shares import check_shares
 from steppe_server.leader.gc import JOBS_AT_ONCE
 from steppe_server.operations import paging
 from steppe_server.operations.limits import check_meta, check_scope
@@ -20,10 +21,11 @@ async def put_namespace(context: Context, request: namespaces.PutNamespaceReques
     check_scope("namespace", wanted.name, wanted.description)
     check_meta(wanted.meta)
     check_lists(wanted)
+    check_shares(wanted)
     await store.levels.catch_up()
     can_confine = store.state.level >= 2
     if not can_confine:
-        wanted = _without_idle_lists(wanted)
+        wanted = _without_idle_shares(_without_idle_lists(wanted))
     command = commands.PutNamespace(wanted, context.config.acl_enabled and can_confine)
     written = await store.write(command, request.request_id)
     if context.config.acl_enabled and not can_confine:
@@ -40,6 +42,16 @@ def _without_idle_lists(namespace: Namespace) -> Namespace:
     if is_unrestricted(namespace):
         return replace(namespace, capabilities=None, host_access=None)
     return namespace
+
+
+def _without_idle_shares(namespace: Namespace) -> Namespace:
+    """As for the lists: what is shown at level 1 can be sent back."""
+    return replace(
+        namespace,
+        quota=namespace.quota or None,
+        weight=None if namespace.weight == 1 else namespace.weight,
+        guarantee=None if namespace.guarantee == Guarantee() else namespace.guarantee,
+    )
 
 
 @unary(namespaces.DELETE)

@@ -96,7 +96,7 @@ def test_tokens_policies_and_reloading(tmp_path):
         cli(secret, "namespace", "apply", "-", stdin=opening, rc=1)
         cli(root, "namespace", "apply", "-", stdin=opening)
         applied = cli(root, "namespace", "apply", "-host-access=paths,users", "default").stdout
-        assert " ".join(applied.split()[4:]) == "Drivers = raw_exec Host Access = paths,users"
+        assert " ".join(applied.split()[4:11]) == "Drivers = raw_exec Host Access = paths,users"
         assert cli(secret, "job", "run", "-wait", "-", stdin=batch).stdout == "hi\n"
         cli(secret, "node", "status", rc=1)
 

@@ -48,7 +48,7 @@ MISTAKES = [
     ("PUT", "/v1/jobs", job_body() | {"EnforceIndex": True, "JobModifyIndex": 3}, 409, "Enforcing"),
     ("PUT", "/v1/job/other", job_body(), 400, 'the path names "other"'),
     ("PUT", "/v1/jobs/parse", {"JobHCL": 'job "a" {\n x'}, 400, "input.hcl:"),
-    ("PUT", "/v1/namespace", {"Name": "a", "Quota": "q"}, 400, '"Quota" is not supported'),
+    ("PUT", "/v1/namespace", {"Name": "a", "Weight": 0}, 400, "weight must be from 1"),
     ("PUT", "/v1/deployment/promote/d", {}, 400, '"All"'),
 ]
 

@@ -3,8 +3,8 @@
 from steppe_model.api import namespaces
 from steppe_model.api.common import DeleteRequest, ListRequest, Page, Read
 from steppe_model.errors import NotFoundError
-from steppe_model.state.cluster import HostAccess, Namespace, NamespaceCapabilities
-from steppe_nomad_json.cluster import CAPABILITY_FIELDS, namespace_json
+from steppe_model.state.cluster import Guarantee, HostAccess, Namespace, NamespaceCapabilities
+from steppe_nomad_json.cluster import CAPABILITY_FIELDS, GUARANTEE_FIELDS, namespace_json
 from steppe_server.http.call import Call
 from steppe_server.http.errors import shown
 from steppe_server.http.listing import Listed, answer_list
@@ -35,21 +35,26 @@ async def read_namespace(call: Call) -> Reply:
 @routes.write("/v1/namespace")
 @routes.write("/v1/namespace/{id}")
 async def put_namespace(call: Call) -> Reply:
-    known = ("Name", "Description", "Meta", "Capabilities", "HostAccess")
-    body = await call.body(*known, "CreateIndex", "ModifyIndex", "Hash")
+    known = ("Name", "Description", "Meta", "Capabilities", "HostAccess", "Quota", "Weight")
+    body = await call.body(*known, "Guarantee", "CreateIndex", "ModifyIndex", "Hash")
     if call.id:
         call.check_same_id("Name", body.text("Name"))
     name = call.id or body.text("Name")
     block = body.block("Capabilities", *CAPABILITY_FIELDS)
     lists = {field: block.texts(key) for key, field in CAPABILITY_FIELDS.items()}
-    # Nomad's clients do not know this field, so leaving it out changes nothing.
+    # Nomad's clients do not know these fields or the weight, so leaving one out changes nothing.
     access = None if body.raw("HostAccess") is None else HostAccess(body.texts("HostAccess"))
+    amounts = body.block("Guarantee", *GUARANTEE_FIELDS)
+    guarantee = Guarantee(**{field: amounts.number(key) for key, field in GUARANTEE_FIELDS.items()})
     namespace = Namespace(
         name,
         body.text("Description"),
         body.text_map("Meta"),
         capabilities=NamespaceCapabilities(**lists),
         host_access=access,
+        quota=body.text("Quota"),
+        weight=body.optional_number("Weight"),
+        guarantee=None if body.raw("Guarantee") is None else guarantee,
     )
     written = await call.api.call(namespaces.PUT, namespaces.PutNamespaceRequest(namespace))
     return empty_reply(written.index)
