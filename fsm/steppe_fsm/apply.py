@@ -13,6 +13,7 @@ from steppe_fsm.handlers import (
     deployments,
     drains,
     evaluations,
+    gang_start,
     gates,
     gc,
     identities,
@@ -150,11 +151,17 @@ def _settle_drains(tx: Transaction, touched: Touched) -> None:
         drains.settle(tx, list(touched.by_job), list(touched.node_ids))
 
 
+def _settle_gang_starts(tx: Transaction, touched: Touched) -> None:
+    for changed in touched.by_job.values():
+        gang_start.settle(tx, changed.values())
+
+
 # In order, each with the cluster level from which it runs.
 STEPS: tuple[tuple[Since, Callable[[Transaction, Touched], None]], ...] = (
     (Since(1), _settle_system_rollouts),
     (Since(1), _settle_deployments),
     (Since(1), _settle_drains),
+    (Since(2), _settle_gang_starts),
 )
 
 

@@ -28,6 +28,7 @@ from steppe_model.errors import (
     UnavailableError,
     suggestion,
 )
+from steppe_model.node_protocol.stream import Gang
 from steppe_model.spec.job import Group
 from steppe_model.spec.task import Task
 
@@ -97,6 +98,10 @@ class TaskHandle:
     def has_dependencies(self) -> bool:
         return bool(self.group.depends_on or self.state.alloc.record.job.job.depends_on)
 
+    @property
+    def gang(self) -> Gang | None:
+        return self.state.alloc.record.gang
+
     def inputs_request(self) -> InputsRequest:
         return InputsRequest(self._node.node_id, self._node.secret, self.state.alloc.id)
 
@@ -116,8 +121,9 @@ class TaskHandle:
     def _context(self, hook_env: dict[str, str]) -> TaskContext:
         node, record = self._node, self.state.alloc.record
         api = node.api_for(record.alloc.id)
+        alloc, job, facts = record.alloc, record.job, node.facts
         return task_context(
-            record.alloc, record.job, node.facts, node.values, self.dirs, hook_env, api, self
+            alloc, job, facts, node.values, self.dirs, hook_env, api, self, record.gang
         )
 
     def carry_out(self, instruction: instructions.TaskInstruction) -> None:
@@ -163,6 +169,8 @@ class TaskHandle:
             kind = DRIVER_FAILURE
             if spent_run_id:
                 await self.discard(spent_run_id)  # never two at once
+            if self.state.runs_with_gang:
+                await self.driver.prepare(self.context())
         except (SteppeError, OSError) as error:
             self._fail_start(kind, error)
         else:

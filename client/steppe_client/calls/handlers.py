@@ -12,6 +12,7 @@ from steppe_client.calls import files, usage
 from steppe_client.drivers.interface import Session
 from steppe_client.hooks import migration
 from steppe_client.runner.events import LifecycleRestartRequested
+from steppe_client.runner.requests import refuse_lone_restart
 from steppe_client.waiting import Changes, cancel
 from steppe_model.errors import ConflictError, DeniedError, InvalidError, NotFoundError
 from steppe_model.node_protocol.calls import (
@@ -112,7 +113,9 @@ def _restart(alloc: AllocationHandle, request: Restart) -> None:
             raise InvalidError("restart either one task or all tasks")
         alloc.post(LifecycleRestartRequested(alloc.id, "User requested all tasks to restart"))
         return
-    for task in _running(alloc, request.task):
+    tasks = _running(alloc, request.task)
+    refuse_lone_restart(task.state for task in tasks)
+    for task in tasks:
         task.restart(f"User requested {'task' if request.task else 'running tasks'} to restart")
 
 

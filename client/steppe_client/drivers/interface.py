@@ -87,6 +87,9 @@ class Driver(Protocol):
     def port_map(self, context: TaskContext) -> Mapping[str, int]:
         """The ports inside the task that its config gives, by label."""
 
+    async def prepare(self, context: TaskContext) -> None:
+        """Do what is slow in the next `start`, such as a pull. It may be cancelled or left out."""
+
     async def start(self, context: TaskContext, run_id: str) -> Run:
         """Start the task, first making its group's bridge network if that is still missing.
 

@@ -40,6 +40,9 @@ class LayeredDriver:
     def port_map(self, context: TaskContext) -> Mapping[str, int]:
         return self._base.port_map(_for_base(context))
 
+    async def prepare(self, context: TaskContext) -> None:
+        await self._base.prepare(_for_base(context))
+
     async def start(self, context: TaskContext, run_id: str) -> Run:
         return await self._base.start(_for_base(context), run_id)
 

@@ -121,6 +121,10 @@ class ProcessDriver(ABC):
         """A process listens on the node's own ports."""
         return {}
 
+    async def prepare(self, context: TaskContext) -> None:
+        """Nothing is slow, but a program that is missing should fail before the others start."""
+        self.command(context, settings_of(context).argv)
+
     async def start(self, context: TaskContext, run_id: str) -> "ProcessRun":
         network = context.group.network
         if network and network.mode != "host":

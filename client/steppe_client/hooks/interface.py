@@ -8,6 +8,7 @@ from steppe_client.context import TaskContext, TaskDirs
 from steppe_client.drivers.interface import Driver
 from steppe_client.task_events import TaskEventType
 from steppe_model.api.result_transfers import InputsRequest
+from steppe_model.node_protocol.stream import Gang
 from steppe_model.spec.job import Group
 from steppe_model.spec.task import Task
 
@@ -42,6 +43,9 @@ class HookedTask(Protocol):
     @property
     def has_dependencies(self) -> bool:
         """Whether its group or its job has `depends_on`."""
+
+    @property
+    def gang(self) -> Gang | None: ...
 
     def inputs_request(self) -> InputsRequest:
         """It names the node, with its secret, and the allocation."""

@@ -3,6 +3,7 @@
 from steppe_client.hooks.artifacts.hook import ArtifactsHook
 from steppe_client.hooks.directories import AllocationDirectoryHook, TaskDirectoryHook
 from steppe_client.hooks.driver_release import DriverReleaseHook
+from steppe_client.hooks.gang import HostFileHook
 from steppe_client.hooks.inputs import InputsHook, UploadHook
 from steppe_client.hooks.interface import AllocationHook, TaskHook
 from steppe_client.hooks.secrets import SecretsMountHook, SecretsRefillHook
@@ -17,6 +18,7 @@ ALLOCATION_HOOKS: tuple[AllocationHook, ...] = (
 TASK_HOOKS: tuple[type[TaskHook], ...] = (
     SecretsRefillHook,
     TaskDirectoryHook,
+    HostFileHook,
     InputsHook,
     UploadHook,
     ArtifactsHook,

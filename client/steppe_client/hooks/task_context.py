@@ -2,8 +2,10 @@
 
 from steppe_client.context import UNSET, TaskContext, TaskControl, TaskDirs, interpolate
 from steppe_client.hooks import environment
+from steppe_client.hooks.gang import gang_variables
 from steppe_client.hooks.volumes import mounts_of
 from steppe_model.api.method import Api
+from steppe_model.node_protocol.stream import Gang
 from steppe_model.spec.drivers import driver_spec
 from steppe_model.spec.job import StoredJob
 from steppe_model.state.allocation import Allocation, TaskGrant
@@ -19,6 +21,7 @@ def task_context(
     hook_env: dict[str, str],
     api: Api,
     control: TaskControl,
+    gang: Gang | None = None,
 ) -> TaskContext:
     group = job.job.group(alloc.group)
     assert group is not None
@@ -28,6 +31,8 @@ def task_context(
     variables |= environment.task_variables(
         task, grant, dirs, driver.isolates_files, node_values | variables
     )
+    if gang:
+        variables |= gang_variables(gang, alloc, group, grant, facts, variables["NOMAD_ALLOC_DIR"])
     env = environment.as_environment(variables)
     if not driver.isolates_devices:
         env |= environment.gpu_variables(grant, facts)

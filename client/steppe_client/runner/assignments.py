@@ -84,7 +84,7 @@ def remove(alloc: AllocationState, deliberate: bool) -> None:
 def refuse_second_start(alloc: AllocationState) -> None:
     """For a record that may be behind what happened, as a new or a copied one is."""
     record = alloc.record
-    if any(map(_has_begun, record.tasks.values())):
+    if any(task.has_begun for task in record.tasks.values()):
         return
     if any(state.started_at for state in record.alloc.task_states.values()):
         alloc.stop("The allocation had started, but the node has no record of that", failed=True)
@@ -97,14 +97,12 @@ def refuse_inherited_start(alloc: AllocationState) -> None:
     """
     refuse_second_start(alloc)
     reschedule = alloc.group.reschedule
+    if alloc.record.alloc.gang_id:
+        return  # it starts only on the servers' word, so `gangs.py` can tell
     if not alloc.record.job.job.runs_to_completion or (reschedule and reschedule.enabled):
         return
     if lifecycle.reason_to_end(alloc.group, alloc.states):
         return
     for task in alloc.tasks.values():
-        if not (task.spec.lifecycle or task.restart_policy.attempts or _has_begun(task.record)):
+        if not (task.spec.lifecycle or task.restart_policy.attempts or task.record.has_begun):
             alloc.stop(MAY_HAVE_STARTED, failed=True)
-
-
-def _has_begun(task: TaskRecord) -> bool:
-    return bool(task.run_id or task.state.started_at or task.state.first_started_at)

@@ -169,7 +169,10 @@ class Trim(AllocationInstruction):
 
 @dataclass
 class PrepareTask(TaskInstruction):
-    """Run the task's prestart hooks and discard any spent run: TaskPrepared or StartFailed."""
+    """Run the task's prestart hooks and discard any spent run: TaskPrepared or StartFailed.
+
+    For a gang's main task, also have the driver do what is slow in a start.
+    """
 
     spent_run_id: str
 

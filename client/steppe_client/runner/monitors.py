@@ -62,7 +62,9 @@ def _update_health(alloc: AllocationState) -> None:
 
 def _limit_run(alloc: AllocationState) -> None:
     record, limit = alloc.record, alloc.group.max_run_duration
-    if not record.running_since:
+    if record.alloc.gang_id:
+        record.running_since = record.gang_started_at
+    elif not record.running_since:
         starts = [state.started_at for state in alloc.states.values() if state.started_at]
         record.running_since = min(starts, default=0)
     if not (limit and record.running_since) or lifecycle.reason_to_end(alloc.group, alloc.states):

@@ -13,6 +13,7 @@ from steppe_client.runner import (
     allocation,
     assignments,
     events,
+    gangs,
     instructions,
     reports,
     results,
@@ -269,10 +270,15 @@ class NodeMachine:
             state.listed = False
             self._listing.update(each.id for each in message.allocations)
         jobs = {(stored.key, stored.revision): stored for stored in message.jobs}
+        gangs_by_id = {gang.id: gang for gang in message.gangs}
         for each in message.allocations:
             self._assign(each, jobs.get((each.job_key, each.job_revision)))
-            if each.create_index < message.takeover_index and each.id in self._active:
-                assignments.refuse_inherited_start(self._active[each.id])
+            if active := self._active.get(each.id):
+                gangs.take(active, gangs_by_id.get(each.gang_id))
+                self._touched[each.id] = active
+                if each.create_index < message.takeover_index:
+                    assignments.refuse_inherited_start(active)
+                    gangs.refuse_inherited_start(active, message.takeover_index)
         for alloc in filter(None, map(state.allocations.get, message.removed)):
             assignments.remove(alloc, deliberate=self._stream_level >= 2 and not alloc.unlisted)
             self._touched[alloc.id] = alloc

@@ -5,6 +5,7 @@ import msgspec
 from steppe_client.runner.health import Health
 from steppe_client.runner.restarts import Attempts
 from steppe_model.base import Timestamp
+from steppe_model.node_protocol.stream import Gang
 from steppe_model.spec.job import StoredJob
 from steppe_model.state.allocation import Allocation, TaskState
 
@@ -26,6 +27,10 @@ class TaskRecord(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True)
     interrupted: bool = False  # stored before the present run gets its kill signal
     signalled_at: Timestamp = 0  # when the present run got that signal
     succeeded: bool = False  # it ran to its own successful end
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self.run_id or self.state.started_at or self.state.first_started_at)
 
 
 class AllocationRecord(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -55,6 +60,8 @@ class AllocationRecord(msgspec.Struct, omit_defaults=True, forbid_unknown_fields
     removed: bool = False  # the servers have forgotten it
     orphaned_at: Timestamp = 0  # when they did, if they may not have meant its data to go
     outputs_sent: bool = False  # as far as it knew; it asks the servers again when it can
+    gang: Gang | None = None
+    gang_started_at: Timestamp = 0  # when the node heard that every member was ready
 
     def note_missing_directory(self) -> None:
         """At an agent's start. A full disk may have refused its end, and then its collection."""

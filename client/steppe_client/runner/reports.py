@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from steppe_client.runner import lifecycle
+from steppe_client.runner import gangs, lifecycle
 from steppe_client.runner.state import AllocationState, TaskRunState
 from steppe_client.runner.task import kill_timeout
 from steppe_model.durations import duration_text
@@ -50,6 +50,7 @@ def report_of(alloc: AllocationState) -> AllocationReport:
         disk_ready=record.prepared and alloc.group.ephemeral_disk.follows,
         disks_left=record.disks_left,
         has_result=alloc.has_result,
+        gang_ready=gangs.is_ready(alloc),
     )
 
 
@@ -75,6 +76,7 @@ def as_reported(alloc: AllocationState, report: AllocationReport) -> Allocation:
         healthy=report.healthy,
         succeeded=report.succeeded,
         disk_ready=report.disk_ready,
+        gang_ready=report.gang_ready,
     )
 
 
@@ -99,6 +101,8 @@ def _waiting_for(alloc: AllocationState) -> str:
         waits = [wait for wait in map(_task_waiting_for, alloc.tasks.values()) if wait]
         if waits:
             return f"Stopping: waiting for {', and for '.join(waits)}"
+    if gangs.is_ready(alloc) and not alloc.record.gang_started_at:
+        return gangs.WAITING
     return alloc.record.waiting_for
 
 

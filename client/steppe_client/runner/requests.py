@@ -1,18 +1,29 @@
 """What operators, templates and checks ask of tasks in any phase. The transitions carry it out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from steppe_client.runner import events, lifecycle, results
 from steppe_client.runner.allocation import reason_to_end
-from steppe_client.runner.state import AllocationState
+from steppe_client.runner.state import AllocationState, TaskRunState
 from steppe_model.errors import ConflictError
+
+
+def refuse_lone_restart(tasks: Iterable[TaskRunState]) -> None:
+    """For an operator, who may not know that the other members would go too."""
+    for task in tasks:
+        if task.runs_with_gang:
+            raise ConflictError(
+                f'task "{task.name}" belongs to a gang, which restarts only as a whole; to '
+                f"replace every member, run `steppe alloc stop {task.alloc.id[:8]}`"
+            )
 
 
 def _restart_lifecycle(alloc: AllocationState, event: events.LifecycleRestartRequested) -> None:
     """Run every task again, finished prestart tasks included, in their proper order."""
     if reason_to_end(alloc):
         raise ConflictError("the allocation is stopping, or has ended")
+    refuse_lone_restart(alloc.tasks.values())
     for task in alloc.tasks.values():
         record = task.record
         record.start_at, record.succeeded = 0, False

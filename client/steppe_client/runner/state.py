@@ -41,6 +41,7 @@ AllocationPhase = Literal[
 TaskPhase = Literal[
     "waiting",  # for its turn, or for a restart's delay
     "preparing",
+    "ready",  # a gang's main task, until every member is
     "committing",  # the run's id to disk
     "starting",
     "recovering",  # a run that may or may not exist
@@ -180,6 +181,12 @@ class AllocationState:
         return bool(self.record.stop or self.record.withdrawn or self.unlisted)
 
     @property
+    def tasks_up(self) -> set[str]:
+        """Those that run, and are not stopping."""
+        tasks = self.tasks.values()
+        return {each.name for each in tasks if each.phase == "running" and not each.must_end}
+
+    @property
     def skips_delays(self) -> bool:
         record = self.record
         if record.alloc.no_shutdown_delay:
@@ -257,6 +264,11 @@ class TaskRunState:
         return self.spec.restart or default_restart(self.alloc.record.job.job.type)
 
     @property
+    def runs_with_gang(self) -> bool:
+        """Whether it is a main task of a gang's member."""
+        return bool(self.alloc.record.alloc.gang_id) and lifecycle.phase(self.spec) == "main"
+
+    @property
     def must_end(self) -> bool:
         return bool(self.record.stop or self.record.restart)
 
@@ -298,10 +310,17 @@ class TaskRunState:
     def restart(self, reason: str, *, failure: bool = False) -> None:
         # A run that is still starting, as during a pull, already has the old environment.
         begun = self.record.state.state == "running" or (self.record.run_id and not failure)
-        if begun and not self.must_end:
+        if not begun or self.must_end:
+            return
+        if not self.runs_with_gang:
             self.record.restart = printable(reason)
             self.record.restart_is_failure = failure
             self.note("Restart Signaled", reason)
+        elif failure:
+            self.fail(reason)
+        elif not self.alloc.record.stop:  # the servers then replace every member
+            self.note("Restart Signaled", reason)
+            self.alloc.stop(f"Its gang must restart: {reason}")
 
 
 def _phase_of(record: AllocationRecord) -> AllocationPhase:

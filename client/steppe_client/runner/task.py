@@ -49,14 +49,15 @@ def _may_start(task: TaskRunState) -> bool:
         return False
     if alloc.unlisted:
         return False  # the servers may have replaced it long ago
+    if alloc.record.alloc.gang_id and not alloc.record.gang:
+        return False  # its variables are not known
     tasks = alloc.tasks.values()
     if any(each.record.rewind for each in tasks):
         return False
     if lifecycle.phase(task.spec) == "poststop":
         others = (each for each in tasks if lifecycle.phase(each.spec) != "poststop")
         return all(each.phase == "dead" for each in others)  # a failed start may leave a process
-    up = {each.name for each in tasks if each.phase == "running" and not each.must_end}
-    return lifecycle.may_start(alloc.group, alloc.states, up, task.spec)
+    return lifecycle.may_start(alloc.group, alloc.states, alloc.tasks_up, task.spec)
 
 
 # Starting
@@ -86,9 +87,24 @@ def _cancel_if_stopped(task: TaskRunState, _: Poll) -> TaskPhase:
     return task.phase
 
 
-def _choose_run(task: TaskRunState, _: events.TaskPrepared) -> TaskPhase:
+def _prepared(task: TaskRunState, _: events.TaskPrepared) -> TaskPhase:
+    task.record.spent_run_id = ""
+    if not task.runs_with_gang:
+        return _choose_run(task)
+    task.explain("")
+    task.alloc.changed()
+    return "ready"
+
+
+def _await_gang(task: TaskRunState, _: Poll) -> TaskPhase:
+    """It has no run's id meanwhile, so that a reboot during the wait costs nothing."""
+    if task.record.stop:
+        return "waiting"
+    return _choose_run(task) if task.alloc.record.gang_started_at else "ready"
+
+
+def _choose_run(task: TaskRunState) -> TaskPhase:
     record = task.record
-    record.spent_run_id = ""
     record.run_id, record.run_instance = new_id(task.node.rng), task.node.instance
     record.restart = ""
     task.mark = task.alloc.changed()
@@ -329,7 +345,9 @@ def _after_failure(task: TaskRunState, recoverable: bool) -> None:
         return
     node, record = task.node, task.record
     decision: restarts.Retry | restarts.GiveUp = restarts.GiveUp("Error was unrecoverable")
-    if recoverable:
+    if task.runs_with_gang:
+        decision = restarts.GiveUp("A gang restarts only as a whole, in new allocations")
+    elif recoverable:
         policy = task.restart_policy
         decision = restarts.after_failure(policy, record.attempts, node.now, node.rng.random())
     if isinstance(decision, restarts.Retry):
@@ -385,8 +403,9 @@ def _revive_if_restarted(task: TaskRunState, _: Poll) -> TaskPhase:
 TRANSITIONS: dict[tuple[TaskPhase, type[Event]], Callable[[TaskRunState, Any], TaskPhase]] = {
     ("waiting", Poll): _await_turn,
     ("preparing", Poll): _cancel_if_stopped,
-    ("preparing", events.TaskPrepared): _choose_run,
+    ("preparing", events.TaskPrepared): _prepared,
     ("preparing", events.StartFailed): _did_not_start,
+    ("ready", Poll): _await_gang,
     ("committing", Poll): _start_once_saved,
     ("starting", Poll): _cancel_if_stopped,
     ("starting", events.RunStarted): _started,

@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from steppe_fsm.commands import ReportAllocations, StopAllocation
-from steppe_fsm.handlers import batch, disks, results
+from steppe_fsm.handlers import batch, disks, gang_start, results
 from steppe_fsm.handlers.evaluations import trigger
 from steppe_fsm.store.lookup import find
 from steppe_fsm.store.state import ServiceMark
@@ -33,6 +33,8 @@ def take_report(tx: Transaction, node: Node, old: Allocation, reported: Allocati
     elif tx.state.level >= 2 and reported.client_status not in CLIENT_ENDED:
         # An earlier agent reported the end, and a full disk kept it from this one.
         tx.instruct_alloc(old)
+    elif gang_start.was_late(old) and old.task_states != reported.task_states:
+        tx.update_alloc(old, task_states=reported.task_states)  # the servers ended it before these
     if tx.state.level >= 2:
         disks.take_report(tx, node, allocs[old.id], reported)
         if succeeded:
@@ -55,6 +57,7 @@ def _take_status(
             "client_description": sys.intern(reported.client_description),
             "services": () if reported.client_status in CLIENT_ENDED else reported.services,
             "disconnected_at": 0,
+            "gang_ready": reported.gang_ready,
         }
         judged = reported.healthy is not None and reported.deployment_id == old.deployment_id
         if judged and old.healthy is None:

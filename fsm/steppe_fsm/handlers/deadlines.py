@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from steppe_fsm.commands import Expire
-from steppe_fsm.handlers import acl, deployments, drains, nodes, variables
+from steppe_fsm.handlers import acl, deployments, drains, gang_start, nodes, variables
 from steppe_fsm.store.state import State
 from steppe_fsm.store.transaction import Transaction
 from steppe_model.base import Timestamp
+from steppe_model.state.allocation import Allocation
 
 
 class Deadline(NamedTuple):
@@ -15,8 +16,20 @@ class Deadline(NamedTuple):
     expire: Callable[[Transaction, Any], object]
 
 
+def _allocation_due(state: State, row: Allocation) -> Timestamp:
+    lost_at, late_at = nodes.unknown_until(state, row), gang_start.ready_by(state, row)
+    return min(lost_at, late_at) if lost_at and late_at else lost_at or late_at
+
+
+def _expire_allocation(tx: Transaction, row: Allocation) -> None:
+    if row.client_status == "unknown":
+        nodes.expire_unknown(tx, row)
+    else:
+        gang_start.fail_late(tx, row)
+
+
 DEADLINES: dict[str, Deadline] = {
-    "allocs": Deadline(nodes.unknown_until, nodes.expire_unknown),
+    "allocs": Deadline(_allocation_due, _expire_allocation),
     "deployments": Deadline(lambda _, row: deployments.due(row), deployments.expire),
     "nodes": Deadline(lambda _, row: drains.due(row), drains.expire),
     "tokens": Deadline(lambda _, row: row.token.expires, acl.remove_token),

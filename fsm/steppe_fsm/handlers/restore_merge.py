@@ -19,7 +19,7 @@ MAX_RENUMBERED = 100  # versions of one job
 _STOP = ("desired_status", "desired_description", "migrate", "no_shutdown_delay", "stop_within")
 _REPORTED = (
     *("client_status", "client_description", "task_states", "services", "disconnected_at"),
-    *("succeeded", "disk_ready", "disk_left"),
+    *("succeeded", "disk_ready", "disk_left", "gang_ready", "gang_started"),
 )
 
 
@@ -140,6 +140,7 @@ def take_allocations(tx: Transaction, command: TakeAllocations) -> None:
                 offered.task_states,
                 services=offered.services,
                 succeeded=offered.succeeded,
+                gang_ready=offered.gang_ready,
             )
         )
     allocations.report(tx, ReportAllocations(command.node_id, tuple(reports)))

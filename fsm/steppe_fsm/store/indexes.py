@@ -44,12 +44,21 @@ def is_serving(allocation: Allocation) -> bool:
     return allocation.healthy
 
 
+def holds_up_gang(allocation: Allocation) -> bool:
+    """Whether it is a member without which its gang must not start."""
+    if not allocation.gang_id or allocation.succeeded:
+        return False
+    return not (allocation.gang_ready and allocation.live) or allocation.client_status == "unknown"
+
+
 @dataclass
 class Indexes:
     # Oldest first, as in the table, so a restored replica has the same order.
     allocs_by_job: dict[JobKey, dict[str, Allocation]] = field(default_factory=dict)
     allocs_by_node: MultiMap[str, str] = field(default_factory=MultiMap)
     allocs_by_service: MultiMap[ServiceKey, str] = field(default_factory=MultiMap)
+    allocs_by_gang: MultiMap[str, str] = field(default_factory=MultiMap)
+    unready_by_gang: MultiMap[str, str] = field(default_factory=MultiMap)
     usage: dict[str, Usage] = field(default_factory=dict)  # of live allocations, by node
     held: dict[str, Totals] = field(default_factory=dict)  # by live allocations, by namespace
     capacity: Totals = field(default_factory=Totals)  # of the nodes that are ready
@@ -78,6 +87,9 @@ class Indexes:
         counts = self.alloc_counts.setdefault(key, {})
         if old is None or new is None:
             self.allocs_by_node.mark(row.node_id, row.id, new is not None)
+        if row.gang_id:
+            self.allocs_by_gang.mark(row.gang_id, row.id, new is not None)
+            self.unready_by_gang.mark(row.gang_id, row.id, new is not None and holds_up_gang(new))
         was_live = self._count(counts, old, -1) if old else False
         is_live = self._count(counts, new, 1) if new else False
         if new:

@@ -130,6 +130,7 @@ GROUP = Block(
     integer("max_failures", printed_blank=False),
     _DEPENDS_ON,
     flag("gang", printed_blank=False),
+    duration("gang_start_timeout", printed_blank=False),
     BALANCE,
     *_FOR_TASKS,
     label=text("name"),

@@ -45,6 +45,14 @@ class FromNode(Record, frozen=True):
     complete: Annotated[bool, Since(2)] = False  # once a stream: all is reported and offered
 
 
+class Gang(Record, frozen=True):
+    """Where the members that were placed together are."""
+
+    id: str = ""
+    hosts: tuple[str, ...] = ()  # an address for each member, in order of rank
+    master_port: int = 0  # on the first of them
+
+
 class ToNode(Record, frozen=True):
     """Acknowledgements, changes of assignment and relayed calls."""
 
@@ -62,6 +70,7 @@ class ToNode(Record, frozen=True):
     refusal: Annotated[str, Since(2)] = ""  # other-cluster or duplicate; the stream then ends
     # Allocations made before this index may have reached another instance of the node.
     takeover_index: Annotated[int, Since(2)] = 0
+    gangs: Annotated[tuple[Gang, ...], Since(2)] = ()  # those that `allocations` name
 
 
 class AnswerFrame(Record, frozen=True):

@@ -191,6 +191,7 @@ class Group(Record, frozen=True):
     max_failures: Annotated[int | None, Since(2)] = None  # after more, the rest is skipped
     depends_on: Annotated[tuple[Dependency, ...], Since(2)] = ()
     gang: Annotated[bool, Since(2)] = False  # its members are placed, start and restart together
+    gang_start_timeout: Annotated[Duration, Since(2)] = 30 * MINUTE  # for all to be ready
 
     def parameters(self, index: int) -> dict[str, str]:
         return self.each[index].meta if index < len(self.each) else {}

@@ -25,7 +25,7 @@ _GROUP_IN_PLACE = frozenset(
     _PLACEMENT
     | {"count", "scaling", "services", "shutdown_delay", "max_run_duration"}
     | {"restart", "reschedule", "update", "migrate", "disconnect"}
-    | {"max_running", "max_failures"}
+    | {"max_running", "max_failures", "gang_start_timeout"}
 )
 _DISK_IN_PLACE = frozenset(("migrate_timeout",))
 _TASK_IN_PLACE = frozenset(

@@ -15,6 +15,8 @@ EndReason = Unchecked[
 FAILURES: frozenset[EndReason] = frozenset(("failed", "out-of-memory", "timeout", "lost"))
 # How a node of any release begins its description of a timeout.
 TIMED_OUT = "The allocation exceeded its max_run_duration"
+# How the servers begin their description of a member that kept its gang from starting.
+NOT_READY = "The gang exceeded its gang_start_timeout"
 
 
 def end_reason(allocation: Allocation, job: Job) -> EndReason:

@@ -8,6 +8,7 @@ from steppe_model.literals import choices
 from steppe_model.spec.drivers import DRIVERS
 from steppe_model.spec.job import EphemeralDisk, Group, Job, Network, NetworkMode, Scaling
 from steppe_model.validation import limits
+from steppe_model.validation.gang_start import check_gang_start
 from steppe_model.validation.names import check_name, check_variables
 from steppe_model.validation.place import Place
 from steppe_model.validation.policies import check_policies
@@ -36,6 +37,7 @@ def check_group(job: Job, group: Group, at: Place) -> None:
         _check_scaling(group.scaling, group.count, at / "scaling")
     if group.network:
         _check_network(group, group.network, at / "network")
+    check_gang_start(group, at)
     _check_volumes(job, group, at)
     declared = Declared(group)
     check_services(group.services, declared, at, task=None)

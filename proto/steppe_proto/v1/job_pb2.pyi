@@ -156,7 +156,7 @@ class Scaling(_message.Message):
     def __init__(self, min: _Optional[int] = ..., max: _Optional[int] = ..., enabled: _Optional[bool] = ...) -> None: ...
 
 class Group(_message.Message):
-    __slots__ = ("name", "count", "tasks", "meta", "constraints", "affinities", "spreads", "network", "services", "volumes", "ephemeral_disk", "restart", "reschedule", "update", "migrate", "disconnect", "scaling", "shutdown_delay", "max_run_duration", "each", "max_running", "max_failures", "depends_on", "gang")
+    __slots__ = ("name", "count", "tasks", "meta", "constraints", "affinities", "spreads", "network", "services", "volumes", "ephemeral_disk", "restart", "reschedule", "update", "migrate", "disconnect", "scaling", "shutdown_delay", "max_run_duration", "each", "max_running", "max_failures", "depends_on", "gang", "gang_start_timeout")
     class MetaEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -188,6 +188,7 @@ class Group(_message.Message):
     MAX_FAILURES_FIELD_NUMBER: _ClassVar[int]
     DEPENDS_ON_FIELD_NUMBER: _ClassVar[int]
     GANG_FIELD_NUMBER: _ClassVar[int]
+    GANG_START_TIMEOUT_FIELD_NUMBER: _ClassVar[int]
     name: str
     count: int
     tasks: _containers.RepeatedCompositeFieldContainer[_task_pb2.Task]
@@ -212,7 +213,8 @@ class Group(_message.Message):
     max_failures: int
     depends_on: _containers.RepeatedCompositeFieldContainer[Dependency]
     gang: bool
-    def __init__(self, name: _Optional[str] = ..., count: _Optional[int] = ..., tasks: _Optional[_Iterable[_Union[_task_pb2.Task, _Mapping]]] = ..., meta: _Optional[_Mapping[str, str]] = ..., constraints: _Optional[_Iterable[_Union[_task_pb2.Constraint, _Mapping]]] = ..., affinities: _Optional[_Iterable[_Union[_task_pb2.Affinity, _Mapping]]] = ..., spreads: _Optional[_Iterable[_Union[Spread, _Mapping]]] = ..., network: _Optional[_Union[Network, _Mapping]] = ..., services: _Optional[_Iterable[_Union[_task_pb2.Service, _Mapping]]] = ..., volumes: _Optional[_Iterable[_Union[Volume, _Mapping]]] = ..., ephemeral_disk: _Optional[_Union[EphemeralDisk, _Mapping]] = ..., restart: _Optional[_Union[_task_pb2.RestartPolicy, _Mapping]] = ..., reschedule: _Optional[_Union[ReschedulePolicy, _Mapping]] = ..., update: _Optional[_Union[UpdatePolicy, _Mapping]] = ..., migrate: _Optional[_Union[MigratePolicy, _Mapping]] = ..., disconnect: _Optional[_Union[DisconnectPolicy, _Mapping]] = ..., scaling: _Optional[_Union[Scaling, _Mapping]] = ..., shutdown_delay: _Optional[int] = ..., max_run_duration: _Optional[int] = ..., each: _Optional[_Iterable[_Union[Element, _Mapping]]] = ..., max_running: _Optional[int] = ..., max_failures: _Optional[int] = ..., depends_on: _Optional[_Iterable[_Union[Dependency, _Mapping]]] = ..., gang: _Optional[bool] = ...) -> None: ...
+    gang_start_timeout: int
+    def __init__(self, name: _Optional[str] = ..., count: _Optional[int] = ..., tasks: _Optional[_Iterable[_Union[_task_pb2.Task, _Mapping]]] = ..., meta: _Optional[_Mapping[str, str]] = ..., constraints: _Optional[_Iterable[_Union[_task_pb2.Constraint, _Mapping]]] = ..., affinities: _Optional[_Iterable[_Union[_task_pb2.Affinity, _Mapping]]] = ..., spreads: _Optional[_Iterable[_Union[Spread, _Mapping]]] = ..., network: _Optional[_Union[Network, _Mapping]] = ..., services: _Optional[_Iterable[_Union[_task_pb2.Service, _Mapping]]] = ..., volumes: _Optional[_Iterable[_Union[Volume, _Mapping]]] = ..., ephemeral_disk: _Optional[_Union[EphemeralDisk, _Mapping]] = ..., restart: _Optional[_Union[_task_pb2.RestartPolicy, _Mapping]] = ..., reschedule: _Optional[_Union[ReschedulePolicy, _Mapping]] = ..., update: _Optional[_Union[UpdatePolicy, _Mapping]] = ..., migrate: _Optional[_Union[MigratePolicy, _Mapping]] = ..., disconnect: _Optional[_Union[DisconnectPolicy, _Mapping]] = ..., scaling: _Optional[_Union[Scaling, _Mapping]] = ..., shutdown_delay: _Optional[int] = ..., max_run_duration: _Optional[int] = ..., each: _Optional[_Iterable[_Union[Element, _Mapping]]] = ..., max_running: _Optional[int] = ..., max_failures: _Optional[int] = ..., depends_on: _Optional[_Iterable[_Union[Dependency, _Mapping]]] = ..., gang: _Optional[bool] = ..., gang_start_timeout: _Optional[int] = ...) -> None: ...
 
 class Periodic(_message.Message):
     __slots__ = ("crons", "time_zone", "prohibit_overlap", "enabled")

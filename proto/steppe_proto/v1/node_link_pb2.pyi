@@ -42,8 +42,18 @@ class FromNode(_message.Message):
     complete: bool
     def __init__(self, sequence: _Optional[int] = ..., registration: _Optional[_Union[Registration, _Mapping]] = ..., reports: _Optional[_Iterable[_Union[_allocation_pb2.AllocationReport, _Mapping]]] = ..., unlisted: _Optional[_Iterable[_Union[_allocation_pb2.Allocation, _Mapping]]] = ..., jobs: _Optional[_Iterable[_Union[_job_pb2.StoredJob, _Mapping]]] = ..., complete: _Optional[bool] = ...) -> None: ...
 
+class Gang(_message.Message):
+    __slots__ = ("id", "hosts", "master_port")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    HOSTS_FIELD_NUMBER: _ClassVar[int]
+    MASTER_PORT_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    hosts: _containers.RepeatedScalarFieldContainer[str]
+    master_port: int
+    def __init__(self, id: _Optional[str] = ..., hosts: _Optional[_Iterable[str]] = ..., master_port: _Optional[int] = ...) -> None: ...
+
 class ToNode(_message.Message):
-    __slots__ = ("acknowledged", "heartbeat_interval", "servers", "jobs", "allocations", "removed", "complete", "call_id", "call", "level", "cluster_id", "refusal", "takeover_index")
+    __slots__ = ("acknowledged", "heartbeat_interval", "servers", "jobs", "allocations", "removed", "complete", "call_id", "call", "level", "cluster_id", "refusal", "takeover_index", "gangs")
     ACKNOWLEDGED_FIELD_NUMBER: _ClassVar[int]
     HEARTBEAT_INTERVAL_FIELD_NUMBER: _ClassVar[int]
     SERVERS_FIELD_NUMBER: _ClassVar[int]
@@ -57,6 +67,7 @@ class ToNode(_message.Message):
     CLUSTER_ID_FIELD_NUMBER: _ClassVar[int]
     REFUSAL_FIELD_NUMBER: _ClassVar[int]
     TAKEOVER_INDEX_FIELD_NUMBER: _ClassVar[int]
+    GANGS_FIELD_NUMBER: _ClassVar[int]
     acknowledged: int
     heartbeat_interval: int
     servers: _containers.RepeatedScalarFieldContainer[str]
@@ -70,7 +81,8 @@ class ToNode(_message.Message):
     cluster_id: str
     refusal: str
     takeover_index: int
-    def __init__(self, acknowledged: _Optional[int] = ..., heartbeat_interval: _Optional[int] = ..., servers: _Optional[_Iterable[str]] = ..., jobs: _Optional[_Iterable[_Union[_job_pb2.StoredJob, _Mapping]]] = ..., allocations: _Optional[_Iterable[_Union[_allocation_pb2.Allocation, _Mapping]]] = ..., removed: _Optional[_Iterable[str]] = ..., complete: _Optional[bool] = ..., call_id: _Optional[str] = ..., call: _Optional[_Union[_node_calls_pb2.NodeCall, _Mapping]] = ..., level: _Optional[int] = ..., cluster_id: _Optional[str] = ..., refusal: _Optional[str] = ..., takeover_index: _Optional[int] = ...) -> None: ...
+    gangs: _containers.RepeatedCompositeFieldContainer[Gang]
+    def __init__(self, acknowledged: _Optional[int] = ..., heartbeat_interval: _Optional[int] = ..., servers: _Optional[_Iterable[str]] = ..., jobs: _Optional[_Iterable[_Union[_job_pb2.StoredJob, _Mapping]]] = ..., allocations: _Optional[_Iterable[_Union[_allocation_pb2.Allocation, _Mapping]]] = ..., removed: _Optional[_Iterable[str]] = ..., complete: _Optional[bool] = ..., call_id: _Optional[str] = ..., call: _Optional[_Union[_node_calls_pb2.NodeCall, _Mapping]] = ..., level: _Optional[int] = ..., cluster_id: _Optional[str] = ..., refusal: _Optional[str] = ..., takeover_index: _Optional[int] = ..., gangs: _Optional[_Iterable[_Union[Gang, _Mapping]]] = ...) -> None: ...
 
 class AnswerFrame(_message.Message):
     __slots__ = ("call_id", "reply", "error_kind", "error", "more")

@@ -15,9 +15,10 @@ from steppe_fsm.store.table import Change
 from steppe_model.base import Duration
 from steppe_model.errors import OverloadedError, SteppeError, UnavailableError
 from steppe_model.node_protocol.calls import NodeCall
-from steppe_model.node_protocol.stream import ToNode
+from steppe_model.node_protocol.stream import Gang, ToNode
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.node import NodeFacts
+from steppe_server.nodes.gangs import Gangs
 from steppe_server.nodes.offers import Offers
 from steppe_server.pacing import BatchLimiter
 
@@ -25,6 +26,7 @@ MAX_STREAMS = 50_000
 MAX_WAITING_CALLS = 256
 ALLOCATIONS_AT_ONCE = 200
 VERSIONS_AT_ONCE = 8
+GANGS_AT_ONCE = 8
 MESSAGES_AT_ONCE = 32
 MAX_UNANSWERED = 100_000  # allocations that a node has asked about and not yet heard of
 
@@ -51,6 +53,7 @@ class NodeStream:
         self._changed = dict.fromkeys(sorted(listed))
         self._withheld: list[str] = []  # until a restore is settled
         self.replacements: Replacements = {}  # all of a server's streams share one
+        self.gangs = Gangs()  # likewise
         self._calls: deque[tuple[str, NodeCall]] = deque()
         self._acknowledged = 0
         self._servers: tuple[str, ...] = ()
@@ -100,6 +103,7 @@ class NodeStream:
 
     def next_message(self, state: State, servers: tuple[str, ...]) -> ToNode:
         allocations, removed, versions = [], [], {}
+        gangs: dict[str, Gang] = {}
         for alloc_id in list(islice(self._changed, ALLOCATIONS_AT_ONCE)):
             del self._changed[alloc_id]
             allocation = state.allocs.get(alloc_id)
@@ -110,7 +114,10 @@ class NodeStream:
             elif allocation and allocation.node_id == self.node_id:
                 allocations.append(replace(allocation, metrics=None, score=None))
                 versions[version_key(allocation)] = state.version_of(allocation)
-                if len(versions) == VERSIONS_AT_ONCE:
+                is_member = allocation.gang_id and allocation.live
+                if is_member and (gang := self.gangs.of(state, allocation)):
+                    gangs[gang.id] = gang
+                if len(versions) == VERSIONS_AT_ONCE or len(gangs) == GANGS_AT_ONCE:
                     break
             else:
                 removed.append(alloc_id)
@@ -128,6 +135,7 @@ class NodeStream:
             level=state.level if state.level > 1 else 0,
             cluster_id=state.cluster.id,
             takeover_index=takeover_index(state, self.node_id) if allocations else 0,
+            gangs=tuple(gangs.values()),
         )
         self._servers = servers
         self._listed = self._listed or message.complete
@@ -155,6 +163,7 @@ class NodeStreams(dict[str, NodeStream]):
         self.sending = BatchLimiter(MESSAGES_AT_ONCE)
         self.receiving = BatchLimiter(MESSAGES_AT_ONCE)
         self._replacements: Replacements = {}
+        self._gangs = Gangs()
 
     def add(self, stream: NodeStream) -> None:
         if older := self.get(stream.node_id):
@@ -162,7 +171,7 @@ class NodeStreams(dict[str, NodeStream]):
         elif len(self) >= MAX_STREAMS:
             raise OverloadedError(f"this server already holds {MAX_STREAMS} nodes' streams")
         self[stream.node_id] = stream
-        stream.replacements = self._replacements
+        stream.replacements, stream.gangs = self._replacements, self._gangs
 
     def discard(self, stream: NodeStream) -> None:
         if self.get(stream.node_id) is stream:

@@ -29,6 +29,8 @@ ANSWERS = {
 class Node:
     """It answers for the disk and the hooks, and leaves the driver's part to the test."""
 
+    now = 1000 * SECOND
+
     def __init__(self, *tasks, type="batch", takeover_index=0, **fields):
         fields.setdefault("restart", RestartPolicy(attempts=0))
         job = make_job(type=type, group=make_group(tasks=tasks, **fields))
@@ -45,18 +47,19 @@ class Node:
         self.tell(events.FactsMeasured(make_facts()))
         self.tell(events.Connecting())
 
-    def hear(self, **fields):
+    def hear(self, gangs=(), **fields):
         alloc = Allocation(ID, job_id=self.job.job.id, group="app", create_index=5, **fields)
         message = ToNode(
             jobs=(self.job,),
             allocations=(alloc,),
             complete=True,
             takeover_index=self.takeover_index,
+            gangs=gangs,
         )
         self.tell(events.Received(message))
 
     def tell(self, event):
-        for each in self.machine.handle(event, 1000 * SECOND) + self.machine.flush():
+        for each in self.machine.handle(event, self.now) + self.machine.flush():
             self.given.append(each)
             if isinstance(each, instructions.Save):
                 self.record = self.record if self.disk_error else each.record

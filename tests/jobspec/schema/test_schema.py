@@ -9,7 +9,7 @@ from steppe_jobspec.schema.table import Ignored, Kind, Refused
 from tests.jobspec.helpers import canonical, needs_nomad, nomad_output
 from tests.support.needs import ROOT
 
-NOT_IN_NOMAD = {"max_run_duration", "migrate_timeout"}
+NOT_IN_NOMAD = {"max_run_duration", "migrate_timeout", "gang_start_timeout"}
 NOT_IN_NOMAD |= {"each", "max_running", "max_failures", "depends_on", "gang"}
 NOT_IN_NOMAD |= {"outputs", "upload"}
 SAMPLES = {

@@ -55,6 +55,8 @@ class DockerDriver:
         self._supervisions: set[asyncio.Task[Exit]] = set()
         self._attributes: dict[str, str] = {}
         self._unreleased: set[str] = set()  # their networks still hold ports
+        # By allocation, then by task and its setting: the images that `prepare` has just got.
+        self._pulled: dict[str, dict[tuple[str, str], str]] = {}
 
     async def fingerprint(self) -> Fingerprint:
         """An engine that has gone quiet keeps its attributes, or system jobs would leave."""
@@ -89,12 +91,24 @@ class DockerDriver:
             return {}
         return read_docker_settings(context.config).port_map
 
+    async def prepare(self, context: TaskContext) -> None:
+        settings = read_docker_settings(context.config, interpolated=True)
+        container_request(context, settings, self._config)
+        try:
+            image = await self._images.ensure(context, settings)
+            await self._network(context, settings)
+        except (EngineError, OSError) as error:
+            raise self._start_failure(error, []) from None
+        self._pulled.setdefault(context.alloc.id, {})[context.task.name, settings.image] = image
+
     async def start(self, context: TaskContext, run_id: str) -> Run:
         settings = read_docker_settings(context.config, interpolated=True)
         container_request(context, settings, self._config)  # refuse before a long pull
         submounts: list[Json] = []
         try:
-            image = await self._images.ensure(context, settings)
+            pulled = self._pulled.get(context.alloc.id, {})
+            image = pulled.pop((context.task.name, settings.image), "")
+            image = image or await self._images.ensure(context, settings)
             network = await self._network(context, settings)
             request = container_request(context, settings, self._config)
             options = request["HostConfig"]
@@ -129,6 +143,7 @@ class DockerDriver:
             raise UnavailableError(f"Docker cannot describe the container: {error}") from None
 
     async def release(self, alloc_id: str) -> None:
+        self._pulled.pop(alloc_id, None)
         self._collector.release(alloc_id)
         try:
             if self._config.endpoint:

@@ -1,0 +1,43 @@
+"""A member of a gang: its main tasks start with those of the other members, and only once."""
+
+from steppe_client.runner import lifecycle
+from steppe_client.runner.state import AllocationState
+from steppe_model.node_protocol.stream import Gang
+
+WAITING = "Ready, and waiting for the other members of its gang"
+MAY_HAVE_STARTED = "Its gang had started before the node rebooted or moved"
+
+
+def take(alloc: AllocationState, gang: Gang | None) -> None:
+    """Neither is ever taken back, though servers that were restored may know less."""
+    record = alloc.record
+    if gang and not record.gang:
+        record.gang = gang
+        alloc.changed()
+    if record.alloc.gang_started and not record.gang_started_at:
+        record.gang_started_at = alloc.node.now
+        alloc.changed()
+
+
+def is_ready(alloc: AllocationState) -> bool:
+    """Whether nothing but the other members keeps its main tasks from starting, or ever did."""
+    record = alloc.record
+    if record.gang_started_at or not record.alloc.gang_id:
+        return bool(record.gang_started_at)
+    if alloc.is_leaving or lifecycle.reason_to_end(alloc.group, alloc.states):
+        return False
+    return all(
+        task.phase == "ready"
+        and lifecycle.may_start(alloc.group, alloc.states, alloc.tasks_up, task.spec)
+        for task in alloc.tasks.values()
+        if task.runs_with_gang
+    )
+
+
+def refuse_inherited_start(alloc: AllocationState, takeover_index: int) -> None:
+    """The node's former instance may have started it unheard; this would then be a lone restart."""
+    wanted = alloc.record.alloc
+    if not wanted.gang_started or wanted.desire_index >= takeover_index:
+        return
+    if any(task.runs_with_gang and not task.record.has_begun for task in alloc.tasks.values()):
+        alloc.stop(MAY_HAVE_STARTED, failed=True)

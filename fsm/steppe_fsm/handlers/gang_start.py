@@ -1,0 +1,63 @@
+"""A gang starts in the entry that finds its last member ready, or fails when its time is up."""
+
+from collections.abc import Iterable
+
+from steppe_fsm.handlers.evaluations import trigger
+from steppe_fsm.store.indexes import holds_up_gang
+from steppe_fsm.store.state import State
+from steppe_fsm.store.transaction import Transaction
+from steppe_model.base import Timestamp
+from steppe_model.durations import duration_text
+from steppe_model.spec.job import Group
+from steppe_model.state.allocation import Allocation
+from steppe_model.state.outcome import NOT_READY
+
+
+def members_of(state: State, member: Allocation) -> list[Allocation]:
+    """In order of rank. Empty while any is missing, as during a restore."""
+    ids = state.indexes.allocs_by_gang.get(member.gang_id, ())
+    if len(ids) != _group_of(state, member).count:
+        return []
+    return sorted((state.allocs[each] for each in ids), key=lambda each: each.index)
+
+
+def settle(tx: Transaction, changed: Iterable[tuple[Allocation | None, Allocation]]) -> None:
+    last_ready = {
+        new.gang_id: new
+        for old, new in changed
+        if new.gang_id
+        and (old is None or holds_up_gang(old))
+        and new.gang_id not in tx.state.indexes.unready_by_gang
+    }
+    for last in last_ready.values():
+        for member in members_of(tx.state, last):
+            if not member.gang_started:
+                tx.instruct_alloc(member, gang_started=True)
+
+
+def ready_by(state: State, allocation: Allocation) -> Timestamp:
+    """When a member that keeps its gang waiting is given up; 0 for any other allocation."""
+    if allocation.gang_started or not (holds_up_gang(allocation) and allocation.live):
+        return 0
+    return allocation.create_time + _group_of(state, allocation).gang_start_timeout
+
+
+def fail_late(tx: Transaction, late: Allocation) -> None:
+    """The servers decide this, since its node may never have heard of it."""
+    limit = duration_text(_group_of(tx.state, late).gang_start_timeout)
+    node = tx.state.nodes[late.node_id].facts.name
+    reason = f'{NOT_READY} of {limit}: {late.name} on node "{node}" was not ready'
+    if late.client_description:
+        reason += f". Its last status: {late.client_description}"
+    tx.instruct_alloc(late, client_status="failed", client_description=reason, services=())
+    trigger(tx, late.job_key, "alloc-failure", node_id=late.node_id)
+
+
+def was_late(allocation: Allocation) -> bool:
+    return bool(allocation.gang_id) and allocation.client_description.startswith(NOT_READY)
+
+
+def _group_of(state: State, member: Allocation) -> Group:
+    group = state.version_of(member).job.group(member.group)
+    assert group is not None
+    return group
