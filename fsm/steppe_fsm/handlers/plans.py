@@ -6,7 +6,15 @@ from msgspec.structs import replace
 
 from steppe_fsm.codec.plan_encoding import placements_of
 from steppe_fsm.commands import ApplyPlan, Result
-from steppe_fsm.handlers import allocations, batch, deployments, disks, evaluations, summaries
+from steppe_fsm.handlers import (
+    allocations,
+    batch,
+    deployments,
+    disks,
+    evaluations,
+    preemption,
+    summaries,
+)
 from steppe_fsm.store.indexes import version_key
 from steppe_fsm.store.state import State
 from steppe_fsm.store.transaction import Transaction
@@ -15,7 +23,6 @@ from steppe_model.api.common import Written
 from steppe_model.api.events import PortCollision
 from steppe_model.base import JobKey
 from steppe_model.spec.job import StoredJob
-from steppe_model.state.allocation import Allocation
 from steppe_model.state.plan import InPlaceUpdate, Placement, Plan, Stop
 
 JOB_CHANGED = "the job has changed"
@@ -54,7 +61,8 @@ def apply_plan(tx: Transaction, command: ApplyPlan) -> Result:
         modify_index=tx.index,
         desire_index=tx.index,
     ):
-        if reason := placement_refusal(state, placement, chosen_at):
+        reason = placement_refusal(state, placement, chosen_at)
+        if reason := reason or preemption.refusal(state, placement):
             refused = refused or reason
             _announce_collision(tx, placement, reason)
         else:
@@ -92,7 +100,7 @@ def _atomic_refusal(tx: Transaction, command: ApplyPlan, chosen_at: int) -> str 
             return reason
         count_out(_displaced_by(placement))
         usage.add(placement.allocation.grant)
-    return None
+    return preemption.atomic_refusal(state, command.plan.stops, placements_of(command))
 
 
 def _displaced_by(placement: Placement) -> tuple[str, ...]:
@@ -190,16 +198,8 @@ def _update(tx: Transaction, update: InPlaceUpdate, stored: StoredJob, plan: Pla
 
 def _place(tx: Transaction, placement: Placement) -> None:
     new, allocs = placement.allocation, tx.state.allocs
-    for victim_id in new.preempted:
-        victim = allocs.get(victim_id)
-        if victim and victim.live:
-            tx.instruct_alloc(
-                victim,
-                desired_status="evict",
-                desired_description=_preempted_by(tx.state, victim, new),
-                preempted_by=new.id,
-            )
-            evaluations.trigger(tx, victim.job_key, "preemption")
+    if new.preempted:
+        preemption.evict_for(tx, new)
     if placement.replaces:
         _stop(tx, placement.replaces)
     if previous := allocs.get(new.previous_id):
@@ -207,11 +207,3 @@ def _place(tx: Transaction, placement: Placement) -> None:
         if tx.state.level >= 2:
             new = replace(new, predecessors=disks.predecessors_of(tx, new, previous))
     tx.put(allocs, new)
-
-
-def _preempted_by(state: State, victim: Allocation, new: Allocation) -> str:
-    text = f"Preempted by alloc ID {new.id}"
-    if state.level < 2:
-        return text
-    text += f' of job "{new.job_id}"'
-    return text if new.namespace == victim.namespace else f'{text} in namespace "{new.namespace}"'

@@ -11,6 +11,7 @@ from steppe_fsm.store.usage import Usage, count
 from steppe_model.base import JobKey
 from steppe_model.spec.job import JobStatus, StoredJob
 from steppe_model.state.allocation import Allocation, ClientStatus
+from steppe_model.state.cluster import Guarantee, Namespace
 from steppe_model.state.deployment import Deployment
 from steppe_model.state.evaluation import Evaluation
 from steppe_model.state.node import Node
@@ -61,6 +62,7 @@ class Indexes:
     unready_by_gang: MultiMap[str, str] = field(default_factory=MultiMap)
     usage: dict[str, Usage] = field(default_factory=dict)  # of live allocations, by node
     held: dict[str, Totals] = field(default_factory=dict)  # by live allocations, by namespace
+    guarantees: dict[str, Guarantee] = field(default_factory=dict)  # that name something
     capacity: Totals = field(default_factory=Totals)  # of the nodes that are ready
     alloc_counts: dict[JobKey, dict[AllocKind, int]] = field(default_factory=dict)
     serving: dict[tuple[JobKey, str], int] = field(default_factory=dict)  # by group
@@ -179,6 +181,12 @@ class Indexes:
                 del line[bisect_left(line, entry)]
             if not line:
                 del self.waiting_children[parent]
+
+    def namespace(self, old: Namespace | None, new: Namespace | None) -> None:
+        if old:
+            self.guarantees.pop(old.name, None)
+        if new and new.guarantee and new.guarantee != Guarantee():
+            self.guarantees[new.name] = new.guarantee
 
     def node(self, old: Node | None, new: Node | None) -> None:
         for each, step in ((old, -1), (new, 1)):

@@ -108,7 +108,9 @@ class State:
         self.result_indexes = ResultIndexes()
         by_id, by_name = attrgetter("id"), attrgetter("name")
         self.clusters: Table[str, Cluster] = Table("clusters", Cluster, lambda _: CLUSTER_KEY)
-        self.namespaces: Table[str, Namespace] = Table("namespaces", Namespace, by_name)
+        self.namespaces: Table[str, Namespace] = Table(
+            "namespaces", Namespace, by_name, indexes.namespace
+        )
         self.pools: Table[str, NodePool] = Table("pools", NodePool, by_name)
         self.settings: Table[str, SchedulerConfig] = Table(
             "settings", SchedulerConfig, lambda _: SCHEDULER_KEY

@@ -193,6 +193,11 @@ class Allocation(Record, frozen=True):
         return self.desired_status == "run" and self.client_status not in CLIENT_ENDED
 
     @property
+    def reclaimed(self) -> bool:
+        """Whether it got its room by taking back its namespace's guarantee."""
+        return self.metrics is not None and self.metrics.chosen_by == "guarantee"
+
+    @property
     def lineage(self) -> tuple[str, ...]:
         """Its predecessors, whatever level it was placed at."""
         if self.previous_id and not self.predecessors:

@@ -60,6 +60,8 @@ def placement_reason(allocation: Allocation) -> str:
     if metrics.chosen_by == "system":
         reason = "a system job runs on every node that qualifies"
         return f"{reason}, here by {eviction}" if evicted else reason
+    if allocation.reclaimed:
+        return f"{among} and none had room; {eviction} here took back the namespace's guarantee"
     if metrics.chosen_by == "sticky":
         return "the sticky disk of the allocation that it replaces is there"
     if evicted:

@@ -41,7 +41,7 @@ class PlacementMetrics(Record, frozen=True):
     class_exhausted: dict[str, int] = {}
     dimension_exhausted: dict[str, int] = {}
     unplaced: int = 0  # allocations that wait for these reasons
-    chosen_by: str = ""  # of a placement, if not by score alone: spread, sticky or system
+    chosen_by: str = ""  # of a placement, if not by score alone: spread, sticky, system, guarantee
 
 
 class WaitingGroup(Record, frozen=True):

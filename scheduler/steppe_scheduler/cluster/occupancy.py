@@ -11,6 +11,7 @@ from steppe_model.spec.job import Job
 from steppe_model.state.allocation import Allocation
 from steppe_scheduler import budget
 from steppe_scheduler.cluster.vacancies import Vacancies, Vacancy
+from steppe_scheduler.cluster.victim_table import VictimTable
 from steppe_scheduler.feasibility.columns import Columns, Ints, resized
 from steppe_scheduler.resources.amounts import (
     DIMENSIONS,
@@ -36,6 +37,7 @@ class Occupancy:
         self.sizes: Ints = np.zeros((0, 3), np.int64)  # cpu, memory and the MHz of a core
         self.free: Ints = np.zeros((0, len(DIMENSIONS)), np.int64)
         self.by_priority: dict[int, Ints] = {}  # what allocations hold; see `count_priorities`
+        self.victims = VictimTable(state, self.columns)
         self.vacancies = Vacancies(state)
         self.kept: dict[int, Ints] = {}  # the part of `free` that vacancies keep, by priority
         self._kept_on: dict[str, list[Vacancy]] = {}
@@ -147,6 +149,7 @@ class Occupancy:
         if rows:
             self.free[list(rows)] = [supplies[row].spare(self.held(nodes[row].id)) for row in rows]
             self._uncounted |= rows
+            self.victims.stale |= rows
         if self.kept or self.vacancies.jobs:
             self._refresh_vacancies(rows)
 

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from steppe_fsm.store.guarantees import HeldShares
 from steppe_fsm.store.usage import Usage, would_hold
 from steppe_model.base import JobKey
 from steppe_model.spec.job import Job
@@ -45,6 +46,7 @@ class PlanOverlay:
         self.leaving: dict[str, dict[str, Allocation]] = {}  # by node, then id
         self.evicted: list[Eviction] = []
         self.evictions: Counter[tuple[JobKey, str]] = Counter()  # by group, over all slices
+        self.held = HeldShares(self.state)  # by namespaces with a guarantee
         self._arriving: dict[str, list[Allocation]] = {}
         self._carried: dict[str, Amount] = {}  # what earlier slices of a dry run freed
         self._hosts: dict[int, NodeView] = {}
@@ -78,6 +80,7 @@ class PlanOverlay:
     def forget(self) -> None:
         """End a slice that the state will show before the next begins."""
         self.leaving, self._arriving, self.evicted = {}, {}, []
+        self.held = HeldShares(self.state)
 
     def room(self) -> Ints:
         """What each node has free."""
@@ -113,6 +116,7 @@ class PlanOverlay:
     def add(self, host: NodeView, allocation: Allocation, amount: Amount) -> None:
         self._arriving.setdefault(host.node.id, []).append(allocation)
         self._count(host, allocation, amount, 1)
+        self.held.count(allocation, 1)
 
     def remove(self, allocation: Allocation) -> NodeView | None:
         """Count an allocation out. Returns its host, unless that freed nothing."""
@@ -122,11 +126,13 @@ class PlanOverlay:
         host = self.host(row)
         self.leaving.setdefault(allocation.node_id, {})[allocation.id] = allocation
         self._count(host, allocation, amount_of(allocation.grant), -1)
+        self.held.count(allocation, -1)
         return host
 
     def restore(self, host: NodeView, allocation: Allocation) -> None:
         del self.leaving[allocation.node_id][allocation.id]
         self._count(host, allocation, amount_of(allocation.grant), 1)
+        self.held.count(allocation, 1)
 
     def evict(self, allocation: Allocation, priority: int) -> None:
         self.remove(allocation)

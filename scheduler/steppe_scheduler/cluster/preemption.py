@@ -1,4 +1,7 @@
-"""Choosing which allocations on a node make way for a more important one."""
+"""Choosing which allocations on a node make way for one of a higher priority.
+
+`eviction.py` takes over where the victims belong to a gang or fall under a guarantee.
+"""
 
 from collections.abc import Callable
 
@@ -9,6 +12,7 @@ from steppe_model.base import Record
 from steppe_model.spec.job import Job
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.cluster import SchedulerConfig
+from steppe_scheduler.cluster.eviction import is_plain_victim
 from steppe_scheduler.cluster.overlay import NodeView, PlanOverlay
 from steppe_scheduler.feasibility.columns import Ints
 from steppe_scheduler.resources.amounts import CORES, DEVICES, Amount, covers, plus
@@ -65,7 +69,7 @@ class Preemptor:
 
     def __init__(self, overlay: PlanOverlay, job: Job, demand: Demand) -> None:
         self._overlay = overlay
-        self._job_key = job.key
+        self._job_key, self._namespace = job.key, job.namespace
         self._demand = demand
         self.ceiling = priority_ceiling(job, overlay.state.scheduler_config)
         self._on_row: dict[int, list[Victim]] = {}
@@ -77,12 +81,17 @@ class Preemptor:
             victims = self._on_row[host.row] = []
             leaving = self._overlay.leaving.get(host.node.id, ())
             for each in self._overlay.state.node_allocs(host.node.id):
-                if each.live and each.id not in leaving:
+                is_plain = is_plain_victim(self._overlay, self._namespace, each)
+                if is_plain and each.live and each.id not in leaving:
                     holding = self._holdings.of(each)
                     if holding.priority <= self.ceiling and holding.group[0] != self._job_key:
                         victims.append(Victim(holding.priority, each.id, each, holding))
             victims.sort()
         return [each for each in self._on_row[host.row] if each.priority <= ceiling]
+
+    def forget(self, host: NodeView) -> None:
+        """Its candidates have changed."""
+        self._on_row.pop(host.row, None)
 
     def make_room(self, host: NodeView, ceiling: int) -> tuple[str, ...] | None:
         """Evict what the demand needs gone and return the ids, or None if that would not do."""

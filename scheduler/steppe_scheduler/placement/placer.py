@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from steppe_fsm.handlers.disks import holder_of
 from steppe_model.ids import new_id
 from steppe_model.state.allocation import Allocation
-from steppe_model.state.placement import PlacementMetrics
 from steppe_model.state.plan import Placement
 from steppe_scheduler import budget as costs
 from steppe_scheduler.budget import Budget
@@ -40,7 +39,7 @@ class Placer:
         self._alloc_counts, self._budget = alloc_counts, budget
         self._eval_id, self._rng = eval_id, rng
         self._overlay, self._spec = scorer.overlay, batch.spec
-        self._search = Search(scorer, batch.refused, budget, rng)
+        self._search = Search(scorer, batch.requests, batch.refused, budget, rng)
         group = batch.spec.group
         self._sticky = group.ephemeral_disk.follows
         self._metrics = scorer.feasible.metrics
@@ -77,10 +76,6 @@ class Placer:
             self._search.reconsider(host)
         else:
             self._search.rescore(host)
-
-    @cached_property
-    def _sticky_metrics(self) -> PlacementMetrics:
-        return replace(self._metrics, chosen_by="sticky")
 
     @cached_property
     def _feasible(self) -> set[int]:
@@ -121,7 +116,7 @@ class Placer:
         if not self._is_open(row, only):
             return None
         choice = self._search.on_node(self._overlay.host(row), evict=False)
-        return replace(choice, sticky=True) if choice else None
+        return replace(choice, basis="sticky") if choice else None
 
     def _failed_on(self, request: PlacementRequest) -> set[int]:
         nodes = [event.previous_node_id for event in request.reschedules]
@@ -145,7 +140,7 @@ class Placer:
             batch.failure = diagnose(self._scorer, before, rows, refused, only, request.move)
 
     def _allocate(self, request: PlacementRequest, choice: Choice) -> Allocation:
-        host, preempted = choice.host, choice.preempted
+        host, preempted, basis = choice.host, choice.preempted, choice.basis
         scorer, version = self._scorer, request.version
         allocation = Allocation(
             id=new_id(self._rng),
@@ -159,7 +154,7 @@ class Placer:
             eval_id=self._eval_id,
             grant=choice.grant,
             score=scorer.full_score(host, host.free, host.row in self._search.penalised),
-            metrics=self._sticky_metrics if choice.sticky else self._metrics,
+            metrics=replace(self._metrics, chosen_by=basis) if basis else self._metrics,
             previous_id=request.previous.id if request.previous else "",
             reschedules=request.reschedules,
             preempted=preempted,

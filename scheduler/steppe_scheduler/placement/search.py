@@ -1,5 +1,6 @@
 """The search for the best node that really can take an allocation."""
 
+from collections.abc import Sized
 from dataclasses import dataclass, field
 from functools import cached_property
 from random import Random
@@ -8,9 +9,11 @@ from steppe_model.base import Record
 from steppe_model.state.allocation import Grant
 from steppe_scheduler import budget as costs
 from steppe_scheduler.budget import Budget, SliceFull
+from steppe_scheduler.cluster.eviction import Eviction
 from steppe_scheduler.cluster.overlay import NodeView
 from steppe_scheduler.cluster.preemption import Preemptor, evictable_room, freed
 from steppe_scheduler.feasibility.columns import Ints
+from steppe_scheduler.placement.victim_search import VictimSearch
 from steppe_scheduler.resources.amounts import Shortage, covers
 from steppe_scheduler.scoring.node_scorer import NodeScorer
 from steppe_scheduler.scoring.ranking import Ranking
@@ -25,21 +28,29 @@ class RefusedNodes:
     cannot_preempt: dict[str, int] = field(
         default_factory=dict
     )  # node id: evicting up to this is no use
+    cannot_outrank: set[str] = field(default_factory=set)  # gangs and borrowers included
+    cannot_reclaim: set[str] = field(default_factory=set)
 
 
 class Choice(Record, frozen=True):
     host: NodeView
     grant: Grant
     preempted: tuple[str, ...] = ()
-    sticky: bool = False
+    basis: str = ""  # if its node was not chosen by score: sticky or guarantee
 
 
 class Search:
     """Serves one group for one slice."""
 
     def __init__(
-        self, scorer: NodeScorer, refused: RefusedNodes, budget: Budget, rng: Random
+        self,
+        scorer: NodeScorer,
+        requests: Sized,
+        refused: RefusedNodes,
+        budget: Budget,
+        rng: Random,
     ) -> None:
+        """`requests` are those of the group that are still to be placed."""
         self._scorer, self._refused, self._budget, self._rng = scorer, refused, budget, rng
         self._overlay, self._demand, job = scorer.overlay, scorer.spec.demand, scorer.spec.job
         self._preemptor = Preemptor(self._overlay, job, self._demand)
@@ -48,6 +59,13 @@ class Search:
         self._ranking: Ranking | None = None
         self._evicting: dict[int, Ranking] = {}  # by the highest priority that may go
         self.penalised: set[int] = set()
+        self._reclaiming: VictimSearch | None = None
+        self._outranking: VictimSearch | None = None
+        if job.namespace in self._overlay.state.indexes.guarantees:
+            self._reclaiming = VictimSearch(scorer, requests, refused.cannot_reclaim, budget)
+        if (ceiling := self._preemptor.ceiling) and self._overlay.occupancy.victims.is_needed:
+            hopeless = refused.cannot_outrank
+            self._outranking = VictimSearch(scorer, requests, hopeless, budget, ceiling)
 
     def rescore(self, host: NodeView) -> None:
         score, node_id, row = self._scorer.score, host.node.id, host.row
@@ -66,6 +84,8 @@ class Search:
         """Something has left the node."""
         self._refused.reasons.pop(host.node.id, None)
         self._refused.cannot_preempt.pop(host.node.id, None)
+        for search in filter(None, (self._reclaiming, self._outranking)):
+            search.reconsider(host)
         self.rescore(host)
 
     def penalise(self, rows: set[int]) -> None:
@@ -77,12 +97,20 @@ class Search:
         """The caller knows that only a lack of room could rule the node out."""
         fits = covers(host.free, self._demand.amount(host.supply.core_mhz))
         choice = self._assign(host) if fits else None
-        if choice is None and evict and self._preemptor.ceiling:
-            return self._preempt(host, self._preemptor.ceiling)
-        return choice
+        if choice or not evict:
+            return choice
+        reclaiming = self._reclaiming
+        if reclaiming and reclaiming.is_within_guarantee() and (found := reclaiming.on_node(host)):
+            return self._evict(found, "guarantee")
+        if not self._preemptor.ceiling:
+            return None
+        found = self._outranking.on_node(host) if self._outranking else None
+        if found is None or found.is_plain:
+            choice = self._preempt(host, self._preemptor.ceiling)
+        return choice or (self._evict(found) if found else None)
 
     def anywhere(self, only: Ints | None) -> Choice | None:
-        """Evicts only if no node has room, and then from the lowest priorities that will do."""
+        """Evicts only if no node has room: borrowers if it may, or else lower priorities."""
         if self._ranking is None:
             self._ranking = self._rank(self._overlay.room(), list(self._refused.reasons))
             self._apply_penalties()
@@ -91,8 +119,17 @@ class Search:
             if choice := self._assign(self._overlay.host(row)):
                 return choice
             self._check_budget()
+        reclaiming = self._reclaiming
+        if reclaiming and reclaiming.is_within_guarantee() and (found := reclaiming.anywhere(only)):
+            return self._evict(found, "guarantee")
         if not self._preemptor.ceiling:
             return None
+        found = self._outranking.anywhere(only) if self._outranking else None
+        choice = self._preempt_anywhere(only) if found is None or found.is_plain else None
+        return choice or (self._evict(found) if found else None)
+
+    def _preempt_anywhere(self, only: Ints | None) -> Choice | None:
+        """Of the nodes where the lowest priority has to go, the one that scores best."""
         for ceiling in self._ceilings:
             ranking = self._evicting.get(ceiling) or self._rank_evicting(ceiling)
             while (row := ranking.best(only)) is not None:
@@ -142,6 +179,20 @@ class Search:
             self.rescore(host)
             return None
         return Choice(host, grant)
+
+    def _evict(self, eviction: Eviction, basis: str = "") -> Choice:
+        overlay, row_of = self._overlay, self._overlay.columns.row_of
+        for victim in eviction.victims:
+            overlay.evict(victim, overlay.state.version_of(victim).job.priority)
+        # A gang's other members free room elsewhere, which the next placements use.
+        for node_id in dict.fromkeys(each.node_id for each in eviction.victims):
+            if node_id in row_of:
+                self._preemptor.forget(host := overlay.host(row_of[node_id]))
+                self.reconsider(host)
+        choice = self._assign(eviction.host)
+        assert choice is not None
+        victims = tuple([each.id for each in eviction.victims])
+        return Choice(eviction.host, choice.grant, victims, basis if victims else "")
 
     def _preempt(self, host: NodeView, ceiling: int) -> Choice | None:
         self._budget.work -= costs.PREEMPT

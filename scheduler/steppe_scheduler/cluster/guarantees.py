@@ -1,0 +1,43 @@
+"""Which jobs may take back their namespace's guarantee, and what an eviction does to another's."""
+
+from steppe_fsm.store.guarantees import GPUS, Share, added
+from steppe_fsm.store.totals import GPU
+from steppe_model.spec.job import Group
+from steppe_model.spec.task import DeviceRequest
+from steppe_scheduler.resources.amounts import CORES, CPU, DEVICES, MEMORY
+from steppe_scheduler.resources.demand import Demand
+
+# The part of a guarantee that stands for each resource of a node.
+_PART = {CPU: 0, CORES: 0, MEMORY: 1, DEVICES: GPUS}
+
+
+def least_share(group: Group, demand: Demand) -> Share:
+    """What one allocation of the group counts for, on the node where that is least."""
+    amount = demand.amount(1)  # cores count for some MHz on any node
+    requests = [each for task in group.tasks for each in task.resources.devices]
+    gpus = [each for each in requests if _is_for_gpus(each)]
+    thousandths = amount[DEVICES] if len(gpus) == len(requests) else len(gpus)
+    return amount[CPU], amount[MEMORY], thousandths
+
+
+def _is_for_gpus(request: DeviceRequest) -> bool:
+    return request.name.split("/")[:2][-1] == GPU
+
+
+def cuts_into(guarantee: Share, held: Share, lost: Share) -> bool:
+    """Whether the loss would take the namespace from its guarantee, or above, to below it.
+
+    It seldom uses all the CPU and memory that it is guaranteed, and any eviction lowers both. A GPU
+    within the guarantee counts however many are idle.
+    """
+    left = added(held, lost, -1)
+    return any(
+        lost[part] and left[part] < limit and (held[part] >= limit or part == GPUS)
+        for part, limit in enumerate(guarantee)
+    )
+
+
+def borrows(guarantee: Share, held: Share, work: Share, dimension: int) -> bool:
+    """Whether what the work holds of one of a node's resources is beyond the guarantee."""
+    part = _PART.get(dimension)
+    return part is None or not work[part] or held[part] > guarantee[part] or not guarantee[part]
