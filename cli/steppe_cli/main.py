@@ -31,6 +31,7 @@ _COMMANDS = {
     "service": "Read the service catalogue.",
     "var": "Keep configuration and secrets, and take locks.",
     "namespace": "Manage namespaces.",
+    "quota": "Limit what namespaces may hold.",
     "acl": "Manage tokens and policies.",
     "server": "List the servers.",
     "system": "Collect what has ended.",

@@ -19,6 +19,7 @@ from steppe_model.state.kept import ResultPart
 from steppe_model.state.node import NodeFacts
 from steppe_model.state.placement import Score
 from steppe_model.state.plan import Plan
+from steppe_model.state.quota import Quota
 
 
 class Tagged(Record, frozen=True):
@@ -167,6 +168,16 @@ class PutNamespace(Tagged, frozen=True, tag="PutNamespace"):
 
 
 class DeleteNamespace(Tagged, frozen=True, tag="DeleteNamespace"):
+    name: str
+
+
+class PutQuota(Tagged, frozen=True, tag="PutQuota"):
+    since = 2
+    quota: Quota
+
+
+class DeleteQuota(Tagged, frozen=True, tag="DeleteQuota"):
+    since = 2
     name: str
 
 
@@ -367,6 +378,8 @@ Command = (
     | WriteVariable
     | PutNamespace
     | DeleteNamespace
+    | PutQuota
+    | DeleteQuota
     | PutNodePool
     | DeleteNodePool
     | SetSchedulerConfig

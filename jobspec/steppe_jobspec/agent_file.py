@@ -40,10 +40,19 @@ def read_settings_text(name: str, content: str, into: type[T]) -> T:
     return _settings([(name, content)], into)
 
 
+def decode_settings(value: object, into: type[T]) -> T:
+    """As `read_agent_files`, for JSON that is already decoded."""
+    return _decoded([(value, "")], into, Diagnostics())
+
+
 def _settings(texts: Iterable[tuple[str, str]], into: type[T]) -> T:
     diagnostics = Diagnostics()
     given = [_read(name, content, diagnostics) for name, content in texts]
     diagnostics.check()
+    return _decoded(given, into, diagnostics)
+
+
+def _decoded(given: list[PlacedValue], into: type[T], diagnostics: Diagnostics) -> T:
     settings: T = _Decoder(diagnostics).struct(into, given, "")
     diagnostics.check()
     return settings

@@ -92,6 +92,7 @@ from steppe_model.api.nodes import (
     NodeList,
     NodeResponse,
 )
+from steppe_model.api.quotas import PutQuotaRequest, QuotaList, QuotaUsageList
 from steppe_model.api.results import (
     ListResultsRequest,
     ReadOutputsRequest,
@@ -268,6 +269,7 @@ from steppe_model.state.node import (
 )
 from steppe_model.state.outcome import EndReason
 from steppe_model.state.placement import Blockage, GroupWork, PlacementMetrics, Score, WaitingGroup
+from steppe_model.state.quota import Quota, QuotaResources, QuotaUsage
 from steppe_wire.allocation_results import AllocationResult
 from steppe_wire.waiting import JobFailedError
 
@@ -442,8 +444,14 @@ __all__ = [
     "PutNamespaceRequest",
     "PutNodePoolRequest",
     "PutPolicyRequest",
+    "PutQuotaRequest",
     "PutRoleRequest",
     "PutTokenRequest",
+    "Quota",
+    "QuotaList",
+    "QuotaResources",
+    "QuotaUsage",
+    "QuotaUsageList",
     "Read",
     "ReadFile",
     "ReadLogs",

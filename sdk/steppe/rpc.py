@@ -17,6 +17,7 @@ from steppe_model.api import (
     namespaces,
     node_pools,
     nodes,
+    quotas,
     results,
     services,
     variables,
@@ -36,6 +37,7 @@ __all__ = [
     "Namespaces",
     "NodePools",
     "Nodes",
+    "Quotas",
     "Results",
     "Services",
     "Variables",
@@ -141,6 +143,13 @@ class Nodes:
     SetDrain = nodes.DRAIN
     SetEligibility = nodes.ELIGIBILITY
     Purge = nodes.PURGE
+
+
+class Quotas:
+    Put = quotas.PUT
+    Delete = quotas.DELETE
+    List = quotas.LIST
+    ListUsage = quotas.LIST_USAGE
 
 
 class Results:

@@ -26,7 +26,7 @@ COMMANDS = dict(leaves())
 
 # Every other command is a read. `job validate` prints no result; its -json is Nomad's, for input.
 ACTS = re.compile(
-    r"agent|playground|submit|completion|system gc|cluster .*"
+    r"agent|playground|submit|completion|quota init|system gc|cluster .*"
     r"|.* (apply|delete|promote|restart|stop)"
     r"|job (run|validate|init|retry|revert|scale|eval|dispatch|periodic force)"
     r"|alloc (exec|signal)|node (drain|eligibility|purge)|deployment (pause|resume|fail)"
@@ -75,10 +75,11 @@ def arguments(dev):
     (allocation,) = dev.wait("read", "running")
     dev.cli("var", "put", "read", "a=1")
     dev.cli("operator", "snapshot", "save", "read.snap")
+    dev.cli("quota", "apply", "-", stdin='name = "read"')
     yield {
         "job plan|simulate": "job.hcl",
         "job outputs": "read fetched",
-        "job .*|var get|service info": "read",
+        "job .*|var get|service info|quota (status|inspect)": "read",
         "alloc .*": allocation.id[:8],
         "deployment status": allocation.deployment_id[:8],
         "eval status": allocation.eval_id[:8],
@@ -88,6 +89,7 @@ def arguments(dev):
     }
     dev.cli("job", "stop", "-purge", "-detach", "read")
     dev.cli("var", "purge", "read")
+    dev.cli("quota", "delete", "read")
 
 
 @pytest.mark.parametrize("path", [path for path in READS if not re.match("acl|alloc logs", path)])

@@ -142,7 +142,6 @@ def test_commands_that_steppe_lacks_say_so(op):
         operator autopilot get-config -> 1 501
         volume status -type csi -> 1 501
         scaling policy list -> 1 501
-        quota list -> 1 501
         acl auth-method list -> 1 501
         operator root keyring list -> 1 501
         operator gossip keyring list -> 1 501

@@ -78,8 +78,15 @@ async def use_access_control(call, secret):
 
 
 async def use_namespaces_and_pools(call):
+    limits = steppe.QuotaResources(cpu=500, devices={"gpu": 1500})
+    await call(rpc.Quotas.Put, quota=steppe.Quota(name="small", pools={"gpu": limits}))
+    await call(rpc.Namespaces.Put, namespace=steppe.Namespace(name="team", quota="small", weight=2))
     await call(rpc.Namespaces.Put, namespace=steppe.Namespace(name="team"))
+    (usage,) = (await call(rpc.Quotas.ListUsage)).usages
+    assert (usage.quota.pools, usage.namespaces) == ({"gpu": limits}, ("team",))
     await call(rpc.Namespaces.Delete, id="team")
+    await call(rpc.Quotas.Delete, id="small")
+    assert not (await call(rpc.Quotas.List)).quotas
     opened = steppe.NamespaceCapabilities(enabled_task_drivers=("raw_exec",))
     everything = steppe.HostAccess(("all",))
     default = steppe.Namespace(name="default", capabilities=opened, host_access=everything)

@@ -1,6 +1,7 @@
 """`steppe namespace`."""
 
 import re
+from contextlib import suppress
 
 import click
 from msgspec import Struct
@@ -11,11 +12,12 @@ from steppe_cli.framework.common_flags import connected, json_flag
 from steppe_cli.framework.files import read_blocks
 from steppe_cli.framework.flags import Group, key_values, option
 from steppe_cli.framework.session import Session
-from steppe_cli.output.terminal import echo, show_json, warn
+from steppe_cli.output.terminal import echo, heading, show_json, warn
+from steppe_cli.views.quota import show_usage
 from steppe_cli.views.scopes import show_namespace, show_namespaces, show_settings
-from steppe_model.api import namespaces
-from steppe_model.api.common import DeleteRequest, ListRequest
-from steppe_model.errors import InvalidError, quoted
+from steppe_model.api import namespaces, quotas
+from steppe_model.api.common import DeleteRequest, ListRequest, Page
+from steppe_model.errors import DeniedError, InvalidError, quoted
 from steppe_model.state.cluster import Guarantee, HostAccess, Namespace, NamespaceCapabilities
 from steppe_model.validation.namespace_shares import check_shares
 from steppe_nomad_json.cluster import namespace_json
@@ -104,8 +106,18 @@ def status(session: Session, name: str, as_json: bool) -> None:
     found = find.by_name(_all(session).values(), "namespace", name)
     if as_json:
         show_json(namespace_json(found))
-    else:
-        show_namespace(found)
+        return
+    show_namespace(found)
+    if found.quota:
+        _show_quota(session, found.quota)
+
+
+def _show_quota(session: Session, name: str) -> None:
+    with suppress(DeniedError):  # a policy may deny quotas, and allow the namespace
+        for usage in session.call(quotas.LIST_USAGE, ListRequest(page=Page(name, limit=1))).usages:
+            if usage.quota.name == name:
+                heading("Quota Limits")
+                show_usage(usage)
 
 
 @command.command()

@@ -18,9 +18,10 @@ from steppe_model.state.deployment import Deployment
 from steppe_model.state.evaluation import Evaluation
 from steppe_model.state.kept import KeptResult
 from steppe_model.state.node import Node
+from steppe_model.state.quota import Quota
 
 Found = TypeVar("Found")
-Named = TypeVar("Named", AclPolicy, AclRole, Namespace, NodePool)
+Named = TypeVar("Named", AclPolicy, AclRole, Namespace, NodePool, Quota)
 
 _LISTED = 10
 _NAMES_COMPARED = 500

@@ -11,7 +11,7 @@ from steppe_fsm.commands import (
 )
 from steppe_fsm.handlers import gc, results
 from steppe_fsm.handlers.evaluations import trigger
-from steppe_fsm.store.lookup import find
+from steppe_fsm.store.lookup import find, require
 from steppe_fsm.store.state import State
 from steppe_fsm.store.transaction import Transaction
 from steppe_model.base import ALL_POOLS, DEFAULT_NAMESPACE, DEFAULT_POOL
@@ -23,6 +23,8 @@ from steppe_model.state.cluster import Guarantee, HostAccess, Namespace
 def put_namespace(tx: Transaction, command: PutNamespace) -> None:
     """A client that knows nothing of the restrictions must not lift them by leaving them out."""
     wanted = command.namespace
+    if wanted.quota:
+        require(tx.state.quotas, wanted.quota, "quota")
     blank = Namespace(
         create_index=tx.index, host_access=HostAccess() if command.confines_new else None
     )

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from steppe_fsm import arguments
 from steppe_fsm.commands import MakeKey, Reseal, Result, WriteVariable
+from steppe_fsm.handlers import quotas
 from steppe_fsm.store.lookup import require
 from steppe_fsm.store.state import BuiltInKey
 from steppe_fsm.store.transaction import Transaction
@@ -42,6 +43,7 @@ def write(tx: Transaction, command: WriteVariable) -> Result:
         new = replace(new, lock=replace(new.lock, expires=tx.now + new.lock.ttl))
     else:
         new = replace(new, modify_time=tx.now, modify_index=tx.index)
+    quotas.check_variable(tx.state, old, new)
     tx.put(table, new)
     return Result(variable=VariableResponse(replace(new, items={}, sealed=b""), index=tx.index))
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct
 
+from steppe_fsm.store.quota_indexes import QuotaIndexes
 from steppe_fsm.store.table import MultiMap
 from steppe_fsm.store.totals import Totals
 from steppe_fsm.store.usage import Usage, count
@@ -64,6 +65,7 @@ class Indexes:
     held: dict[str, Totals] = field(default_factory=dict)  # by live allocations, by namespace
     guarantees: dict[str, Guarantee] = field(default_factory=dict)  # that name something
     capacity: Totals = field(default_factory=Totals)  # of the nodes that are ready
+    quotas: QuotaIndexes = field(default_factory=QuotaIndexes)
     alloc_counts: dict[JobKey, dict[AllocKind, int]] = field(default_factory=dict)
     serving: dict[tuple[JobKey, str], int] = field(default_factory=dict)  # by group
     evals_by_job: MultiMap[JobKey, str] = field(default_factory=MultiMap)
@@ -102,6 +104,8 @@ class Indexes:
                 del self.allocs_by_job[key], self.alloc_counts[key]
         if is_live != was_live:
             self._usage(row, 1 if is_live else -1)
+        if self.quotas.pools:
+            self.quotas.allocation(old, new)
         if (old and old.services) or (new and new.services):
             before, after = _service_keys(old), _service_keys(new)
             for service in before ^ after:
@@ -153,6 +157,7 @@ class Indexes:
         row = new or old
         assert row is not None
         self.revisions.mark(row.key, row.revision, new is not None)
+        self.quotas.version(old, new)
 
     def job(self, old: StoredJob | None, new: StoredJob | None) -> None:
         row = new or old
@@ -183,6 +188,7 @@ class Indexes:
                 del self.waiting_children[parent]
 
     def namespace(self, old: Namespace | None, new: Namespace | None) -> None:
+        self.quotas.namespace(old, new)
         if old:
             self.guarantees.pop(old.name, None)
         if new and new.guarantee and new.guarantee != Guarantee():

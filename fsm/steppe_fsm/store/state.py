@@ -18,6 +18,7 @@ from steppe_model.state.cluster import Namespace, NodePool, SchedulerConfig, Var
 from steppe_model.state.deployment import Deployment
 from steppe_model.state.evaluation import Evaluation
 from steppe_model.state.node import Node
+from steppe_model.state.quota import Quota
 
 SCHEDULER_KEY = "scheduler"
 CLUSTER_KEY = "cluster"
@@ -111,6 +112,7 @@ class State:
         self.namespaces: Table[str, Namespace] = Table(
             "namespaces", Namespace, by_name, indexes.namespace
         )
+        self.quotas: Table[str, Quota] = Table("quotas", Quota, by_name)
         self.pools: Table[str, NodePool] = Table("pools", NodePool, by_name)
         self.settings: Table[str, SchedulerConfig] = Table(
             "settings", SchedulerConfig, lambda _: SCHEDULER_KEY
@@ -134,7 +136,7 @@ class State:
             "deployments", Deployment, by_id, indexes.deployment
         )
         self.variables: Table[tuple[str, str], Variable] = Table(
-            "variables", Variable, attrgetter("namespace", "path")
+            "variables", Variable, attrgetter("namespace", "path"), indexes.quotas.variable
         )
         self.services: Table[tuple[str, str], ServiceMark] = Table(
             "services", ServiceMark, attrgetter("namespace", "name")

@@ -16,6 +16,10 @@ class Totals:
     cpu: int = 0
     memory_mb: int = 0
     devices: dict[DeviceKind, int] = field(default_factory=dict)  # thousandths
+    # These three are summed for allocations only.
+    cores: int = 0
+    oversubscribed_mb: int = 0  # memory_max beyond memory
+    uncapped: int = 0  # tasks whose memory_max is -1
 
     @property
     def gpus(self) -> int:
@@ -28,9 +32,24 @@ class Totals:
         self.cpu += step * grant.cpu
         self.memory_mb += step * grant.memory_mb
         for task in grant.tasks.values():
+            if task.cores:
+                self.cores += step * len(task.cores)
+            if task.memory_max_mb:
+                self.oversubscribed_mb += step * max(task.memory_max_mb - task.memory_mb, 0)
+                self.uncapped += step * (task.memory_max_mb < 0)
             for each in task.devices:
                 amount = len(each.ids) * each.thousandths
                 count(self.devices, (each.vendor, each.type, each.model), step * amount)
+
+    def merge(self, other: "Totals", step: int = 1) -> None:
+        self.members += step * other.members
+        self.cpu += step * other.cpu
+        self.memory_mb += step * other.memory_mb
+        self.cores += step * other.cores
+        self.oversubscribed_mb += step * other.oversubscribed_mb
+        self.uncapped += step * other.uncapped
+        for kind, amount in other.devices.items():
+            count(self.devices, kind, step * amount)
 
     def add_node(self, facts: NodeFacts, step: int = 1) -> None:
         self.members += step

@@ -15,7 +15,7 @@ from steppe_server.access.identity import Caller, Identity
 
 _ALSO_AUDITED = (acl.BOOTSTRAP, acl.PUT_TOKEN, acl.PUT_ROLE, WRITE, cluster.SAVE, results.UPLOAD)
 _NAME_FIELDS = ("namespace", "id", "name", "path", "action", "alloc_id", "node_id")
-_RECORD_FIELDS = ("job", "variable", "namespace", "pool", "policy", "token", "role")
+_RECORD_FIELDS = ("job", "variable", "namespace", "pool", "quota", "policy", "token", "role")
 _NODE_ACTIONS = ("exec", "restart", "signal", "apply_meta", "collect")
 MAX_NAME = 256
 

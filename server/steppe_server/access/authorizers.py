@@ -22,6 +22,7 @@ from steppe_model.api import (
     namespaces,
     node_pools,
     nodes,
+    quotas,
     result_transfers,
     results,
     services,
@@ -34,6 +35,7 @@ from steppe_model.spec.drivers import DRIVERS
 from steppe_model.state.allocation import Allocation
 from steppe_model.validation.namespace_rules import refused_access
 from steppe_server.access.identity import AGENT_ROLES, Identity
+from steppe_server.access.quotas import visible_quotas
 
 Authorizer = Callable[[Identity, State, Any], None]
 
@@ -105,6 +107,11 @@ def _own_token(identity: Identity, state: State, request: Any) -> None:
 def _listing_allocations(identity: Identity, state: State, request: Any) -> None:
     by_id = request.node_id or request.eval_id or request.deployment_id
     identity.rights.require("namespace", ALL_NAMESPACES if by_id else request.namespace, "read-job")
+
+
+def _reading_quotas(identity: Identity, state: State, request: Any) -> None:
+    if not visible_quotas(identity.rights, state):
+        identity.rights.require("quota", "", "read")
 
 
 def _services(identity: Identity, state: State, request: Any) -> None:
@@ -259,6 +266,10 @@ AUTHORIZERS: dict[Method[Any, Any], Authorizer] = {
     nodes.DRAIN: of_cluster("node", "write"),
     nodes.ELIGIBILITY: of_cluster("node", "write"),
     nodes.PURGE: of_cluster("node", "write"),
+    quotas.PUT: of_cluster("quota", "write"),
+    quotas.DELETE: of_cluster("quota", "write"),
+    quotas.LIST: _reading_quotas,
+    quotas.LIST_USAGE: _reading_quotas,
     result_transfers.CHECK: node_agent,
     result_transfers.KEEP: node_agent,
     result_transfers.LIST_INPUTS: node_agent,

@@ -21,7 +21,7 @@ from steppe_model.state.allocation import Allocation
 from steppe_model.state.certificates import Origin
 from steppe_server.access.patterns import closest_patterns
 from steppe_server.access.rights import Rights
-from steppe_server.access.stored_policies import interpret
+from steppe_server.access.stored_policies import interpret, on_quotas
 
 AGENT_ROLES = (None, "node", "server")
 _UNKNOWN = "Permission denied: the ACL token is unknown or has expired"
@@ -82,11 +82,13 @@ def _rights(
     derive: Callable[[Iterable[Permission]], Iterable[Permission]] = iter,
 ) -> Rights:
     interpreted = [interpret(policy) for policy in policies]
+    quotas = [each for policy in policies for each in on_quotas(policy)]
     ceiling = None
     if any(policy.warnings for policy in interpreted):
-        ceiling = Rights(who, derive(each for policy in interpreted for each in policy.intended))
-    stored = (each for policy in policies for each in policy.permissions)
-    return Rights(who, derive(stored), ceiling=ceiling)
+        intended = [each for policy in interpreted for each in policy.intended]
+        ceiling = Rights(who, derive(intended + quotas))
+    stored = [each for policy in policies for each in policy.permissions]
+    return Rights(who, derive(stored + quotas), ceiling=ceiling)
 
 
 def _workload(state: State, caller: Caller) -> Identity:

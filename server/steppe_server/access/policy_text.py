@@ -89,13 +89,13 @@ class Policy(msgspec.Struct):
     node: tuple[Rule, ...] = ()
     agent: tuple[Rule, ...] = ()
     operator: tuple[Rule, ...] = ()
-    quota: tuple[Rule, ...] = ()  # as _UNUSED_CAPABILITIES
-    plugin: tuple[PluginRule, ...] = ()
+    quota: tuple[Rule, ...] = ()
+    plugin: tuple[PluginRule, ...] = ()  # as _UNUSED_CAPABILITIES
 
 
 def read_policy(name: str, text: str) -> tuple[Permission, ...]:
     permissions = permissions_in(name, text)
-    if not permissions:
+    if not (permissions or quota_permissions(name, text)):
         raise InvalidError(f'policy "{name}" has no rules')
     mistakes = islice(unmatchable_rules(permissions), MAX_MISTAKES)
     if lines := [f"{_place(name, text, pattern)}: {mistake}" for pattern, mistake in mistakes]:
@@ -106,6 +106,12 @@ def read_policy(name: str, text: str) -> tuple[Permission, ...]:
 def permissions_in(name: str, text: str) -> tuple[Permission, ...]:
     """Blocks of one name add up, as those of two policies do, so that none can undo a deny."""
     return tuple(_permissions(read_settings_text(name, text, Policy)))
+
+
+def quota_permissions(name: str, text: str) -> tuple[Permission, ...]:
+    """They are read from the text and never stored, since level 1 stores none of this kind."""
+    rules = read_settings_text(name, text, Policy).quota if "quota" in text else ()
+    return tuple(Permission("quota", "", "", rule.granted) for rule in rules)
 
 
 def _permissions(policy: Policy) -> Iterator[Permission]:

@@ -14,7 +14,13 @@ from msgspec.structs import replace
 from steppe_model.errors import InvalidError
 from steppe_model.state.acl import AclPolicy, Permission
 from steppe_server.access.patterns import intended_patterns
-from steppe_server.access.policy_text import DENY, permissions_in, rule_name, unmatchable_rules
+from steppe_server.access.policy_text import (
+    DENY,
+    permissions_in,
+    quota_permissions,
+    rule_name,
+    unmatchable_rules,
+)
 
 CACHED_POLICIES = 16_384
 
@@ -43,6 +49,13 @@ def interpret(policy: AclPolicy) -> Interpretation:
     advice = "it denies what it seems to mean and grants nothing more; correct it and apply it"
     warnings = tuple(f'policy "{policy.name}": {flaw}; {advice}' for flaw in flaws)
     return Interpretation((*written, *respelt), warnings)
+
+
+@lru_cache(maxsize=CACHED_POLICIES)
+def on_quotas(policy: AclPolicy) -> tuple[Permission, ...]:
+    with suppress(InvalidError):  # an earlier release did not check every block
+        return quota_permissions(policy.name, policy.rules)
+    return ()
 
 
 def _lost_denials(policy: AclPolicy) -> list[Permission]:

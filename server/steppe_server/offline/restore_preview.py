@@ -128,6 +128,7 @@ def _differences(now: State, then: State) -> dict[str, list[Difference]]:
         "Policies": by_name("policies"),
         "Roles": by_name("roles"),
         "Namespaces": by_name("namespaces"),
+        "Quotas": by_name("quotas"),
         "Node pools": by_name("pools"),
         "Nodes": _nodes(now, then),
         "Settings": _compare(now.settings, then.settings, lambda _: "scheduler", _changes_back),

@@ -11,6 +11,7 @@ from steppe_model.api import (
     namespaces,
     node_pools,
     nodes,
+    quotas,
     variables,
 )
 from steppe_model.api.common import Page
@@ -75,6 +76,9 @@ _CONTEXTS = {
     ),
     "namespaces": _Context(
         namespaces.LIST, "namespaces", lambda n: n.name, lambda n: [_Name("namespaces", n.name)]
+    ),
+    "quotas": _Context(
+        quotas.LIST, "quotas", lambda q: q.name, lambda q: [_Name("quotas", q.name)]
     ),
     "vars": _Context(
         variables.LIST,

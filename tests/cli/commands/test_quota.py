@@ -1,0 +1,32 @@
+"""`steppe quota`."""
+
+import re
+
+import pytest
+
+from tests.cli.helpers import one_sentence, read_json
+
+
+@pytest.mark.parametrize("flags", [(), ("-json",)])
+def test_the_example_is_applied_attached_read_and_deleted(dev, tmp_path, flags):
+    file, name = tmp_path / "spec", "default-quota"
+    dev.cli("quota", "init", *flags, file)
+    assert "exists" in one_sentence(dev.cli("quota", "init", file, rc=1))
+    assert "does not exist" in one_sentence(
+        dev.cli("namespace", "apply", "-quota", name, "a", rc=1)
+    )
+    dev.cli("quota", "apply", *flags, file)
+    dev.cli("namespace", "apply", "-quota", name, "a")
+    dev.cli("namespace", "apply", "-weight", "2", "a")
+    assert name in dev.cli("quota", "list").stdout
+    for command in (("quota", "status", name), ("namespace", "status", "a")):
+        assert re.search(r"(?s)cpu \(MHz\) +0 +8000.*device gpu +0 +2\n", dev.cli(*command).stdout)
+    before = read_json(dev, "quota", "inspect", name)
+    file.write_text(dev.cli("quota", "inspect", name).stdout)
+    dev.cli("quota", "apply", file)
+    assert read_json(dev, "quota", "inspect", name)["Limits"] == before["Limits"]
+    assert "in use" in one_sentence(dev.cli("quota", "delete", name, rc=1))
+    dev.cli("namespace", "apply", "-quota", "", "a")
+    dev.cli("quota", "delete", name)
+    dev.cli("namespace", "delete", "a")
+    assert read_json(dev, "quota", "list") == []
