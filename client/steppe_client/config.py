@@ -5,7 +5,7 @@ from pathlib import Path
 
 from steppe_model.base import DEFAULT_POOL, SECOND, Duration
 from steppe_model.spec.docker_settings import DEFAULT_CAPABILITIES
-from steppe_model.state.node import HostVolume, Reserved
+from steppe_model.state.node import DeviceGroup, HostVolume, Reserved
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ class NodeConfig:
     reserved: Reserved = field(default_factory=Reserved)
     host_volumes: dict[str, HostVolume] = field(default_factory=dict)
     host_networks: tuple[HostNetworkConfig, ...] = ()
+    devices: tuple[DeviceGroup, ...] = ()  # one without ids only adds to those that are found
     min_dynamic_port: int = 20_000
     max_dynamic_port: int = 32_000
     max_kill_timeout: Duration = 0  # caps a task's kill_timeout; 0: no cap

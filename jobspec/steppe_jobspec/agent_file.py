@@ -230,5 +230,5 @@ _CONVERTERS: dict[Any, Callable[[Any], Any]] = {
     str: coercion.SIMPLE[Kind.TEXT],
     int: v.to_integer,
     bool: v.to_bool,
-    float: lambda value: float(coercion.plain(v.to_number(value))),
+    float: coercion.SIMPLE[Kind.NUMBER],
 }

@@ -2,7 +2,9 @@
 
 from steppe_model.spec.job import Group
 from steppe_model.state.allocation import (
+    WHOLE_DEVICE,
     Allocation,
+    AssignedDevice,
     AssignedPort,
     Grant,
     TaskEvent,
@@ -109,6 +111,12 @@ def granted_json(grant: Grant, group: Group | None) -> Json:
     }
 
 
+def _amount_json(device: AssignedDevice) -> Json:
+    if device.thousandths < WHOLE_DEVICE:
+        return {"Fraction": device.thousandths / WHOLE_DEVICE}
+    return {} if device.vendor else {"Count": device.thousandths // WHOLE_DEVICE}
+
+
 def _task_grant_json(task: TaskGrant) -> Json:
     devices = [
         {
@@ -116,6 +124,7 @@ def _task_grant_json(task: TaskGrant) -> Json:
             "Type": device.type,
             "Name": device.model,
             "DeviceIDs": device.ids,
+            **_amount_json(device),
         }
         for device in task.devices
     ]

@@ -109,6 +109,7 @@ def _devices_json(group: DeviceGroup) -> Json:
         "Name": group.model,
         "Instances": [{"ID": instance, "Healthy": True} for instance in group.ids],
         "Attributes": {name: {"String": value} for name, value in group.attributes.items()},
+        **({"Count": group.count} if group.count else {}),
     }
 
 

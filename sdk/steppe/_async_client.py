@@ -105,7 +105,7 @@ class Operations:
         max_running: int = 0,
         cpu: int = DEFAULT_RESOURCES.cpu,
         memory_mb: int = DEFAULT_RESOURCES.memory_mb,
-        gpus: int = 0,
+        gpus: float = 0,
         time_limit: timedelta | int = 0,
         image: str = "",
         env: Mapping[str, str] | None = None,

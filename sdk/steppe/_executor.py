@@ -41,7 +41,7 @@ class Executor(concurrent.futures.Executor):
         name: str = "executor",
         cpu: int = DEFAULT_RESOURCES.cpu,
         memory_mb: int = DEFAULT_RESOURCES.memory_mb,
-        gpus: int = 0,
+        gpus: float = 0,
         time_limit: timedelta | int = 0,
         image: str = "",
         env: Mapping[str, str] | None = None,

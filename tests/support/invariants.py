@@ -39,5 +39,15 @@ def check_not_overbooked(state):
         tasks = [task for grant in grants for task in grant.tasks.values()]
         held = Counter(("port", p.host_ip, p.value) for grant in grants for p in grant.ports)
         held.update(("core", core) for task in tasks for core in task.cores)
-        held.update(("device", i) for task in tasks for d in task.devices for i in d.ids)
         assert [each for each, holders in held.items() if holders > 1] == [], node.facts.name
+        check_devices(node.facts, [device for task in tasks for device in task.devices])
+
+
+def check_devices(facts, assigned):
+    """No instance is overbooked, and one that is held whole has no other holder."""
+    units = {each: group.count for group in facts.devices for each in group.ids}
+    for instance in {each for device in assigned for each in device.ids}:
+        shares = [device.thousandths for device in assigned if instance in device.ids]
+        if not units.get(instance):
+            assert 1000 not in shares or len(shares) == 1, f"whole and shared use of {instance}"
+        assert sum(shares) <= 1000 * (units.get(instance) or 1), f"{instance} is overbooked"

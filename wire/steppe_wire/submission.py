@@ -14,7 +14,7 @@ from steppe_model.base import HOUR, SECOND, Duration, Record
 from steppe_model.errors import InvalidError, UnavailableError, quoted
 from steppe_model.spec.job import Dependency, Group, Job, ReschedulePolicy
 from steppe_model.spec.task import DeviceRequest, Resources, RestartPolicy, Task
-from steppe_model.validation.limits import MAX_COUNT, MAX_RESOURCE
+from steppe_model.validation.limits import MAX_COUNT, MAX_RESOURCE, MIN_FRACTION
 from steppe_wire.results import upload
 
 MAIN = "main"  # the name of the one group, and of its task
@@ -37,7 +37,7 @@ class Submission(Record, frozen=True):
     max_running: int = 0
     cpu: int = DEFAULT_RESOURCES.cpu
     memory_mb: int = DEFAULT_RESOURCES.memory_mb
-    gpus: int = 0
+    gpus: float = 0
     time_limit: Duration = 0
     image: str = ""
     env: dict[str, str] = {}
@@ -99,7 +99,7 @@ async def choose_driver(api: Api, namespace: str, submission: Submission) -> str
         unsuited = failure.nodes_filtered - failure.constraint_filtered.get(_DISK_FULL, 0)
         if failure.nodes_evaluated > unsuited:
             return driver  # it only has to wait for room
-        gpus = f" and {submission.gpus} GPU(s)" if submission.gpus else ""
+        gpus = f" and {submission.gpus:g} GPU(s)" if submission.gpus else ""
         reasons[f'no ready node has a healthy driver "{driver}"{gpus}'] = None
     raise InvalidError(f"Nothing can run the command: {'; '.join(reasons)}.")
 
@@ -119,6 +119,10 @@ def _check(namespace: str, submission: Submission) -> None:
     ):
         if not least <= value <= most:
             raise InvalidError(f"The {what} must be from {least} to {most:,}, not {value:,}.")
+    if submission.gpus % 1 and not MIN_FRACTION <= submission.gpus < 1:
+        raise InvalidError(
+            f"Ask for whole GPUs, or for {MIN_FRACTION} to 1 of one, not for {submission.gpus:g}."
+        )
     for word in (*submission.command, *submission.env, *submission.env.values()):
         if re.search("[\0\ud800-\udfff]", word):
             raise InvalidError(f"{quoted(word)} holds a NUL character, or is not valid UTF-8.")
@@ -163,7 +167,7 @@ def _task(submission: Submission, driver: str, digest: str) -> Task:
     env = {_literal(name): _literal(value) for name, value in submission.env.items()}
     is_escaped = words != list(submission.command) or env != submission.env
     image = {"image": submission.image} if submission.image else {}
-    gpus = (DeviceRequest(name="gpu", count=submission.gpus),) if submission.gpus else ()
+    gpus = (_gpu_request(submission.gpus),) if submission.gpus else ()
     return Task(
         name=MAIN,
         driver=driver,
@@ -174,6 +178,10 @@ def _task(submission: Submission, driver: str, digest: str) -> Task:
         outputs=submission.outputs,
         upload=digest,
     )
+
+
+def _gpu_request(gpus: float) -> DeviceRequest:
+    return DeviceRequest("gpu", fraction=gpus) if gpus < 1 else DeviceRequest("gpu", int(gpus))
 
 
 def _literal(text: str) -> str:

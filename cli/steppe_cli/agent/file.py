@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from msgspec import Struct, field
 
+from steppe_cli.agent.devices import DeviceBlock, ResourceBlock, declared_devices
 from steppe_model.addresses import LAST_PORT
 from steppe_model.base import ALL_POOLS, DEFAULT_POOL, SECOND, Duration
 from steppe_model.errors import InvalidError, suggestion
@@ -240,6 +241,8 @@ class ClientBlock(Struct, frozen=True):
     reserved: ReservedBlock = field(default_factory=ReservedBlock)
     host_volume: dict[str, HostVolumeBlock] = {}
     host_network: dict[str, HostNetworkBlock] = {}
+    device: dict[str, DeviceBlock] = {}
+    resource: dict[str, ResourceBlock] = {}
     min_dynamic_port: int = 20_000
     max_dynamic_port: int = 32_000
     max_kill_timeout: Duration | None = None
@@ -258,6 +261,7 @@ class ClientBlock(Struct, frozen=True):
         _check_range("max_dynamic_port", self.max_dynamic_port, self.min_dynamic_port, LAST_PORT)
         _check_range("gc_disk_usage_threshold", self.gc_disk_usage_threshold, 0, 100)
         _check_positive(self, "max_kill_timeout", "gc_interval")
+        declared_devices(self.device, self.resource)
         if not SCOPE_NAME.fullmatch(self.node_pool) or self.node_pool == ALL_POOLS:
             raise InvalidError(f'node_pool must be {SCOPE_NAME_RULE}, and not "{ALL_POOLS}"')
 

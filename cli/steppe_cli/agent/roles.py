@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from steppe_cli.agent.devices import declared_devices
 from steppe_cli.agent.file import SERVER_DURATIONS, Plugin, ResultsBlock, numbers_in
 from steppe_cli.agent.settings import Settings
 from steppe_model.base import SECOND
@@ -111,6 +112,7 @@ def node_config(settings: Settings, data_dir: Path) -> "NodeConfig":
             HostNetworkConfig(name, network.cidr, network.interface)
             for name, network in block.host_network.items()
         ),
+        devices=declared_devices(block.device, block.resource),
         min_dynamic_port=block.min_dynamic_port,
         max_dynamic_port=block.max_dynamic_port,
         max_kill_timeout=block.max_kill_timeout or 0,

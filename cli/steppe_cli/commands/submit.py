@@ -34,7 +34,7 @@ _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 @option("max-running", "N", "At most this many at a time.", type=int, default=0)
 @option("cpu", "MHZ", f"The CPU that each reserves (default: {_CPU}).", type=int, default=_CPU)
 @option("memory", "MB", f"The memory of each (default: {_MEMORY}).", type=int, default=_MEMORY)
-@option("gpus", "N", "The GPUs of each.", type=int, default=0)
+@option("gpus", "N", "The GPUs of each, or a share of one such as 0.25.", type=float, default=0)
 @option("time", "DURATION", "Stop each after so long, as in 2h.", type=DURATION, default=0)
 @option("image", "IMAGE", "Run it in a container of this image.", default="")
 @option("env", "NAME=VALUE", "A variable for the command.", multiple=True)
@@ -52,7 +52,7 @@ def command(
     max_running: int,
     cpu: int,
     memory: int,
-    gpus: int,
+    gpus: float,
     time: Duration,
     image: str,
     env: tuple[str, ...],

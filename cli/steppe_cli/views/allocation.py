@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from steppe_cli.output.terminal import echo, fields, heading, table
 from steppe_cli.output.units import age, format_duration, format_time, short_id, size
+from steppe_cli.views.devices import assigned_text
 from steppe_cli.views.task_problems import event_text
 from steppe_model.api.allocations import AllocationResponse
 from steppe_model.base import SECOND
@@ -119,7 +120,7 @@ def _show_resources(grant: TaskGrant, usage: TaskUsage | None) -> None:
         cpu, memory = f"{usage.cpu_mhz:.0f}/{cpu}", f"{size(usage.memory_bytes)}/{memory}"
     if grant.memory_max_mb > 0:
         memory += f" (at most {size(grant.memory_max_mb << 20)})"
-    devices = (f"{d.vendor}/{d.type}/{d.model}[{','.join(d.ids)}]" for d in grant.devices)
-    row = (cpu, memory, ",".join(map(str, grant.cores)), " ".join(devices))
+    devices = ", ".join(map(assigned_text, grant.devices))
+    row = (cpu, memory, ",".join(map(str, grant.cores)), devices)
     table("CPU|Memory|Cores|Devices", [row])
     echo()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from steppe_cli.output.terminal import fields, heading, table
 from steppe_cli.output.units import format_duration, format_time, short_id, size
+from steppe_cli.views.devices import show_devices
 from steppe_model.node_protocol.calls import HostUsage
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.node import Node
@@ -84,9 +85,7 @@ def show_details(node: Node, allocations: Sequence[Allocation], usage: HostUsage
         )
         table("CPU|Memory|Disk|Uptime", [row])
     if node.facts.devices:
-        heading("Devices")
-        devices = ((f"{d.vendor}/{d.type}/{d.model}", len(d.ids)) for d in node.facts.devices)
-        table("Device|Healthy", devices)
+        show_devices(node.facts.devices, grants)
 
 
 def show_facts(node: Node) -> None:

@@ -151,7 +151,7 @@ def _check_layout(context: TaskContext, mounts: Sequence[Mount], work_dir: str) 
 def _sandbox(context: TaskContext, mounts: Sequence[Mount]) -> list[str]:
     settings = settings_of(context)
     _check_layout(context, mounts, settings.work_dir)
-    gpus = Path("/dev").glob("nvidia*") if context.grant.devices else ()
+    gpus = Path("/dev").glob("nvidia*") if context.grant.nvidia_gpus else ()
     return [
         _tool("bwrap"),
         *(["--unshare-pid"] if settings.pid_mode == "private" else []),

@@ -32,7 +32,7 @@ def read_gpus(sysfs: Path) -> tuple[DeviceGroup, ...]:
         nvml = importlib.import_module("pynvml")
     except ImportError:
         if nvidia_host.has_hardware(sysfs):
-            _warn(
+            warn_once(
                 "this machine has NVIDIA hardware, but the node offers no GPU: install Steppe's "
                 f"gpu extra, as with `{sys.executable} -m pip install nvidia-ml-py`"
             )
@@ -45,15 +45,17 @@ def read_gpus(sysfs: Path) -> tuple[DeviceGroup, ...]:
             nvml.nvmlShutdown()
     except nvml.NVMLError as error:
         if nvidia_host.has_hardware(sysfs):
-            _warn(f"the node offers no GPU; install or mend NVIDIA's driver. NVML says: {error}")
+            warn_once(
+                f"the node offers no GPU; install or mend NVIDIA's driver. NVML says: {error}"
+            )
         return ()
     if groups and not nvidia_host.ensure_uvm():
-        _warn("CUDA may fail, since /dev/nvidia-uvm cannot be made; install nvidia-modprobe")
+        warn_once("CUDA may fail, since /dev/nvidia-uvm cannot be made; install nvidia-modprobe")
     return groups
 
 
 @functools.cache
-def _warn(message: str) -> None:
+def warn_once(message: str) -> None:
     """Once, though the node is measured again and again."""
     log.warning(message)
 
@@ -75,9 +77,9 @@ def _list_gpus(nvml: Any) -> list[Gpu]:
                     for each in instances
                 ]
             else:
-                _warn(f"GPU {position} is not offered: it is in MIG mode, and has no instances")
+                warn_once(f"GPU {position} is not offered: it is in MIG mode, and has no instances")
         except nvml.NVMLError as error:  # as when it has fallen off the bus
-            _warn(f"GPU {position} is not offered. NVML says: {error}")
+            warn_once(f"GPU {position} is not offered. NVML says: {error}")
     return gpus
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 
 from steppe_client.config import NodeConfig
+from steppe_client.fingerprint.declared_devices import with_declared
 from steppe_client.fingerprint.gpus import read_gpus
 from steppe_client.fingerprint.network import read_networks
 from steppe_client.fingerprint.topology import rated_mhz, read_numa_nodes
@@ -65,7 +66,7 @@ def read_host(
         pool=config.pool,
         attributes={name: value for name, value in attributes.items() if value},
         host_volumes=config.host_volumes,
-        devices=read_gpus(config.sysfs),
+        devices=with_declared(read_gpus(config.sysfs), config.devices),
         networks=networks,
         capacity=capacity,
         reserved=config.reserved,

@@ -5,7 +5,7 @@ import re
 from steppe_client.context import UNSET, TaskDirs, interpolate
 from steppe_model.spec.job import Group, StoredJob
 from steppe_model.spec.task import Task
-from steppe_model.state.allocation import Allocation, TaskGrant
+from steppe_model.state.allocation import NVIDIA_GPU, WHOLE_DEVICE, Allocation, TaskGrant
 from steppe_model.state.node import NodeFacts
 
 _INVALID_IN_A_NAME = re.compile(r"[^A-Za-z0-9_.]")
@@ -81,11 +81,32 @@ def task_variables(
     return variables | _meta(task.meta, UNSET | known | variables)
 
 
+def device_variables(task: Task, grant: TaskGrant, facts: NodeFacts) -> dict[str, str]:
+    """For each type of device: what the task has, and how much of each instance."""
+    groups = {instance: group for group in facts.devices for instance in group.ids}
+    asked_mb = {each.type: each.memory_mb for each in task.resources.devices}
+    variables = {}
+    for type in dict.fromkeys(each.type for each in grant.devices):
+        devices = [each for each in grant.devices if each.type == type]
+        prefix = f"NOMAD_DEVICE_{re.sub('[^A-Z0-9]', '_', type.upper())}"
+        count = sum(len(each.ids) * max(each.thousandths // WHOLE_DEVICE, 1) for each in devices)
+        variables[f"{prefix}_COUNT"] = str(count)
+        ids = [instance for each in devices if each.vendor for instance in each.ids]
+        if not ids:  # a counted resource
+            continue
+        share = min(each.thousandths for each in devices)
+        variables[f"{prefix}_IDS"] = ",".join(ids)
+        variables[f"{prefix}_FRACTION"] = f"{share / WHOLE_DEVICE:g}"
+        whole_mb = min(groups[each].memory_mb if each in groups else 0 for each in ids)
+        if memory_mb := asked_mb.get(type) or whole_mb * share // WHOLE_DEVICE:
+            variables[f"{prefix}_MEMORY"] = str(memory_mb)
+    return variables
+
+
 def gpu_variables(grant: TaskGrant, facts: NodeFacts) -> dict[str, str]:
     """A task that was granted none of the node's GPUs is shown none."""
-    granted = [gpu for device in grant.devices if device.vendor == "nvidia" for gpu in device.ids]
-    if granted or any(group.vendor == "nvidia" for group in facts.devices):
-        return {"CUDA_VISIBLE_DEVICES": ",".join(granted)}
+    if grant.nvidia_gpus or any((each.vendor, each.type) == NVIDIA_GPU for each in facts.devices):
+        return {"CUDA_VISIBLE_DEVICES": ",".join(grant.nvidia_gpus)}
     return {}
 
 

@@ -28,6 +28,7 @@ def task_context(
     task = next(task for task in group.tasks if task.name == dirs.name)
     driver, grant = driver_spec(task.driver), alloc.grant.tasks.get(task.name, TaskGrant())
     variables = environment.group_variables(alloc, job, group, node_values)
+    variables |= environment.device_variables(task, grant, facts)
     variables |= environment.task_variables(
         task, grant, dirs, driver.isolates_files, node_values | variables
     )

@@ -3,11 +3,12 @@
 Servers hand out what a stopping allocation holds; only its node knows when it lets go.
 """
 
+from collections import Counter
 from typing import NamedTuple
 
 from steppe_client.runner.reports import has_succeeded
 from steppe_client.runner.state import AllocationState
-from steppe_model.state.allocation import Allocation, Grant
+from steppe_model.state.allocation import WHOLE_DEVICE, Allocation, Grant
 from steppe_model.state.node import NodeFacts
 
 Slot = tuple[str, str, str, int]  # namespace, job, group, index
@@ -25,7 +26,8 @@ class AdmissionControl:
         self.facts = NodeFacts()
         self._admitted: dict[str, AllocationState] = {}
         self._slots: dict[Slot, dict[str, AllocationState]] = {}
-        self._holders: dict[str, AllocationState] = {}  # of ports, cores and devices
+        self._holders: dict[str, AllocationState] = {}  # of ports and cores
+        self._on_device: dict[str, dict[str, int]] = {}  # thousandths, by instance and allocation
         self._cpu = self._memory_mb = 0
 
     def add(self, alloc: AllocationState) -> None:
@@ -33,6 +35,8 @@ class AdmissionControl:
         self._admitted[alloc.id] = alloc
         self._slots.setdefault(_slot(alloc.record.alloc), {})[alloc.id] = alloc
         self._holders |= dict.fromkeys(_exclusive(grant), alloc)
+        for instance, thousandths in _devices(grant).items():
+            self._on_device.setdefault(instance, {})[alloc.id] = thousandths
         self._cpu += grant.cpu
         self._memory_mb += grant.memory_mb
 
@@ -45,6 +49,10 @@ class AdmissionControl:
             del self._slots[slot]
         for name in _exclusive(grant):
             self._holders.pop(name, None)
+        for instance in _devices(grant):
+            del self._on_device[instance][alloc.id]
+            if not self._on_device[instance]:
+                del self._on_device[instance]
         self._cpu -= grant.cpu
         self._memory_mb -= grant.memory_mb
 
@@ -68,6 +76,16 @@ class AdmissionControl:
         for name in _exclusive(alloc.record.alloc.grant):
             if holder := self._holders.get(name):
                 return Obstacle(f"Waiting for allocation {holder.id[:8]} to release {name}")
+        return self._device_holder(alloc)
+
+    def _device_holder(self, alloc: AllocationState) -> Obstacle | None:
+        """Others may share the device, as long as this one's share is free."""
+        for instance, wanted in _devices(alloc.record.alloc.grant).items():
+            held = self._on_device.get(instance, {})
+            most = self.facts.device_thousandths().get(instance, WHOLE_DEVICE)
+            if held and sum(held.values()) + wanted > most:
+                holder = max(held, key=lambda each: self._admitted[each].is_leaving)
+                return Obstacle(f"Waiting for allocation {holder[:8]} to release device {instance}")
         return None
 
     def _lack_of_room(self, alloc: AllocationState) -> Obstacle | None:
@@ -103,5 +121,13 @@ def _exclusive(grant: Grant) -> list[str]:
     names = [f"port {port.value} on {port.host_ip}" for port in grant.ports]
     for task in grant.tasks.values():
         names += [f"core {core}" for core in task.cores]
-        names += [f"device {each}" for device in task.devices for each in device.ids]
     return names
+
+
+def _devices(grant: Grant) -> Counter[str]:
+    """Thousandths, by instance."""
+    held: Counter[str] = Counter()
+    for task in grant.tasks.values():
+        for device in task.devices:
+            held.update(dict.fromkeys(device.ids, device.thousandths))
+    return held

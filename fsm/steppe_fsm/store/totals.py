@@ -3,11 +3,10 @@
 from dataclasses import dataclass, field
 
 from steppe_fsm.store.usage import count
-from steppe_model.state.allocation import WHOLE_DEVICE, Grant
-from steppe_model.state.node import NodeFacts
+from steppe_model.state.allocation import Grant
+from steppe_model.state.node import GPU, NodeFacts
 
 DeviceKind = tuple[str, str, str]  # vendor, type and model
-GPU = "gpu"  # a type
 
 
 @dataclass(slots=True)
@@ -56,5 +55,5 @@ class Totals:
         self.cpu += step * (facts.capacity.cpu - facts.reserved.cpu)
         self.memory_mb += step * (facts.capacity.memory_mb - facts.reserved.memory_mb)
         for each in facts.devices:
-            amount = len(each.ids) * WHOLE_DEVICE
+            amount = len(each.ids) * each.thousandths
             count(self.devices, (each.vendor, each.type, each.model), step * amount)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from steppe_model.state.allocation import WHOLE_DEVICE, Allocation, Grant
+from steppe_model.state.allocation import Allocation, Grant
 from steppe_model.state.node import NodeFacts
 
 Key = TypeVar("Key")
@@ -81,10 +81,11 @@ def refusal(facts: NodeFacts, usage: Usage, grant: Grant) -> str | None:
         if task.cores and not _free_cores(facts, usage).issuperset(task.cores):
             return "cores"
         for device in task.devices:
-            present = {instance for group in facts.devices for instance in group.ids}
+            # Whole use takes all of an instance, so this also keeps it apart from shared use.
+            most = facts.device_thousandths()
             for instance in device.ids:
                 taken = usage.devices.get(instance, 0) + claimed.get(instance, 0)
-                if instance not in present or taken + device.thousandths > WHOLE_DEVICE:
+                if not 0 < device.thousandths <= most.get(instance, 0) - taken:
                     return "devices"
                 count(claimed, instance, device.thousandths)
     return None

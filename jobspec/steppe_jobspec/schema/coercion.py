@@ -71,6 +71,7 @@ def _dependency(value: Any) -> dict[str, str]:
 SIMPLE: dict[Kind, Callable[[Any], Any]] = {
     Kind.TEXT: _text,
     Kind.INTEGER: v.to_integer,
+    Kind.NUMBER: lambda value: float(plain(v.to_number(value))),
     Kind.FLAG: v.to_bool,
     Kind.DURATION: v.to_duration,
     Kind.TEXTS: _texts,

@@ -8,6 +8,7 @@ from steppe_jobspec.schema.table import (
     flag,
     integer,
     many,
+    number,
     one,
     refused_feature,
     text,
@@ -82,7 +83,13 @@ NETWORK = Block(
 )
 
 _DEVICE = Block(
-    task.DeviceRequest, integer("count"), CONSTRAINTS, AFFINITIES, label=text("name", blank="")
+    task.DeviceRequest,
+    integer("count"),
+    number("fraction", printed_blank=False),
+    integer("memory", "MemoryMB", "memory_mb", printed_blank=False),
+    CONSTRAINTS,
+    AFFINITIES,
+    label=text("name", blank=""),
 )
 RESOURCES = Block(
     task.Resources,

@@ -11,6 +11,7 @@ from steppe_model.validation.unsupported import FEATURES
 class Kind(Enum):
     TEXT = auto()
     INTEGER = auto()
+    NUMBER = auto()
     FLAG = auto()
     DURATION = auto()
     TEXTS = auto()
@@ -141,6 +142,7 @@ text_map, headers, opaque = (
     _SettingFactory(Kind.HEADERS),
     _SettingFactory(Kind.OPAQUE),
 )
+number = _SettingFactory(Kind.NUMBER)
 elements, dependencies = _SettingFactory(Kind.ELEMENTS), _SettingFactory(Kind.DEPENDENCIES)
 one, many, named = _BlockFactory(Kind.ONE), _BlockFactory(Kind.MANY), _BlockFactory(Kind.NAMED)
 

@@ -39,12 +39,23 @@ class Affinity(Record, frozen=True):
 
 
 class DeviceRequest(Record, frozen=True):
-    """Whole devices for one task."""
+    """Whole devices for one task, a share of one device, or units of a counted resource."""
 
     name: str = ""  # type, vendor/type or vendor/type/model
     count: int = 1
     constraints: tuple[Constraint, ...] = ()
     affinities: tuple[Affinity, ...] = ()
+    # A share of one instance is asked for in one of these two ways.
+    fraction: Annotated[float | None, Since(2)] = None
+    memory_mb: Annotated[int | None, Since(2)] = None
+
+    @property
+    def type(self) -> str:
+        return self.name.split("/", 2)[:2][-1]
+
+    @property
+    def is_share(self) -> bool:
+        return self.fraction is not None or self.memory_mb is not None
 
 
 class Numa(Record, frozen=True):

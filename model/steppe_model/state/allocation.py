@@ -15,6 +15,7 @@ CLIENT_ENDED: frozenset[ClientStatus] = frozenset(("complete", "failed", "lost")
 
 
 WHOLE_DEVICE = 1000  # an instance is counted in thousandths
+NVIDIA_GPU = "nvidia", "gpu"  # a vendor and a type
 MASTER_PORT = "gang_master"  # the label of the port that a gang's first member holds
 
 
@@ -45,6 +46,11 @@ class TaskGrant(Record, frozen=True):
     memory_max_mb: int = 0
     cores: tuple[int, ...] = ()
     devices: tuple[AssignedDevice, ...] = ()
+
+    @property
+    def nvidia_gpus(self) -> list[str]:
+        cards = (each for each in self.devices if (each.vendor, each.type) == NVIDIA_GPU)
+        return [instance for each in cards for instance in each.ids]
 
 
 class Grant(Record, frozen=True):

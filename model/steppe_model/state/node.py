@@ -5,9 +5,13 @@ from typing import Annotated, Literal
 from steppe_model.base import DEFAULT_POOL, Duration, Record, Timestamp
 from steppe_model.levels import Since
 from steppe_model.literals import Unchecked
+from steppe_model.spec.quantities import mebibytes
+from steppe_model.state.allocation import WHOLE_DEVICE
 
 LEVEL_ATTRIBUTE = "steppe.level"  # the highest cluster level that the node knows; absent for 1
 DISK_FULL_ATTRIBUTE = "unique.storage.full"  # present while the node can take no new work
+GPU = "gpu"  # a type of device
+MAX_UNITS = 1_000_000  # of a counted resource
 
 NodeStatus = Unchecked[Literal["ready", "down", "disconnected"]]
 DrainStatus = Unchecked[Literal["draining", "complete", "canceled"]]
@@ -29,7 +33,7 @@ class HostVolume(Record, frozen=True):
 
 
 class DeviceGroup(Record, frozen=True):
-    """Identical devices on one node."""
+    """Identical devices on one node, or a counted resource, which has a type and no vendor."""
 
     vendor: str = ""
     type: str = ""
@@ -37,6 +41,17 @@ class DeviceGroup(Record, frozen=True):
     ids: tuple[str, ...] = ()  # of the healthy instances
     attributes: dict[str, str] = {}  # values may carry a unit: "16 GiB"
     numa_nodes: dict[str, int] = {}  # by instance id, where known
+    count: Annotated[int, Since(2)] = 0  # of a counted resource: its units, all under one id
+
+    @property
+    def thousandths(self) -> int:
+        """What each of its ids can hand out."""
+        return (self.count or 1) * WHOLE_DEVICE
+
+    @property
+    def memory_mb(self) -> int:
+        """Of each instance; 0 if it is not known."""
+        return mebibytes(self.attributes.get("memory"))
 
 
 class HostNetwork(Record, frozen=True):
@@ -99,6 +114,10 @@ class NodeFacts(Record, frozen=True):
     capacity: Capacity = Capacity()
     reserved: Reserved = Reserved()
     topology: Topology | None = None
+
+    def device_thousandths(self) -> dict[str, int]:
+        """What each device instance can hand out, by its id."""
+        return {instance: group.thousandths for group in self.devices for instance in group.ids}
 
 
 class Drain(Record, frozen=True):

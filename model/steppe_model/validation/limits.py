@@ -18,3 +18,4 @@ MAX_PATTERN_BYTES = 4_096
 MAX_RESOURCE = 2**31 - 1  # MHz or MB, so that sums over a node stay far inside 64 bits
 MAX_DURATION_YEARS = 100  # so that now plus a duration fits 64 bits
 MAX_PROBLEMS = 100
+MIN_FRACTION = 0.001  # of a device, which is counted in thousandths

@@ -5,6 +5,7 @@ from steppe_model.literals import choices
 from steppe_model.spec.drivers import DRIVERS
 from steppe_model.spec.job import Group, Job
 from steppe_model.spec.task import NO_MEMORY_CAP, LifecycleHook, Numa, NumaAffinity, Resources, Task
+from steppe_model.validation.devices import check_devices
 from steppe_model.validation.drivers import check_driver
 from steppe_model.validation.files import check_artifact, check_templates
 from steppe_model.validation.names import (
@@ -23,7 +24,6 @@ from steppe_model.validation.services import check_services
 
 _MIN_MEMORY_MB = 10
 _MAX_CORES = 4096
-_MAX_DEVICES = 4096
 
 
 def check_task(job: Job, group: Group, task: Task, declared: Declared, at: Place) -> None:
@@ -88,11 +88,7 @@ def _check_resources(job: Job, resources: Resources, at: Place) -> None:
             "memory_max_mb", resources.memory_max_mb, resources.memory_mb, label="memory_max"
         )
     at.between("secrets_mb", resources.secrets_mb, 0, label="secrets")
-    for device, place in at.each("devices", resources.devices):
-        if not all(device.name.split("/", 2)):
-            (place / "name").wrong("name a device as type, vendor/type or vendor/type/model")
-        place.between("count", device.count, 1, _MAX_DEVICES)
-        check_rules(job, device.constraints, device.affinities, place, level="device")
+    check_devices(job, resources.devices, at)
     if resources.numa:
         _check_numa(resources.numa, resources, at / "numa")
 

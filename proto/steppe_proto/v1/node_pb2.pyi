@@ -25,7 +25,7 @@ class HostVolume(_message.Message):
     def __init__(self, path: _Optional[str] = ..., read_only: _Optional[bool] = ...) -> None: ...
 
 class DeviceGroup(_message.Message):
-    __slots__ = ("vendor", "type", "model", "ids", "attributes", "numa_nodes")
+    __slots__ = ("vendor", "type", "model", "ids", "attributes", "numa_nodes", "count")
     class AttributesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -46,13 +46,15 @@ class DeviceGroup(_message.Message):
     IDS_FIELD_NUMBER: _ClassVar[int]
     ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
     NUMA_NODES_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
     vendor: str
     type: str
     model: str
     ids: _containers.RepeatedScalarFieldContainer[str]
     attributes: _containers.ScalarMap[str, str]
     numa_nodes: _containers.ScalarMap[str, int]
-    def __init__(self, vendor: _Optional[str] = ..., type: _Optional[str] = ..., model: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ..., attributes: _Optional[_Mapping[str, str]] = ..., numa_nodes: _Optional[_Mapping[str, int]] = ...) -> None: ...
+    count: int
+    def __init__(self, vendor: _Optional[str] = ..., type: _Optional[str] = ..., model: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ..., attributes: _Optional[_Mapping[str, str]] = ..., numa_nodes: _Optional[_Mapping[str, int]] = ..., count: _Optional[int] = ...) -> None: ...
 
 class HostNetwork(_message.Message):
     __slots__ = ("name", "device", "address")

@@ -30,16 +30,20 @@ class Affinity(_message.Message):
     def __init__(self, attribute: _Optional[str] = ..., operator: _Optional[str] = ..., value: _Optional[str] = ..., weight: _Optional[int] = ...) -> None: ...
 
 class DeviceRequest(_message.Message):
-    __slots__ = ("name", "count", "constraints", "affinities")
+    __slots__ = ("name", "count", "constraints", "affinities", "fraction", "memory_mb")
     NAME_FIELD_NUMBER: _ClassVar[int]
     COUNT_FIELD_NUMBER: _ClassVar[int]
     CONSTRAINTS_FIELD_NUMBER: _ClassVar[int]
     AFFINITIES_FIELD_NUMBER: _ClassVar[int]
+    FRACTION_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_MB_FIELD_NUMBER: _ClassVar[int]
     name: str
     count: int
     constraints: _containers.RepeatedCompositeFieldContainer[Constraint]
     affinities: _containers.RepeatedCompositeFieldContainer[Affinity]
-    def __init__(self, name: _Optional[str] = ..., count: _Optional[int] = ..., constraints: _Optional[_Iterable[_Union[Constraint, _Mapping]]] = ..., affinities: _Optional[_Iterable[_Union[Affinity, _Mapping]]] = ...) -> None: ...
+    fraction: float
+    memory_mb: int
+    def __init__(self, name: _Optional[str] = ..., count: _Optional[int] = ..., constraints: _Optional[_Iterable[_Union[Constraint, _Mapping]]] = ..., affinities: _Optional[_Iterable[_Union[Affinity, _Mapping]]] = ..., fraction: _Optional[float] = ..., memory_mb: _Optional[int] = ...) -> None: ...
 
 class Numa(_message.Message):
     __slots__ = ("affinity", "devices")

@@ -58,6 +58,7 @@ class PlacementCase:
                 self.scorer.shift(role, host, -1)
                 self._vacated.append((each, host, role))
         self.amounts = self.spec.demand.amounts(overlay.occupancy.sizes[:, CORE_MHZ])
+        self.amounts[:, DEVICES] = self.spec.demand.device_amounts(self.columns)
         self.room = overlay.room().copy()
         self.evictable = evictable_room(overlay, priority_ceiling(self.spec.job, self.spec.config))
         facts = list(self._fact_checks(index))

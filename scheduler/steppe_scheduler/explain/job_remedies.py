@@ -98,6 +98,7 @@ def _for_devices(
                 )
                 for count in range(request.count - 1, 0, -(request.count // MAX_COUNTS + 1))
             ]
+            edits += _smaller_shares(request, what)
             for rule in request.constraints:
                 rest = tuple(each for each in request.constraints if each != rule)
                 text = f"Remove the constraint on {rule.attribute} from {what}."
@@ -109,6 +110,18 @@ def _for_devices(
                 yield Remedy(
                     size, text, with_group(job, with_resources(group, task.name, resources))
                 )
+
+
+def _smaller_shares(
+    request: DeviceRequest, what: str
+) -> Iterator[tuple[float, str, DeviceRequest]]:
+    for tenths in range(9, 0, -1):
+        if request.fraction and (fraction := round(request.fraction * tenths / 10, 3)):
+            text = f"Lower the fraction of {what} to {fraction:g}."
+            yield 1 - tenths / 10, text, replace(request, fraction=fraction)
+        elif request.memory_mb and (memory_mb := request.memory_mb * tenths // 10):
+            text = f"Lower the memory of {what} to {memory_mb} MB."
+            yield 1 - tenths / 10, text, replace(request, memory_mb=memory_mb)
 
 
 def _for_layout(job: Job, group: Group) -> Iterator[Remedy]:

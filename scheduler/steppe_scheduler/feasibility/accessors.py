@@ -6,8 +6,8 @@ from typing import Protocol
 
 from steppe_model.base import Record
 from steppe_model.spec.task import DeviceRequest
-from steppe_model.state.node import DISK_FULL_ATTRIBUTE, LEVEL_ATTRIBUTE, Node
-from steppe_scheduler.feasibility.devices import IDS, suitable
+from steppe_model.state.node import DISK_FULL_ATTRIBUTE, GPU, LEVEL_ATTRIBUTE, Node
+from steppe_scheduler.feasibility.devices import IDS, least_thousandths, suitable, thousandths_in
 
 _FIELDS: dict[str, Callable[[Node], str]] = {
     "${node.unique.id}": attrgetter("id"),
@@ -113,16 +113,31 @@ class HostNetworks(_Shared, frozen=True):
         return frozenset(network.name for network in node.facts.networks)
 
 
+class GpuCount(_Shared, frozen=True):
+    def of(self, node: Node) -> int:
+        return sum(len(each.ids) for each in node.facts.devices if each.type == GPU)
+
+
 class SuitableDevices(Record, frozen=True):
     request: DeviceRequest
 
     def of(self, node: Node) -> int:
         """The most that any one device group offers the request."""
-        return max((len(suitable(each, self.request)) for each in node.facts.devices), default=0)
+        groups = node.facts.devices
+        return max((len(suitable(it, self.request)) * (it.count or 1) for it in groups), default=0)
 
     @property
     def unique(self) -> bool:
         return any(IDS in (rule.attribute, rule.value) for rule in self.request.constraints)
+
+
+class DeviceThousandths(SuitableDevices, frozen=True):
+    def of(self, node: Node) -> int:
+        """The least that the request would take on the node."""
+        request = self.request
+        groups = [each for each in node.facts.devices if suitable(each, request)]
+        taken = (thousandths_in(each, request) for each in groups)
+        return min(taken, default=least_thousandths(request))
 
 
 class ValueSet(Record, frozen=True):

@@ -158,6 +158,15 @@ class Columns:
     def mask(self, rule: Rule) -> Mask:
         return self.derived(rule, lambda: self.column(rule.accessor).mask(rule))
 
+    def numbers(self, accessor: Accessor) -> Ints:
+        """By row, for an accessor that reads a whole number."""
+
+        def make() -> Ints:
+            column = self.column(accessor)
+            return np.array(column.values, np.int64)[column.codes]
+
+        return self.derived(accessor, make)
+
     def passing(self, rules: Iterable[Rule]) -> Mask:
         mask = np.ones(len(self.nodes), bool)
         for rule in rules:

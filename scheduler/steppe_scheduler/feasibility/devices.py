@@ -1,40 +1,14 @@
 """Which of a node's devices suit a request."""
 
-import re
-from decimal import Decimal
-from functools import lru_cache
-
+from steppe_model.spec.quantities import quantity
 from steppe_model.spec.task import Affinity, Constraint, DeviceRequest
+from steppe_model.state.allocation import WHOLE_DEVICE
 from steppe_model.state.node import DeviceGroup
-from steppe_scheduler.feasibility.operators import EQUAL, NUMBER, ORDERS, UNEQUAL, holds, members
+from steppe_scheduler.feasibility.operators import EQUAL, ORDERS, UNEQUAL, holds, members
 
-CACHED_QUANTITIES = 1024
 IDS = "${device.ids}"
 _HAS_ALL = ("set_contains", "set_contains_all")
 _ATTRIBUTE = "${device.attr."
-_QUANTITY = re.compile(rf"({NUMBER.pattern})\s*([A-Za-z/]*)", re.ASCII)
-_BYTES = {
-    "B": 1,
-    "kB": 1000,
-    **{f"{prefix}B": 1000**power for power, prefix in enumerate("KMGTPE", 1)},
-    **{f"{prefix}iB": 1024**power for power, prefix in enumerate("KMGTPE", 1)},
-}
-_UNITS = {  # what each measures, and its size
-    "": ("", 1),
-    **{unit: ("bytes", size) for unit, size in _BYTES.items()},
-    **{f"{unit}/s": ("rate", size) for unit, size in _BYTES.items()},
-    **{f"{prefix}Hz": ("frequency", 1000**power) for power, prefix in enumerate(("", *"kMG"))},
-    **{f"{prefix}W": ("power", 1000**power) for power, prefix in enumerate(("m", "", *"kMG"))},
-}
-
-
-@lru_cache(CACHED_QUANTITIES)
-def _quantity(text: str | None) -> tuple[str, Decimal] | None:
-    found = _QUANTITY.fullmatch(text or "")
-    if found is None or found[2] not in _UNITS:
-        return None
-    measure, size = _UNITS[found[2]]
-    return measure, Decimal(found[1]) * size
 
 
 def _resolve(target: str, group: DeviceGroup) -> str | None:
@@ -56,11 +30,11 @@ def group_meets(group: DeviceGroup, rule: Constraint | Affinity) -> bool:
         return any(instance_meets(each, rule) for each in group.ids)
     if sign not in (*EQUAL, *UNEQUAL, *ORDERS):
         return holds(left, sign, right)
-    actual, wanted = _quantity(left), _quantity(right)
+    actual, wanted = quantity(left), quantity(right)
     if actual is None or wanted is None:
         return holds(left, sign, right)
     if sign in ORDERS:
-        return actual[0] == wanted[0] and ORDERS[sign](actual[1], wanted[1])
+        return actual.measure == wanted.measure and ORDERS[sign](actual.amount, wanted.amount)
     return (actual == wanted) == (sign in EQUAL)
 
 
@@ -80,9 +54,28 @@ def suitable(group: DeviceGroup, request: DeviceRequest) -> list[str]:
     names = (group.type, f"{group.vendor}/{group.type}")
     if request.name not in (*names, f"{group.vendor}/{group.type}/{group.model}"):
         return []
+    if request.is_share and group.count:
+        return []
+    if request.memory_mb and request.memory_mb > group.memory_mb:
+        return []
     if not all(group_meets(group, rule) for rule in request.constraints):
         return []
     rules = [rule for rule in request.constraints if rule.attribute == IDS]
     if not rules:
         return list(group.ids)
     return [each for each in group.ids if all(instance_meets(each, rule) for rule in rules)]
+
+
+def least_thousandths(request: DeviceRequest) -> int:
+    """What the request takes in all, on any node; for an amount of memory, a lower bound."""
+    if request.fraction is not None:
+        # Rounded down, so that three thirds fit; but 0.29 * 1000 is just under 290.
+        return int(round(request.fraction * WHOLE_DEVICE, 6))
+    return 1 if request.memory_mb else request.count * WHOLE_DEVICE
+
+
+def thousandths_in(group: DeviceGroup, request: DeviceRequest) -> int:
+    """What the request takes in all, from a group that is suitable."""
+    if request.memory_mb:
+        return -(-request.memory_mb * WHOLE_DEVICE // group.memory_mb)
+    return least_thousandths(request)

@@ -1,7 +1,6 @@
 """The operators of constraints and affinities. A missing value is None."""
 
 import operator
-import re
 from collections.abc import Callable
 from decimal import Decimal
 from functools import lru_cache, partial
@@ -9,6 +8,7 @@ from typing import Any
 
 import re2
 
+from steppe_model.spec.quantities import NUMBER
 from steppe_scheduler.feasibility.versions import in_range
 
 EQUAL = ("=", "==", "is")
@@ -20,7 +20,6 @@ ORDERS: dict[str, Callable[[Any, Any], bool]] = {
     ">=": operator.ge,
 }
 CACHED_PATTERNS = 256
-NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?", re.ASCII)
 
 
 def _ordered(order: Callable[[Any, Any], bool], left: str, right: str) -> bool:

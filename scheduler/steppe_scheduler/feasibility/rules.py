@@ -262,4 +262,5 @@ class HasDevices(Record, frozen=True):
         return f'device "{self.request.name}"'
 
     def describe(self, value: int) -> str:
-        return f"{value} suitable, wanted {self.request.count}"
+        memory = f" with {self.request.memory_mb} MB of memory" if self.request.memory_mb else ""
+        return f"{value} suitable, wanted {self.request.count}{memory}"

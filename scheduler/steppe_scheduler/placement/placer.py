@@ -19,6 +19,7 @@ from steppe_scheduler.placement.batches import Batch
 from steppe_scheduler.placement.diagnosis import diagnose
 from steppe_scheduler.placement.search import Choice, Search
 from steppe_scheduler.reconcile.result import PlacementRequest
+from steppe_scheduler.resources.amounts import amount_of
 from steppe_scheduler.scoring.node_scorer import NodeScorer
 from steppe_scheduler.topology.counts import AllocCounts
 
@@ -161,7 +162,9 @@ class Placer:
             deployment_id=request.deployment_id,
             canary=request.kind == "canary",
         )
-        self._overlay.add(host, allocation, self._spec.demand.amount(host.supply.core_mhz))
+        demand = self._spec.demand
+        amount = amount_of(choice.grant) if demand.devices else demand.amount(host.supply.core_mhz)
+        self._overlay.add(host, allocation, amount)
         scorer.record_placement(host)
         self._search.rescore(host)
         self._budget.changes -= len(preempted) + (2 if request.replaces else 1)

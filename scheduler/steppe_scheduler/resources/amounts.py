@@ -6,7 +6,7 @@ import numpy as np
 
 from steppe_fsm.store.usage import Usage
 from steppe_model.base import Record
-from steppe_model.state.allocation import WHOLE_DEVICE, Grant
+from steppe_model.state.allocation import Grant
 from steppe_model.state.node import NodeFacts
 from steppe_scheduler.feasibility.columns import Ints
 
@@ -33,17 +33,16 @@ class Supply(NamedTuple):
     disk_mb: int
     core_mhz: int
     cores: frozenset[int]
-    devices: frozenset[str]
+    devices: frozenset[tuple[str, int]]  # each instance's id and thousandths
 
     @property
     def sizes(self) -> Sizes:
         return self.cpu, self.memory_mb, self.core_mhz
 
     def spare(self, usage: Usage) -> Amount:
-        cores, devices = self.cores, len(self.devices) * WHOLE_DEVICE
-        for instance, taken in usage.devices.items():
-            if instance in self.devices:
-                devices -= min(taken, WHOLE_DEVICE)
+        cores, devices = self.cores, 0
+        for instance, most in self.devices:
+            devices += max(most - usage.devices.get(instance, 0), 0)
         return (
             self.cpu - usage.cpu,
             self.memory_mb - usage.memory_mb,
@@ -62,7 +61,7 @@ def supply_of(facts: NodeFacts) -> Supply:
         capacity.disk_mb - reserved.disk_mb,
         topology.core_mhz if topology else 0,
         frozenset(cores).difference(reserved.cores),
-        frozenset(instance for group in facts.devices for instance in group.ids),
+        frozenset(facts.device_thousandths().items()),
     )
 
 

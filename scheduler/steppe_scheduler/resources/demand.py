@@ -9,10 +9,12 @@ from msgspec.structs import replace
 
 from steppe_fsm.store.usage import Usage, refusal, would_hold
 from steppe_model.spec.job import Group
-from steppe_model.spec.task import Resources
-from steppe_model.state.allocation import WHOLE_DEVICE, Allocation, Grant, TaskGrant
+from steppe_model.spec.task import DeviceRequest, Resources
+from steppe_model.state.allocation import Allocation, Grant, TaskGrant
 from steppe_model.state.node import Node
-from steppe_scheduler.feasibility.columns import Ints
+from steppe_scheduler.feasibility.accessors import DeviceThousandths
+from steppe_scheduler.feasibility.columns import Columns, Ints
+from steppe_scheduler.feasibility.devices import least_thousandths
 from steppe_scheduler.resources.amounts import CPU, Amount, Shortage
 from steppe_scheduler.resources.hardware import Hardware, assign_hardware, hardware_parts
 from steppe_scheduler.resources.ports import assign_ports
@@ -46,6 +48,12 @@ def _task_grant(resources: Resources, oversubscribe: bool) -> TaskGrant:
     return TaskGrant(_shared_cpu(resources), _memory_mb(resources), most)
 
 
+def thousandths_by_row(request: DeviceRequest, columns: Columns) -> Ints | int:
+    if request.memory_mb:
+        return columns.numbers(DeviceThousandths(request))
+    return least_thousandths(request)
+
+
 class Demand:
     def __init__(self, group: Group, oversubscribe: bool) -> None:
         resources = {task.name: task.resources for task in group.tasks}
@@ -59,14 +67,15 @@ class Demand:
             disk_mb=group.ephemeral_disk.size_mb,
             tasks=tasks,
         )
-        devices = sum(device.count for each in resources.values() for device in each.devices)
-        devices *= WHOLE_DEVICE
+        self.devices = [request for each in resources.values() for request in each.devices]
+        devices = sum(map(least_thousandths, self.devices))
         grant = self.grant
         self._amount = grant.cpu, grant.memory_mb, grant.disk_mb, self._cores, devices
         self.plain = not (self.ports or self._parts)  # whether `grant` is the same on any node
         self._grants: dict[object, Grant] = {}
 
     def amount(self, core_mhz: int) -> Amount:
+        """A share of a device's memory counts as the least share, since it differs by device."""
         if not self._cores:
             return self._amount
         return self._amount[CPU] + self._cores * core_mhz, *self._amount[1:]
@@ -77,6 +86,10 @@ class Demand:
         if self._cores:
             amounts[:, CPU] += self._cores * core_mhz
         return amounts
+
+    def device_amounts(self, columns: Columns) -> Ints | int:
+        """By row, where it differs: the thousandths that a node must have free."""
+        return sum(thousandths_by_row(each, columns) for each in self.devices)
 
     def assign(
         self, node: Node, usage: Usage, avoided: Container[int], rng: Random

@@ -1,15 +1,24 @@
 """Choosing a group's cores and devices on one node."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from operator import itemgetter
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from steppe_fsm.store.usage import Usage
 from steppe_model.base import Record
 from steppe_model.spec.task import DeviceRequest, Resources, Task
-from steppe_model.state.allocation import AssignedDevice
+from steppe_model.state.allocation import WHOLE_DEVICE, AssignedDevice
 from steppe_model.state.node import DeviceGroup, NodeFacts, NumaNode
-from steppe_scheduler.feasibility.devices import group_meets, instance_meets, suitable
+from steppe_scheduler.feasibility.devices import (
+    group_meets,
+    instance_meets,
+    least_thousandths,
+    suitable,
+    thousandths_in,
+)
 from steppe_scheduler.resources.amounts import Shortage
 
 LOCAL_DISTANCE = 10
@@ -18,7 +27,6 @@ MAX_TRIES = 200  # of the search through NUMA nodes and device groups
 
 
 _NO_CORES = Shortage("cores", "too few free cores lie together on a NUMA node")
-_NO_DEVICES = Shortage("devices", "too few suitable devices are free, or lie beside the cores")
 
 
 class HardwareChoice(Record, frozen=True):
@@ -35,10 +43,26 @@ class HardwareRequest(NamedTuple):
 
 
 Hardware = dict[str, tuple[tuple[int, ...], tuple[AssignedDevice, ...]]]  # by task
+Offer = tuple[DeviceGroup, list[str]]  # and those of its instances that suit a request
 
 
 def _affinity(resources: Resources) -> str:
     return resources.numa.affinity if resources.numa else "none"
+
+
+def _shortage(part: HardwareRequest) -> Shortage:
+    if part.request is None:
+        return _NO_CORES
+    resources = part.task.resources
+    request = resources.devices[part.request]
+    if request.is_share:
+        share = f"{request.memory_mb} MB" if request.memory_mb else f"{request.fraction:g}"
+        detail = f'no single suitable "{request.name}" has {share} free'
+    else:
+        detail = f'too few suitable "{request.name}" are wholly free'
+    if resources.numa and request.name in resources.numa.devices:
+        detail += " beside the cores"
+    return Shortage("devices", detail)
 
 
 def _distance(numa_nodes: tuple[NumaNode, ...], start: int, end: int) -> int:
@@ -97,8 +121,7 @@ class _Search:
         while options and self._tries < MAX_TRIES:
             choice = next(options[-1], None)
             if choice is None:
-                lacks_cores = parts[len(chosen)].request is None
-                self.lacking = self.lacking or (_NO_CORES if lacks_cores else _NO_DEVICES)
+                self.lacking = self.lacking or _shortage(parts[len(chosen)])
                 self._tries += 1
                 options.pop()
                 if chosen:
@@ -153,16 +176,59 @@ class _Search:
         home = self._homes.get(task.name) if bound else None
         if request.affinities:
             groups = tuple(sorted(groups, key=lambda group: -_affinity_weight(group, request)))
-        for group in groups:
-            free = [each for each in suitable(group, request) if not self._devices.get(each)]
-            if home is not None:
-                free = [each for each in free if group.numa_nodes.get(each) == home.id]
+        offers = [
+            (group, [it for it in ids if home is None or group.numa_nodes.get(it) == home.id])
+            for group in groups
+            if (ids := suitable(group, request))
+        ]
+        choose = self._shares if request.is_share else self._wholes
+        return (HardwareChoice(devices=each) for each in choose(offers, request, later))
+
+    def _wholes(
+        self, offers: list[Offer], request: DeviceRequest, later: list[DeviceRequest]
+    ) -> Iterator[AssignedDevice]:
+        for group, instances in offers:
+            if group.count:
+                wanted = thousandths_in(group, request)
+                for each in instances:
+                    if self._devices[each] + wanted <= group.thousandths:
+                        yield _assigned(group, [each], wanted)
+                continue
+            free = [each for each in instances if not self._devices.get(each)]
             if len(free) < request.count:
                 continue
             if later or request.affinities:
                 free = _by_preference(free, group, request, later)
-            ids = tuple(free[: request.count])
-            yield HardwareChoice(devices=AssignedDevice(group.vendor, group.type, group.model, ids))
+            yield _assigned(group, free[: request.count], WHOLE_DEVICE)
+
+    def _shares(
+        self, offers: list[Offer], request: DeviceRequest, later: list[DeviceRequest]
+    ) -> Iterator[AssignedDevice]:
+        """Those that affinities name come first, then the fullest, which keeps others whole."""
+        found: dict[Hashable, tuple[tuple[int, int, int], AssignedDevice]] = {}
+        for group, instances in offers:
+            wanted, weight = thousandths_in(group, request), _affinity_weight(group, request)
+            rivals = [set(suitable(group, each)) for each in later]
+            for each in instances:
+                taken = self._devices[each]
+                if taken + wanted > WHOLE_DEVICE:
+                    continue
+                order = -weight, -_instance_weight(each, request), -taken
+                # Of instances that nothing tells apart, trying one is enough.
+                kind = id(group), order, group.numa_nodes.get(each), *(each in it for it in rivals)
+                if kind not in found:
+                    found[kind] = order, _assigned(group, [each], wanted)
+        return (device for _, device in sorted(found.values(), key=itemgetter(0)))
+
+
+def _assigned(group: DeviceGroup, ids: list[str], thousandths: int) -> AssignedDevice:
+    device = AssignedDevice(group.vendor, group.type, group.model, tuple(ids))
+    # Level 1 stores no `thousandths`, and only the default object itself is left out.
+    return device if thousandths == WHOLE_DEVICE else replace(device, thousandths=thousandths)
+
+
+def _instance_weight(instance: str, request: DeviceRequest) -> int:
+    return sum(each.weight for each in request.affinities if instance_meets(instance, each))
 
 
 def _affinity_weight(group: DeviceGroup, request: DeviceRequest) -> int:
@@ -176,10 +242,7 @@ def _by_preference(
     rivals = [set(suitable(group, each)) for each in later]
 
     def preference(instance: str) -> tuple[int, int]:
-        preference = sum(
-            each.weight for each in request.affinities if instance_meets(instance, each)
-        )
-        return sum(instance in each for each in rivals), -preference
+        return sum(instance in each for each in rivals), -_instance_weight(instance, request)
 
     return sorted(free, key=preference)
 
@@ -194,12 +257,16 @@ def hardware_parts(tasks: tuple[Task, ...]) -> list[HardwareRequest]:
             HardwareRequest(task, position) for position in range(len(task.resources.devices))
         ]
 
-    def flexibility(part: HardwareRequest) -> tuple[int, bool]:
+    def flexibility(part: HardwareRequest) -> tuple[int, int, int]:
         resources = part.task.resources
-        numa, request = resources.numa, part.request
-        if request is not None and not (numa and resources.devices[request].name in numa.devices):
-            return 3, True
-        return ("require", "prefer", "none").index(_affinity(resources)), request is not None
+        strictness = ("require", "prefer", "none").index(_affinity(resources))
+        if part.request is None:
+            return strictness, 0, 0
+        request = resources.devices[part.request]
+        is_bound = resources.numa and request.name in resources.numa.devices
+        # Whole devices, then the largest shares: the small ones fit in what those leave.
+        size = (request.memory_mb or least_thousandths(request)) if request.is_share else 0
+        return strictness if is_bound else 3, 1 + request.is_share, -size
 
     return sorted(parts, key=flexibility)
 

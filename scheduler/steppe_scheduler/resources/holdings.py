@@ -21,11 +21,12 @@ class Holding(Record, frozen=True):
 class Holdings:
     def __init__(self, state: State) -> None:
         self._state = state
-        self._known: dict[tuple[str, str, int, str, int], Holding] = {}
+        self._known: dict[tuple[str, str, int, str, Amount], Holding] = {}
 
     def of(self, each: Allocation) -> Holding:
-        # Within a group's version only the CPU differs, with the speed of a node's cores.
-        kind = each.namespace, each.job_id, each.job_revision, each.group, each.grant.cpu
+        # Within a group's version it differs with a node's cores, and with a device's memory.
+        amount = amount_of(each.grant)
+        kind = each.namespace, each.job_id, each.job_revision, each.group, amount
         holding = self._known.get(kind)
         if holding is None:
             job = self._state.version_of(each).job
@@ -35,7 +36,7 @@ class Holdings:
             versions = (job, newest.job) if newest else (job,)
             holding = Holding(
                 job.priority,
-                amount_of(each.grant),
+                amount,
                 (job.key, each.group),
                 parallel,
                 share_of([each.grant]),

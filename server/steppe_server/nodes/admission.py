@@ -9,6 +9,7 @@ from steppe_fsm.handlers import identities
 from steppe_fsm.handlers.nodes import is_registered
 from steppe_model.api.common import Written
 from steppe_model.errors import ConflictError, UnavailableError
+from steppe_model.levels import without_later_fields
 from steppe_model.node_protocol.stream import DUPLICATE, OTHER_CLUSTER, Registration
 from steppe_model.state.node import LEVEL_ATTRIBUTE
 from steppe_server.access.identity import digest_of
@@ -79,6 +80,8 @@ class NodeAdmission:
         self, command: RegisterNode, instance: str, silent_holder: str | None, serial: str
     ) -> Written:
         state = self._store.state
+        if state.level < 2:  # the node registers again once the level has risen
+            command = without_later_fields(command, state.level)
         is_holder = identities.holder(state, command.node_id) == instance
         if (
             is_registered(state, command)

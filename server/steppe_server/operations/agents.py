@@ -22,6 +22,7 @@ from steppe_model.node_protocol.stream import (
     ToNode,
 )
 from steppe_model.state.allocation import AllocationReport
+from steppe_model.state.node import GPU, MAX_UNITS
 from steppe_server.nodes.admission import NodeRefusedError
 from steppe_server.nodes.limits import MAX_AMOUNT, MAX_CORE_ID, MAX_NAME, REPORTED_STATUSES
 from steppe_server.nodes.offers import Offers
@@ -71,6 +72,9 @@ def _check(registration: Registration) -> None:
     instances = [instance for group in facts.devices for instance in group.ids]
     if len(set(instances)) < len(instances):
         raise InvalidError("a node's devices must have distinct ids")
+    for group in (each for each in facts.devices if each.count):
+        if len(group.ids) != 1 or group.type == GPU or not 0 < group.count <= MAX_UNITS:
+            raise InvalidError(f"a counted resource has one id, 1 to {MAX_UNITS} units, and no GPU")
     if len(encode(registration)) > MAX_REGISTRATION_BYTES:
         raise InvalidError(f"a node's facts have at most {MAX_REGISTRATION_BYTES} bytes")
 

@@ -64,7 +64,7 @@ def read(tmp_path, monkeypatch):
     monkeypatch.setattr(nvidia_host, "DEV", tmp_path / "dev")
     monkeypatch.setattr(nvidia_host, "DEVICE_NUMBERS", tmp_path / "devices")
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
-    gpus._warn.cache_clear()
+    gpus.warn_once.cache_clear()
 
     def read(nvml):
         monkeypatch.setitem(sys.modules, "pynvml", nvml)

@@ -12,6 +12,7 @@ from tests.support.needs import ROOT
 NOT_IN_NOMAD = {"max_run_duration", "migrate_timeout", "gang_start_timeout"}
 NOT_IN_NOMAD |= {"each", "max_running", "max_failures", "depends_on", "gang"}
 NOT_IN_NOMAD |= {"outputs", "upload"}
+NOT_IN_NOMAD |= {"device.fraction", "device.memory"}
 SAMPLES = {
     Kind.TEXT: '= "cpu"',
     Kind.INTEGER: "= 3",
@@ -66,7 +67,7 @@ def with_every_setting(name, block):
             lines.append("args = { a = 1 }")
         elif setting.preset == "horizontal":
             lines.append('type = "horizontal"')
-        elif setting.key and setting.name not in NOT_IN_NOMAD:
+        elif setting.key and not {setting.name, f"{name}.{setting.name}"} & NOT_IN_NOMAD:
             lines.append(f"{setting.name} {SAMPLES[setting.kind]}")
     label = '"cpu"' if block.label else ""
     return f"{name} {label} {{\n" + "\n".join(lines) + "\n}"

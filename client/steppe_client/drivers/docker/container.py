@@ -102,7 +102,7 @@ def _limits(context: TaskContext, settings: DockerSettings) -> Json:
     }
     if settings.cpu_hard_limit:
         limits |= {"CpuPeriod": _CPU_PERIOD_US, "CpuQuota": _cpu_quota(context)}
-    if gpus := [gpu for device in grant.devices if device.vendor == "nvidia" for gpu in device.ids]:
+    if gpus := grant.nvidia_gpus:
         limits["DeviceRequests"] = [
             {"Driver": "nvidia", "DeviceIDs": gpus, "Capabilities": [["gpu"]]}
         ]
