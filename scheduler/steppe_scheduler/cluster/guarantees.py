@@ -1,9 +1,9 @@
 """Which jobs may take back their namespace's guarantee, and what an eviction does to another's."""
 
 from steppe_fsm.store.guarantees import GPUS, Share, added
-from steppe_fsm.store.totals import GPU
 from steppe_model.spec.job import Group
 from steppe_model.spec.task import DeviceRequest
+from steppe_model.state.node import GPU
 from steppe_scheduler.resources.amounts import CORES, CPU, DEVICES, MEMORY
 from steppe_scheduler.resources.demand import Demand
 
