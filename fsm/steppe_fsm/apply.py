@@ -14,6 +14,7 @@ from steppe_fsm.handlers import (
     drains,
     evaluations,
     gang_start,
+    gangs,
     gates,
     gc,
     identities,
@@ -144,6 +145,11 @@ def _settle_system_rollouts(tx: Transaction, touched: Touched) -> None:
         deployments.evaluate_system_rollouts(tx)
 
 
+def _settle_gangs(tx: Transaction, touched: Touched) -> None:
+    for changed in touched.by_job.values():
+        gangs.settle(tx, changed.values())
+
+
 def _settle_deployments(tx: Transaction, touched: Touched) -> None:
     for job_key, changed in touched.by_job.items():
         deployments.settle(tx, job_key, list(changed.values()))
@@ -162,6 +168,7 @@ def _settle_gang_starts(tx: Transaction, touched: Touched) -> None:
 # In order, each with the cluster level from which it runs.
 STEPS: tuple[tuple[Since, Callable[[Transaction, Touched], None]], ...] = (
     (Since(1), _settle_system_rollouts),
+    (Since(2), _settle_gangs),
     (Since(1), _settle_deployments),
     (Since(1), _settle_drains),
     (Since(2), _settle_gang_starts),

@@ -1,20 +1,25 @@
 """Everything that a group's description means for placement."""
 
+from copy import copy
 from functools import cached_property
 
 from msgspec.structs import replace
 
 from steppe_fsm.store.state import State
 from steppe_model.levels import newest_use
-from steppe_model.spec.job import Group, Job, StoredJob
+from steppe_model.spec.job import Group, Job, Network, Port, StoredJob
 from steppe_model.spec.task import Constraint, DeviceRequest
-from steppe_model.spec.topology import TOPOLOGY_OPERATORS
+from steppe_model.spec.topology import SAME_PROPERTY, TOPOLOGY_OPERATORS
+from steppe_model.state.allocation import MASTER_PORT
 from steppe_model.state.cluster import SchedulerConfig
 from steppe_scheduler.feasibility import rules
+from steppe_scheduler.feasibility.accessors import Target
 from steppe_scheduler.feasibility.filtering import Requirements
 from steppe_scheduler.feasibility.rules import Rule
 from steppe_scheduler.resources.demand import Demand
 from steppe_scheduler.topology.registry import constraint_rules, own_constraints
+
+_MASTER = Port(MASTER_PORT)
 
 
 def _device_requests(group: Group) -> list[DeviceRequest]:
@@ -29,13 +34,17 @@ def _level_rule(job: Job, group: Group) -> rules.KnowsLevel | None:
 def _requirements(job: Job, group: Group) -> Requirements:
     found: list[Rule] = []
     for each in (*job.constraints, *own_constraints(group)):
-        if each.operator not in TOPOLOGY_OPERATORS:
+        if each.operator == SAME_PROPERTY:
+            found.append(rules.HasProperty(each.attribute, each.operator))
+        elif each.operator not in TOPOLOGY_OPERATORS:
             found.append(rules.Compares(each.attribute, each.operator, each.value))
         elif TOPOLOGY_OPERATORS[each.operator].by_attribute:
             found.append(rules.HasProperty(each.attribute, each.operator))
     found += map(rules.HasVolume, group.volumes)
     found += map(rules.HasDevices, _device_requests(group))
     ports = group.network.ports if group.network else ()
+    if group.gang:  # any member may be the first
+        ports = (*ports, _MASTER)
     networks = {port.host_network: port.label for port in reversed(ports)}
     found += [rules.HasNetwork(name, label) for name, label in networks.items()]
     drivers = frozenset(task.driver for task in group.tasks)
@@ -84,6 +93,7 @@ class GroupSpec:
         found: list[tuple[Rule, int]] = [
             (rules.Compares(each.attribute, each.operator, each.value), each.weight)
             for each in listed
+            if each.operator != SAME_PROPERTY
         ]
         for request in _device_requests(group):
             for each in request.affinities:
@@ -91,6 +101,27 @@ class GroupSpec:
                 liked = replace(request, constraints=(*request.constraints, extra))
                 found.append((rules.HasDevices(liked), each.weight))
         return found
+
+    @cached_property
+    def of_first_member(self) -> "GroupSpec":
+        """A gang's first member also holds the port on which the others reach it."""
+        network = self.group.network or Network()
+        group = replace(self.group, network=replace(network, ports=(*network.ports, _MASTER)))
+        first = copy(self)
+        first.demand = Demand(group, self.config.memory_oversubscription)
+        return first
+
+    @cached_property
+    def required_properties(self) -> list[Target]:
+        """Those of which the nodes of a gang's members must have one value."""
+        listed = *self.job.constraints, *self.group.constraints
+        return [Target(each.attribute) for each in listed if each.operator == SAME_PROPERTY]
+
+    @cached_property
+    def preferred_properties(self) -> list[Target]:
+        """Those of which they should have as few values as can be, the weightiest first."""
+        listed = sorted((*self.job.affinities, *self.group.affinities), key=lambda it: -it.weight)
+        return [Target(each.attribute) for each in listed if each.operator == SAME_PROPERTY]
 
     @property
     def one_to_a_node(self) -> bool:

@@ -15,12 +15,13 @@ from steppe_scheduler import budget as costs
 from steppe_scheduler.budget import Budget, SliceFull
 from steppe_scheduler.cluster.overlay import PlanOverlay
 from steppe_scheduler.commit.outcome import infeasible_groups, outcome_of
-from steppe_scheduler.commit.slices import UncommittedChanges
+from steppe_scheduler.commit.slices import UncommittedChanges, with_gangs
 from steppe_scheduler.placement.batches import Batch, batches_of
+from steppe_scheduler.placement.gangs import GangPlacer
 from steppe_scheduler.placement.node_queries import ColumnQueries
 from steppe_scheduler.placement.placer import Placer
 from steppe_scheduler.reconcile.job import reconcile
-from steppe_scheduler.reconcile.result import ReconcileResult
+from steppe_scheduler.reconcile.result import GangAttempt, ReconcileResult
 from steppe_scheduler.scoring.node_scorer import NodeScorer
 from steppe_scheduler.slicing import Steps, advance
 from steppe_scheduler.topology.counts import AllocCounts
@@ -56,6 +57,7 @@ class Planner:
         self._reconciling = self._reconcile(now, always_counts)
         self._pending: list[Batch] = []
         self._preemptions: Counter[str] = Counter()
+        self._placed_gangs: list[GangAttempt] = []  # in this slice
 
     def next_slice(self) -> Plan:
         budget = Budget()
@@ -95,10 +97,16 @@ class Planner:
                 self._place_first_batch(budget, placements)
         if not placements:
             return plan
-        return replace(plan, placements=tuple(placements), slice_index=state.index)
+        plan = replace(plan, placements=tuple(placements), slice_index=state.index)
+        gangs, self._placed_gangs = self._placed_gangs, []
+        return with_gangs(plan, gangs) if gangs else plan
 
     def _place_first_batch(self, budget: Budget, placements: list[Placement]) -> None:
         batch, overlay, alloc_counts = self._pending[0], self._overlay, self.alloc_counts
+        if batch.gang:
+            placements += self._place_gang(batch, batch.gang, budget)
+            del self._pending[0]
+            return
         scorer = NodeScorer(overlay, alloc_counts, batch.spec, batch, self._pending)
         placer = Placer(batch, scorer, alloc_counts, budget, self._evaluation.id, self._rng)
         requests = batch.requests
@@ -115,6 +123,17 @@ class Planner:
         budget.work -= batches_read * (costs.PREPARE + len(overlay.columns.nodes) // 5)
         if not requests:
             del self._pending[0]
+
+    def _place_gang(self, batch: Batch, gang: GangAttempt, budget: Budget) -> list[Placement]:
+        members = GangPlacer(
+            batch, self._overlay, self.alloc_counts, budget, self._evaluation.id, self._rng
+        ).place()
+        if members:
+            evicted = sum(len(each.allocation.preempted) for each in members)
+            self._preemptions += Counter({batch.role.group: evicted})
+            self._placed_gangs.append(gang)
+            budget.changes -= len(members) + len(gang.stops) + evicted
+        return members
 
     def _outcome(self) -> Outcome:
         outcome = outcome_of(self._work, self.batches, self._preemptions, self._overlay.columns)

@@ -10,6 +10,11 @@ from steppe_model.state.placement import PlacementMetrics
 
 
 def reasons(metrics: PlacementMetrics) -> Iterator[str]:
+    if metrics.members_fitting:
+        yield (
+            f"A gang starts whole, and there is room for at most {metrics.members_fitting:,}"
+            f" of its {metrics.unplaced:,} members"
+        )
     if not metrics.nodes_evaluated:
         yield "No nodes were eligible: none is ready in the job's datacenters and node pool"
     for datacenter, available in sorted(metrics.nodes_available.items()):

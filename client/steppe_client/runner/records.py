@@ -3,10 +3,10 @@
 import msgspec
 
 from steppe_client.runner.health import Health
-from steppe_client.runner.restarts import Attempts
 from steppe_model.base import Timestamp
 from steppe_model.node_protocol.stream import Gang
 from steppe_model.spec.job import StoredJob
+from steppe_model.spec.restarts import Attempts
 from steppe_model.state.allocation import Allocation, TaskState
 
 

@@ -4,13 +4,14 @@ import signal
 from collections.abc import Callable
 from typing import Any
 
-from steppe_client.runner import events, instructions, lifecycle, restarts
+from steppe_client.runner import events, instructions, lifecycle
 from steppe_client.runner.events import Event, Exit, Poll
 from steppe_client.runner.state import TaskPhase, TaskRunState
 from steppe_client.task_events import TaskEventType
 from steppe_model.base import MILLISECOND, SECOND, Duration
 from steppe_model.durations import duration_text
 from steppe_model.ids import new_id
+from steppe_model.spec import restarts
 from steppe_model.spec.drivers import driver_spec
 
 

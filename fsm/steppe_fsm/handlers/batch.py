@@ -13,6 +13,7 @@ from steppe_model.state.allocation import Allocation, AllocationReport, TaskStat
 from steppe_model.state.node import LEVEL_ATTRIBUTE, Node
 
 ALREADY_DONE = "alloc not needed since an earlier one has finished its work"
+MIGRATING = "alloc is being migrated"
 ENDED_BY_NODE = "alloc was stopped by its node before it had finished"
 NOT_RETRIED = "Stopped before it had finished; its reschedule block forbids a second start"
 MAX_ANCESTORS = 100  # that a placement is checked against
@@ -162,13 +163,13 @@ def settle_interruption(tx: Transaction, ended: Allocation) -> None:
             ended, desired_status="stop", desired_description=ENDED_BY_NODE, migrate=True
         )
     was_taken_away = ended.migrate or ended.desired_status == "evict"
-    if was_taken_away and ended.started and not ended.next_id and _is_wanted(state, ended):
+    if was_taken_away and ended.started and not ended.next_id and is_wanted(state, ended):
         job = state.jobs[ended.job_key].job
         if forbids_retries(job, job.group(ended.group)):
             tx.update_alloc(ended, client_status="failed", client_description=NOT_RETRIED)
 
 
-def _is_wanted(state: State, allocation: Allocation) -> bool:
+def is_wanted(state: State, allocation: Allocation) -> bool:
     """Whether its job still asks for the work that it ran."""
     stored = state.jobs.get(allocation.job_key)
     if stored is None or stored.stop:
@@ -177,6 +178,8 @@ def _is_wanted(state: State, allocation: Allocation) -> bool:
 
 
 def settle_success(tx: Transaction, done: Allocation) -> None:
+    if done.gang_id:
+        return  # it counts only with those of the other members; see `gangs.py`
     if done.desired_status != "run" or done.next_id:
         done = _reinstate(tx, done)
     if done.desired_status == "run" and disks.disk_of(tx.state, done).follows:
@@ -187,7 +190,7 @@ def _reinstate(tx: Transaction, done: Allocation) -> Allocation:
     """A success that comes after a stop or a loss ends its replacements, unless they differ."""
     state = tx.state
     replacements = _replacements(state, done)
-    if not (_is_wanted(state, done) and all(_is_redundant(state, each) for each in replacements)):
+    if not (is_wanted(state, done) and all(_is_redundant(state, each) for each in replacements)):
         return done
     for each in replacements:
         if each.desired_status == "run":
@@ -202,7 +205,7 @@ def _reinstate(tx: Transaction, done: Allocation) -> Allocation:
 
 
 def _is_redundant(state: State, replacement: Allocation) -> bool:
-    return not is_finished(state, replacement) and _is_wanted(state, replacement)
+    return not is_finished(state, replacement) and is_wanted(state, replacement)
 
 
 def _replacements(state: State, allocation: Allocation) -> list[Allocation]:

@@ -197,6 +197,8 @@ def _on_draining_nodes(state: State, job_key: JobKey) -> list[Allocation]:
 def _ready_to_migrate(group: Group, serving: int, members: list[Allocation]) -> list[Allocation]:
     """At most `max_parallel` of the group's count may be out of service, for whatever reason."""
     policy = group.migrate or MigratePolicy()
+    if group.gang and policy.max_parallel:
+        return members  # it moves whole, so there is none to keep in service
     spare = policy.max_parallel - max(group.count - serving, 0)
     idle = [each for each in members if _is_idle(each)]
     if spare <= 0:

@@ -1,7 +1,8 @@
 """A gang starts in the entry that finds its last member ready, or fails when its time is up."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
+from steppe_fsm.handlers.batch import is_stopping
 from steppe_fsm.handlers.evaluations import trigger
 from steppe_fsm.store.indexes import holds_up_gang
 from steppe_fsm.store.state import State
@@ -21,7 +22,7 @@ def members_of(state: State, member: Allocation) -> list[Allocation]:
     return sorted((state.allocs[each] for each in ids), key=lambda each: each.index)
 
 
-def settle(tx: Transaction, changed: Iterable[tuple[Allocation | None, Allocation]]) -> None:
+def settle(tx: Transaction, changed: Collection[tuple[Allocation | None, Allocation]]) -> None:
     last_ready = {
         new.gang_id: new
         for old, new in changed
@@ -29,10 +30,38 @@ def settle(tx: Transaction, changed: Iterable[tuple[Allocation | None, Allocatio
         and (old is None or holds_up_gang(old))
         and new.gang_id not in tx.state.indexes.unready_by_gang
     }
+    last_ready |= _no_longer_held(tx.state, changed)
     for last in last_ready.values():
+        if _has_stopping_predecessor(tx.state, last):
+            continue
         for member in members_of(tx.state, last):
             if not member.gang_started:
                 tx.instruct_alloc(member, gang_started=True)
+
+
+def _has_stopping_predecessor(state: State, member: Allocation) -> bool:
+    """A new attempt must not run beside the processes of an earlier one."""
+    return any(
+        kind.group == member.group and not kind.live and kind.status in ("pending", "running")
+        for kind in state.indexes.alloc_counts.get(member.job_key, ())
+    )
+
+
+def _no_longer_held(
+    state: State, changed: Collection[tuple[Allocation | None, Allocation]]
+) -> dict[str, Allocation]:
+    """By gang, a member of those that were ready before the last of their predecessors exited."""
+    exited = {new.group: new for old, new in changed if old and is_stopping(old) and new.ended}
+    found: dict[str, Allocation] = {}
+    for name, last in exited.items():
+        stored = state.jobs.get(last.job_key)
+        group = stored.job.group(name) if stored else None
+        if group and group.gang and not _has_stopping_predecessor(state, last):
+            for each in state.job_allocs(last.job_key):
+                is_waiting = each.live and each.gang_ready and not each.gang_started
+                if is_waiting and each.gang_id not in state.indexes.unready_by_gang:
+                    found[each.gang_id] = each
+    return found
 
 
 def ready_by(state: State, allocation: Allocation) -> Timestamp:

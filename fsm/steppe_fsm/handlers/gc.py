@@ -53,6 +53,8 @@ def _can_collect_allocation(state: State, allocation: Allocation, cutoff: Timest
         return False
     if state.level >= 2 and _holds_batch_result(state, stored, allocation):
         return False
+    if _may_speak_for_gang(stored, allocation):
+        return False
     deployment = state.deployments.get(allocation.deployment_id)
     followup = state.evals.get(allocation.followup_eval_id)
     if (deployment and deployment.active) or (followup and not followup.ended):
@@ -77,6 +79,14 @@ def _holds_batch_result(state: State, stored: StoredJob, allocation: Allocation)
         return True  # no count would show that this node's work is missing from the job's result
     group = stored.job.group(allocation.group)
     return batch.is_finished(state, allocation) or batch.forbids_retries(stored.job, group)
+
+
+def _may_speak_for_gang(stored: StoredJob, allocation: Allocation) -> bool:
+    """A gang's current attempt is judged whole, so none of its members may be missing."""
+    group = stored.job.group(allocation.group)
+    if not (allocation.gang_id and group and group.gang):
+        return False
+    return not allocation.next_id and allocation.index < group.count
 
 
 def _has_unfinished_rollout(state: State, stored: StoredJob) -> bool:

@@ -12,6 +12,7 @@ from steppe_fsm.handlers import (
     deployments,
     disks,
     evaluations,
+    gangs,
     preemption,
     summaries,
 )
@@ -124,7 +125,8 @@ def placement_refusal(
         return "the node has changed"
     if version is None or new.id in state.allocs:
         return "the plan is out of date"
-    if new.previous_id and batch.is_done_already(state, new, version):
+    is_done_already = gangs.is_done_already if new.gang_id else batch.is_done_already
+    if new.previous_id and is_done_already(state, new, version):
         return "the work has finished"
     leaving_ids = [each for each in _displaced_by(placement) if each not in gone]
     if version.job.runs_on_every_node and any(

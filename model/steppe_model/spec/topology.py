@@ -5,6 +5,9 @@ The scheduler finds an operator's rule in `topology/rules/`, in the module of th
 
 from typing import NamedTuple
 
+# A gang's members share a value. It has no rule there, since the value is chosen before any member.
+SAME_PROPERTY = "same_property"
+
 
 class Syntax(NamedTuple):
     by_attribute: bool = False  # it takes an attribute and a count; otherwise "true" or "false"

@@ -99,6 +99,8 @@ def _has_changed(old: Job, new: Job, before: Group | None, after: Group | None) 
         return True
     if _differ(before, after, _GROUP_IN_PLACE | {"tasks", "ephemeral_disk", "each"}):
         return True
+    if after.gang and before.count != after.count:  # every member is told the count
+        return True
     shared = min(before.count, after.count)  # elements added or dropped at the end change no other
     if before.each[:shared] != after.each[:shared]:
         return True

@@ -179,6 +179,9 @@ class Allocation(Record, frozen=True):
     gang_id: Annotated[str, Since(2)] = ""  # shared by the members that were placed together
     gang_ready: Annotated[bool, Since(2)] = False  # it waits only for its gang's other members
     gang_started: Annotated[bool, Since(2)] = False  # every member was ready, so its tasks may run
+    gang_attempt: Annotated[int, Since(2)] = 0  # its group's gangs are numbered from 1
+    gang_restarts: Annotated[int, Since(2)] = 0  # in the restart interval that began at:
+    gang_interval_start: Annotated[Timestamp, Since(2)] = 0
 
     @property
     def job_key(self) -> JobKey:

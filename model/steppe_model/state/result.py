@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from steppe_model.spec.dependencies import run_only_after_failure
-from steppe_model.spec.job import JobResult, StoredJob
+from steppe_model.spec.job import Job, JobResult, StoredJob
 from steppe_model.state.allocation import Allocation
+from steppe_model.state.gang import current_attempt, was_stopped_with_gang
 
 
 def job_result(stored: StoredJob, allocations: Sequence[Allocation]) -> JobResult:
@@ -39,7 +40,7 @@ def current_allocations(stored: StoredJob, found: Sequence[Allocation]) -> list[
         return each.live, is_current, _has_succeeded(each), each.create_index
 
     best: dict[tuple[str, int | str], Allocation] = {}
-    for each in found:
+    for each in _without_other_attempts(job, found):
         if each.next_id or (each.job_revision < started_over and not each.live):
             continue
         is_current = each.job_revision == stored.revision
@@ -55,11 +56,22 @@ def current_allocations(stored: StoredJob, found: Sequence[Allocation]) -> list[
     return [each for each in found if each.id in chosen]
 
 
+def _without_other_attempts(job: Job, found: Sequence[Allocation]) -> list[Allocation]:
+    """The successes of a gang's different attempts do not add up to one."""
+    gangs: dict[str, list[Allocation]] = {group.name: [] for group in job.groups if group.gang}
+    kept: list[Allocation] = []
+    for each in found:
+        gangs.get(each.group, kept).append(each)
+    for allocations in gangs.values():
+        kept += current_attempt(allocations)
+    return kept
+
+
 def batch_failure(stored: StoredJob, current: Sequence[Allocation]) -> str:
     """A sentence on the first instance that has not succeeded; empty if all have."""
     # Such a group runs only if another has failed, and a retry may have mended that one since.
     unneeded = run_only_after_failure(stored.job) if stored.job.starts_in_steps else set()
-    for each in current:
+    for each in sorted(current, key=was_stopped_with_gang):
         if _has_succeeded(each) or each.group in unneeded:
             continue
         if each.client_status == "complete":

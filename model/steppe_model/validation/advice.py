@@ -27,8 +27,6 @@ def warnings(job: Job) -> list[str]:
 
 
 def _of_job(job: Job) -> Iterator[str]:
-    if job.all_at_once:
-        yield "all_at_once has no effect: allocations that fit start while the others wait."
     if job.periodic and any(len(each.split()) > MAX_FIELDS for each in job.periodic.crons):
         yield "Words after the seventh field of a cron expression have no effect."
     for group in job.groups:

@@ -6,6 +6,7 @@ from steppe_model.spec.cron import check_cron, check_time_zone
 from steppe_model.spec.job import Job, JobType, Parameterized, PayloadRule, Periodic
 from steppe_model.validation import limits
 from steppe_model.validation.batch import check_batch
+from steppe_model.validation.gangs import check_gangs
 from steppe_model.validation.groups import check_group
 from steppe_model.validation.names import check_name, check_scope_name, check_variables
 from steppe_model.validation.place import Place
@@ -56,6 +57,7 @@ def _check_groups(job: Job, at: Place) -> None:
     for group, place in at.each("groups", job.groups):
         check_group(job, group, place)
     check_batch(job, at)
+    check_gangs(job, at)
     total = sum(min(group.count, limits.MAX_COUNT) for group in job.groups)
     at.between("groups", max(total, 0), 0, limits.MAX_TOTAL_COUNT, "the sum of the groups' counts")
     canaries = sum(min(each.update.canary, each.count) for each in job.groups if each.update)

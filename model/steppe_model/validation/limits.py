@@ -6,6 +6,7 @@ MAX_TASKS = 1_000  # in one group
 MAX_TOTAL_TASKS = 5_000
 MAX_COUNT = 1_000_000  # in one group
 MAX_TOTAL_COUNT = 5_000_000
+MAX_GANG = 2_048  # members; they are placed in one step, and by one log entry
 MAX_CANARIES = 20_000  # in a job; one log entry promotes them all
 MAX_PORTS = 10_000  # in one group
 MAX_RULES = 1_000  # constraints, affinities or spreads in one block

@@ -9,7 +9,7 @@ import re2
 from steppe_model.errors import quoted
 from steppe_model.spec.job import Job, Spread
 from steppe_model.spec.task import Affinity, Constraint
-from steppe_model.spec.topology import TOPOLOGY_OPERATORS
+from steppe_model.spec.topology import SAME_PROPERTY, TOPOLOGY_OPERATORS
 from steppe_model.validation.limits import MAX_PATTERN_BYTES, MAX_RULES
 from steppe_model.validation.place import Place
 from steppe_model.validation.references import NODE_FIELDS, unknown_target
@@ -45,8 +45,11 @@ def check_rules(
 ) -> None:
     if at.at_most("constraints", constraints, MAX_RULES):
         for constraint, place in at.each("constraints", constraints):
-            place.one_of("operator", constraint.operator, (*_ON_ONE_NODE, *TOPOLOGY_OPERATORS))
-            if constraint.operator in TOPOLOGY_OPERATORS:
+            operators = *_ON_ONE_NODE, *TOPOLOGY_OPERATORS, SAME_PROPERTY
+            place.one_of("operator", constraint.operator, operators)
+            if constraint.operator == SAME_PROPERTY:
+                _check_same_property(constraint, place, level)
+            elif constraint.operator in TOPOLOGY_OPERATORS:
                 _check_across_allocations(job, constraint, place, level)
             elif constraint.operator in _ON_ONE_NODE:
                 _check_comparison(constraint, place, level)
@@ -58,11 +61,24 @@ def check_rules(
 def _check_affinity(job: Job, affinity: Affinity, at: Place, level: Level) -> None:
     if job.runs_on_every_node and level != "device":
         at.wrong(f"a {job.type} job runs on every node, so it takes no affinity block")
-    at.one_of("operator", affinity.operator, _ON_ONE_NODE, "operator for an affinity")
-    if affinity.operator in _ON_ONE_NODE:
+    operators = *_ON_ONE_NODE, SAME_PROPERTY
+    at.one_of("operator", affinity.operator, operators, "operator for an affinity")
+    if affinity.operator == SAME_PROPERTY:
+        _check_same_property(affinity, at, level)
+        if affinity.weight < 0:
+            (at / "weight").wrong(f"{SAME_PROPERTY} takes no negative weight; use a spread block")
+    elif affinity.operator in _ON_ONE_NODE:
         _check_comparison(affinity, at, level)
     at.between("weight", affinity.weight, -100, 100)
     at.required("weight", affinity.weight, "an affinity's weight may not be 0")
+
+
+def _check_same_property(rule: Constraint | Affinity, at: Place, level: Level) -> None:
+    if level in ("task", "device"):
+        (at / "operator").wrong(f"{SAME_PROPERTY} belongs on a job or a group, not on a {level}")
+    _check_property(rule.attribute, at / "attribute", SAME_PROPERTY)
+    if rule.value:
+        (at / "value").wrong(f"{SAME_PROPERTY} takes no value; the scheduler chooses one")
 
 
 def _check_across_allocations(job: Job, rule: Constraint, at: Place, level: Level) -> None:

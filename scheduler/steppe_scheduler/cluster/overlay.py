@@ -1,6 +1,7 @@
 """The nodes as one evaluation would leave them."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -81,6 +82,22 @@ class PlanOverlay:
         """End a slice that the state will show before the next begins."""
         self.leaving, self._arriving, self.evicted = {}, {}, []
         self.held = HeldShares(self.state)
+
+    def savepoint(self) -> Callable[[], None]:
+        """Returns what undoes every change from here on. It serves once, within this slice."""
+        leaving = {node_id: dict(each) for node_id, each in self.leaving.items()}
+        arriving = {node_id: list(each) for node_id, each in self._arriving.items()}
+        evicted, evictions, room = list(self.evicted), self.evictions.copy(), self.room().copy()
+        held = self.held.copy()
+
+        def roll_back() -> None:
+            self.leaving, self._arriving, self.held = leaving, arriving, held
+            self.evicted, self.evictions = evicted, evictions
+            self._room, self._unwritten = room, {}
+            for row, host in self._hosts.items():
+                host.free, host.usage = tuple(room[row].tolist()), None
+
+        return roll_back
 
     def room(self) -> Ints:
         """What each node has free."""

@@ -1,4 +1,4 @@
-"""Room that a service's allocation has left, kept for its replacement."""
+"""Room that a service's allocation or a gang's member has left, kept for its replacement."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from steppe_fsm.store.usage import Usage, refusal
 from steppe_model.base import JobKey
 from steppe_model.spec.job import Job
 from steppe_model.state.allocation import Allocation
+from steppe_model.state.gang import is_in_good_standing
 from steppe_model.state.node import Node
 
 MAX_VACANCIES = 10_000  # of one job; they all end in one step
@@ -29,7 +30,10 @@ def awaits_replacement(state: State, allocation: Allocation) -> bool:
     if allocation.next_id or allocation.desired_status == "evict" or not (ended or stopped):
         return False
     stored = state.jobs.get(allocation.job_key)
-    if stored is None or stored.stop or stored.job.type != "service":
+    if stored is None or stored.stop:
+        return False
+    is_cut_short = bool(allocation.gang_id) and not is_in_good_standing(allocation)
+    if not (is_cut_short or stored.job.type == "service"):
         return False
     left_at = allocation.desire_index if stopped else allocation.modify_index
     for evaluation in state.open_evals(stored.key):
@@ -57,7 +61,7 @@ class Vacancies:
         self._by_job: dict[JobKey, dict[str, str]] = {}  # allocation: node
         for key in state.indexes.open_evals:
             kinds = state.indexes.alloc_counts.get(key, ())
-            if not all(kind.live for kind in kinds) and _is_service(state, key):
+            if not all(kind.live for kind in kinds) and _keeps_room(state, key):
                 for allocation in state.job_allocs(key):
                     self._review(key, allocation.id, allocation.node_id)
 
@@ -119,5 +123,8 @@ class Vacancies:
         return kept
 
 
-def _is_service(state: State, key: JobKey) -> bool:
-    return key in state.jobs and state.jobs[key].job.type == "service"
+def _keeps_room(state: State, key: JobKey) -> bool:
+    stored = state.jobs.get(key)
+    if stored is None:
+        return False
+    return stored.job.type == "service" or any(group.gang for group in stored.job.groups)

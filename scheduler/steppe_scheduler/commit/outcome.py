@@ -44,7 +44,10 @@ def _work(
             counts = Counter(asdict(work.get(batch.role.group, GroupWork())))
             kinds = Counter(map(attrgetter("kind"), missing))
             counts.subtract(kinds)
-            if batch.replacing:
+            if batch.gang and batch.replacing:  # every member stays, also beyond the new count
+                counts["ignore"] += len(batch.gang.stops)
+                counts["stop"] -= max(len(batch.gang.stops) - len(missing), 0)
+            elif batch.replacing:
                 counts["ignore"] += len(missing)
             else:  # what should have migrated is stopped all the same
                 counts["stop"] += kinds["migrate"]

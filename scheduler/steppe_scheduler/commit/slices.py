@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from steppe_model.errors import OverloadedError
 from steppe_model.state.plan import Plan
 from steppe_scheduler.budget import Budget
-from steppe_scheduler.reconcile.result import ReconcileResult
+from steppe_scheduler.reconcile.result import GangAttempt, ReconcileResult
 
 Item = TypeVar("Item")
 
@@ -53,6 +53,16 @@ class UncommittedChanges:
             taken.append(self._postponements.popleft())
             budget.changes -= len(taken[-1].alloc_ids)
         return replace(plan, postponements=tuple(taken))
+
+
+def with_gangs(plan: Plan, gangs: list[GangAttempt]) -> Plan:
+    """The slice has these gangs' members, so it is atomic, and stops those that they replace."""
+    return replace(
+        plan,
+        atomic=True,
+        stops=tuple(chain(plan.stops, *(each.stops for each in gangs))),
+        released_disks=tuple(chain(plan.released_disks, *(it.released_disks for it in gangs))),
+    )
 
 
 class AtomicPlan:

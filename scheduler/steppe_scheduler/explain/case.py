@@ -12,6 +12,7 @@ from steppe_model.state.explanation import NearMiss, Refusal, Verdict
 from steppe_scheduler.cluster.preemption import evictable, evictable_room, priority_ceiling
 from steppe_scheduler.dry_run import DryRun
 from steppe_scheduler.explain.checks import Check, FactCheck, LimitCheck, RoomCheck, SingleCheck
+from steppe_scheduler.explain.gangs import gang_checks
 from steppe_scheduler.feasibility.columns import Ints
 from steppe_scheduler.feasibility.rules import HasDevices, IsSchedulable
 from steppe_scheduler.feasibility.volumes import with_own_volumes
@@ -59,7 +60,11 @@ class PlacementCase:
                 self._vacated.append((each, host, role))
         self.amounts = self.spec.demand.amounts(overlay.occupancy.sizes[:, CORE_MHZ])
         self.amounts[:, DEVICES] = self.spec.demand.device_amounts(self.columns)
-        self.room = overlay.room().copy()
+        # A waiting gang's case is that of the first member for which there is no place.
+        self._members = self.columns.per_row(batch.fitting)
+        self._unplaced = max(self._unplaced - int(self._members.sum()), 1)
+        self._shift_members(1)
+        self.room = overlay.room() - self._members[:, None] * self.amounts
         self.evictable = evictable_room(overlay, priority_ceiling(self.spec.job, self.spec.config))
         facts = list(self._fact_checks(index))
         self.checks = [*facts, *self._limit_checks(), *self._room_checks(facts)]
@@ -68,7 +73,14 @@ class PlacementCase:
         if named := [request.node_id for request in unplaced if request.node_id]:
             self.rows = self.rows[self.columns.per_row(dict.fromkeys(named, 1))[self.rows] > 0]
 
+    def _shift_members(self, step: int) -> None:
+        for row in np.flatnonzero(self._members).tolist():
+            self.scorer.shift(
+                self._batch.role, self.overlay.host(row), step * self._members.item(row)
+            )
+
     def close(self) -> None:
+        self._shift_members(-1)
         for allocation, host, role in self._vacated:
             self.overlay.restore(host, allocation)
             self.scorer.shift(role, host, 1)
@@ -86,6 +98,7 @@ class PlacementCase:
 
     def _limit_checks(self) -> Iterator[Check]:
         every_row = np.arange(len(self.columns.nodes))
+        yield from gang_checks(self.spec, self.columns, self._members)
         for rule, tally in self.scorer.constraints.items():
             passed = ~tally.closed(every_row)
             yield LimitCheck(rule, passed, tally.held(), tally.allowance(), self.columns)

@@ -112,6 +112,7 @@ class Explainer:
         requests, allocs = [request for _, request in unplaced], self._occupancy.state.allocs
         batch, first = unplaced[0]
         replacing = [each.replaces for each in (requests if first.node_id else [first])]
+        replacing += batch.gang.stops if batch.gang else ()
         leaving = [allocs[each.alloc_id] for each in replacing if each and each.alloc_id in allocs]
         return PlacementCase(dry_run, batch, first.index, leaving, requests)
 

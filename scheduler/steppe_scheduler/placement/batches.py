@@ -1,6 +1,7 @@
 """Placement requests in batches, and the order in which those are placed."""
 
 from collections import deque
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from steppe_model.spec.job import StoredJob
@@ -10,7 +11,7 @@ from steppe_scheduler.feasibility.filtering import filter_nodes
 from steppe_scheduler.group_spec import GroupSpec
 from steppe_scheduler.placement.node_queries import ColumnQueries
 from steppe_scheduler.placement.search import RefusedNodes
-from steppe_scheduler.reconcile.result import PlacementRequest
+from steppe_scheduler.reconcile.result import GangAttempt, PlacementRequest
 from steppe_scheduler.slicing import Steps, parts
 from steppe_scheduler.topology.counts import AllocCounts, AllocRole
 
@@ -29,6 +30,10 @@ class Batch:
     # Their named node is not to have one.
     passed_over: list[PlacementRequest] = field(default_factory=list)
     failure: PlacementMetrics | None = None
+    gang: GangAttempt | None = None
+    tried: set[Hashable] = field(default_factory=set)  # the domains that a gang did not fit
+    # Of a gang that waits: by node, the members that would fit.
+    fitting: dict[str, int] = field(default_factory=dict)
 
 
 def batches_of(
@@ -45,6 +50,7 @@ def batches_of(
         for request in part:
             revision, canary = request.version.revision, request.kind == "canary"
             replacing = bool(request.replaces and request.previous and request.previous.live)
+            replacing |= bool(request.gang and request.kind == "destructive")
             displaced = not canary and (request.group, request.index) in canary_slots
             key = revision, request.group, canary, displaced, replacing
             batch = found.get(key)
@@ -52,6 +58,7 @@ def batches_of(
                 role = AllocRole(request.group, canary, revision != version.revision, displaced)
                 spec = queries.spec(request.version, request.group)
                 batch = found[key] = Batch(spec, role, replacing, spec.datacenters(overlay.state))
+                batch.gang = request.gang
             batch.requests.append(request)
         yield len(part)
 

@@ -68,6 +68,11 @@ class ColumnQueries:
         node_ids = [columns.nodes[row].id for row in rows.tolist()]
         return [each for each in node_ids if each not in denied]
 
+    def is_scattered(self, version: StoredJob, members: list[Allocation]) -> bool:
+        nodes = list(filter(None, (self._overlay.state.nodes.get(it.node_id) for it in members)))
+        shared = self.spec(version, members[0].group).required_properties
+        return any(len(set(map(target.of, nodes))) > 1 for target in shared)
+
     def has_limits(self, version: StoredJob) -> bool:
         return any(constraint_rules(version.job, group) for group in version.job.groups)
 

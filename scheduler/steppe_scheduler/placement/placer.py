@@ -35,7 +35,11 @@ class Placer:
         budget: Budget,
         eval_id: str,
         rng: Random,
+        gang_id: str = "",
+        within: Ints | None = None,
     ) -> None:
+        """`within` are the rows that it may use, if not all that are feasible."""
+        self._gang_id, self._within = gang_id, within
         self._batch, self._scorer = batch, scorer
         self._alloc_counts, self._budget = alloc_counts, budget
         self._eval_id, self._rng = eval_id, rng
@@ -101,6 +105,8 @@ class Placer:
         if previous or request.reschedules or search.penalised:
             search.penalise(self._failed_on(request))
         allowed = only
+        if self._within is not None:
+            allowed = self._within if only is None else np.intersect1d(only, self._within)
         if request.move:
             rows = self._scorer.feasible.rows if only is None else only
             allowed = rows[self._overlay.columns.within(request.move.to)[rows]]
@@ -108,7 +114,8 @@ class Placer:
         choice = choice or search.anywhere(allowed)
         if choice is None:
             self.full = only is None and not self._batch.replacing
-            self._fail(request, None if self._batch.failure else self._scorer.feasible.rows, only)
+            rows = self._scorer.feasible.rows if self._within is None else self._within
+            self._fail(request, None if self._batch.failure else rows, only)
         return choice
 
     def _on_previous_node(self, previous: Allocation, only: Ints | None) -> Choice | None:
@@ -162,6 +169,14 @@ class Placer:
             deployment_id=request.deployment_id,
             canary=request.kind == "canary",
         )
+        if gang := request.gang:
+            allocation = replace(
+                allocation,
+                gang_id=self._gang_id,
+                gang_attempt=gang.number,
+                gang_restarts=gang.restarts.count,
+                gang_interval_start=gang.restarts.since,
+            )
         demand = self._spec.demand
         amount = amount_of(choice.grant) if demand.devices else demand.amount(host.supply.core_mhz)
         self._overlay.add(host, allocation, amount)

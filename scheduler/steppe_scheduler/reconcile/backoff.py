@@ -17,13 +17,20 @@ class Retry(NamedTuple):
 
 def after_failure(state: State, policy: ReschedulePolicy, failed: Allocation) -> Retry | None:
     """None if the policy's attempts are used up."""
-    # The node's clock says when it failed, but only within what the servers saw.
+    retry = after(policy, failed, failure_time(failed))
+    return as_arranged(state, failed, retry) if retry else None
+
+
+def failure_time(failed: Allocation) -> Timestamp:
+    """The node's clock says when it failed, but only within what the servers saw."""
     finished = max((each.finished_at for each in (failed.task_states or {}).values()), default=0)
-    failed_at = max(failed.create_time, min(finished or failed.modify_time, failed.modify_time))
-    retry = after(policy, failed, failed_at)
-    # Postponing touches modify_time, which must not put the retry off again.
+    return max(failed.create_time, min(finished or failed.modify_time, failed.modify_time))
+
+
+def as_arranged(state: State, failed: Allocation, retry: Retry) -> Retry:
+    """Postponing touches modify_time, which must not put the retry off again."""
     followup = state.evals.get(failed.followup_eval_id)
-    if retry and followup and failed_at <= followup.wait_until < retry.at:
+    if followup and failure_time(failed) <= followup.wait_until < retry.at:
         return Retry(followup.wait_until, retry.delay)
     return retry
 

@@ -4,20 +4,21 @@ A slot is what one allocation at a time fills: an index, or for a system job a n
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
 from steppe_fsm.handlers import batch
-from steppe_model.base import SECOND
-from steppe_model.spec.job import Group, ReschedulePolicy, StoredJob
+from steppe_model.base import SECOND, Timestamp
+from steppe_model.spec.job import Group, GroupProgress, ReschedulePolicy, StoredJob
 from steppe_model.spec.updates import needs_replacement
 from steppe_model.state.allocation import Allocation, RescheduleEvent
 from steppe_model.state.plan import InPlaceUpdate, Stop
 from steppe_scheduler.budget import DECIDE
 from steppe_scheduler.reconcile import backoff
 from steppe_scheduler.reconcile.builder import RECONNECTED, RESCHEDULED, SURPLUS, UPDATING
+from steppe_scheduler.reconcile.dependencies import Standing, Verdict, check_dependencies
 from steppe_scheduler.reconcile.inputs import ReconcileInputs
 from steppe_scheduler.reconcile.result import Move, PlacementRequest
 from steppe_scheduler.slicing import Steps, for_each, parts, to_front
@@ -55,6 +56,7 @@ class GroupReconciler(ABC):
         self.outdated: list[Allocation] = []  # live, and must be replaced to run it
         self.absent: list[Allocation] = []  # out of reach and stood in for; they may yet return
         self.in_flight = 0  # slots out of service, which count against max_parallel
+        self.standing = Standing(group.count, GroupProgress(), Verdict())  # after `act`
         self._to_completion = inputs.version.job.runs_to_completion
         self._runs_once = batch.forbids_retries(inputs.version.job, group)
         self._kept_by_retry: dict[int, Callable[[int], bool]] = {}
@@ -91,6 +93,15 @@ class GroupReconciler(ABC):
     def is_untried(self) -> bool:
         """Whether the version replaces allocations, and none but canaries run it yet."""
         return bool(self.outdated) and all(each.canary for each in self.current)
+
+    def check_dependencies(self, others: Mapping[str, "GroupReconciler"]) -> Verdict:
+        """Those that the group depends on must have acted."""
+        dependencies = self.group.depends_on
+        return check_dependencies((each, others[each.name].standing) for each in dependencies)
+
+    def record_progress(self, progress: GroupProgress, verdict: Verdict) -> None:
+        self.standing = Standing(self.group.count, progress, verdict)
+        self.builder.result.progress[self.group.name] = progress
 
     def version_of(self, allocation: Allocation) -> StoredJob:
         return self.inputs.versions[allocation.job_revision]
@@ -150,16 +161,28 @@ class GroupReconciler(ABC):
             self.builder.result.updates.append(InPlaceUpdate(allocation.id))
 
     def awaits_report(self, gone: Allocation) -> bool:
-        """Lost batch work may have succeeded. Arranges to look again if its node is to say so."""
-        if not self._to_completion or gone.client_status != "lost" or gone.exited:
-            return False
-        node = self.inputs.state.nodes.get(gone.node_id)
-        if node is None or node.status != "ready" or not self.is_same_work(gone):
-            return False
-        until = node.status_time + REPORT_WAIT
+        """Arranges to look again if its node is to say how it ended."""
+        until = self.report_due(gone)
         if until > self.inputs.now:
             self.builder.postpone(gone, until, "reconnect")
         return until > self.inputs.now
+
+    def report_due(self, gone: Allocation) -> Timestamp:
+        """Lost batch work may have succeeded. Until when its node, if it is back, may say so."""
+        if not self._to_completion or gone.client_status != "lost" or gone.exited:
+            return 0
+        node = self.inputs.state.nodes.get(gone.node_id)
+        if node is None or node.status != "ready" or not self.is_same_work(gone):
+            return 0
+        return node.status_time + REPORT_WAIT
+
+    def stopped_by_node_at(self, gone: Allocation) -> Timestamp:
+        """When the cut-off node of a lost allocation will have stopped it; 0 if it will not."""
+        if gone.client_status != "lost" or not gone.disconnected_at:
+            return 0
+        ran = self.version_of(gone).job.group(gone.group)
+        timeout = ran.disconnect.stop_on_client_after if ran and ran.disconnect else 0
+        return gone.disconnected_at + timeout if timeout else 0
 
     def differs(self, allocation: Allocation) -> bool:
         """Whether its tasks are not those of the job's version.
@@ -243,7 +266,10 @@ class GroupReconciler(ABC):
             older = max(self._older.values(), key=lambda each: (each.stable, each.revision))
         else:
             older = self.version_of(previous) if previous else self.version
-        return self.version if older.from_node else older
+        group = older.job.group(self.group.name)
+        # Members are placed only as a whole gang, and other allocations only singly.
+        is_alike = group is None or group.gang == self.group.gang
+        return older if is_alike and not older.from_node else self.version
 
     def recall(self, gone: list[Allocation]) -> Steps[None]:
         """An older version that is about to return to its slots also fills the empty ones."""
@@ -268,7 +294,7 @@ class GroupReconciler(ABC):
         node_id = previous.node_id if self.version.job.runs_on_every_node else ""
         deployment_id = self.deployment_for(version, canary=kind == "canary")
         name, index = self.group.name, previous.index
-        source = None if self._is_of_earlier_run(previous) else previous
+        source = None if self.is_of_earlier_run(previous) else previous
         request = PlacementRequest(
             version,
             name,
@@ -288,7 +314,7 @@ class GroupReconciler(ABC):
         if is_rerun and self.inputs.state.level >= 2:
             self.work["rerun"] += 1
 
-    def _is_of_earlier_run(self, previous: Allocation) -> bool:
+    def is_of_earlier_run(self, previous: Allocation) -> bool:
         """Batch work starts over after a stop, so it must not find the old checkpoints."""
         if not (self._to_completion and self.group.ephemeral_disk.follows):
             return False
@@ -366,6 +392,11 @@ class GroupReconciler(ABC):
         for part in parts(self.outdated):
             self.builder.result.retiring.update([each.id for each in part])
             yield len(part)
+
+
+def is_out_of_reach(allocation: Allocation) -> bool:
+    """Whether it may run on unheard, and neither an operator nor a drain has given it up."""
+    return allocation.client_status == "unknown" and not allocation.migrate
 
 
 def _is_out_of_service(allocation: Allocation) -> bool:

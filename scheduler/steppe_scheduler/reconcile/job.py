@@ -10,6 +10,7 @@ from steppe_model.state.allocation import Allocation
 from steppe_model.state.evaluation import Evaluation
 from steppe_scheduler.budget import RECONCILE_GROUP
 from steppe_scheduler.reconcile.builder import JOB_STOPPED, NOT_NEEDED, ResultBuilder
+from steppe_scheduler.reconcile.gang import GangReconciler
 from steppe_scheduler.reconcile.group import GroupReconciler
 from steppe_scheduler.reconcile.inputs import ReconcileInputs
 from steppe_scheduler.reconcile.replicated import ReplicatedReconciler
@@ -74,12 +75,16 @@ def _reconcilers(inputs: ReconcileInputs) -> list[GroupReconciler]:
     job = inputs.version.job
     if job.runs_on_every_node:
         return [SystemReconciler(inputs, group) for group in job.groups]
-    if not job.starts_in_steps:
-        return [ReplicatedReconciler(inputs, group) for group in job.groups]
-    stepped: dict[str, SteppedReconciler] = {}
-    for group in in_order(job):
-        stepped[group.name] = SteppedReconciler(inputs, group, stepped)
-    return list(stepped.values())
+    in_steps = job.starts_in_steps
+    found: dict[str, GroupReconciler] = {}
+    for group in in_order(job) if in_steps else job.groups:
+        if group.gang:
+            found[group.name] = GangReconciler(inputs, group, found)
+        elif in_steps:
+            found[group.name] = SteppedReconciler(inputs, group, found)
+        else:
+            found[group.name] = ReplicatedReconciler(inputs, group)
+    return list(found.values())
 
 
 def _classify(
@@ -89,7 +94,7 @@ def _classify(
     for reconciler in reconcilers:
         yield from reconciler.classify(by_group[reconciler.group.name])
         yield RECONCILE_GROUP
-    replicas = [each for each in reconcilers if isinstance(each, ReplicatedReconciler)]
+    replicas = [it for it in reconcilers if isinstance(it, ReplicatedReconciler | GangReconciler)]
     surplus: Surplus = {}
     if replicas and inputs.queries.has_limits(inputs.version):
         staying = {}

@@ -4,14 +4,15 @@ from bisect import bisect_left
 from itertools import chain, filterfalse, islice
 from operator import attrgetter
 
+from steppe_fsm.handlers.batch import MIGRATING
 from steppe_model.spec.job import Group, StoredJob
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.plan import Stop
 from steppe_scheduler import slicing
 from steppe_scheduler.budget import DECIDE
 from steppe_scheduler.reconcile import backoff
-from steppe_scheduler.reconcile.builder import MIGRATING, NOT_NEEDED, SCALED_DOWN
-from steppe_scheduler.reconcile.group import GroupReconciler, RolloutState
+from steppe_scheduler.reconcile.builder import NOT_NEEDED, SCALED_DOWN
+from steppe_scheduler.reconcile.group import GroupReconciler, RolloutState, is_out_of_reach
 from steppe_scheduler.reconcile.inputs import ReconcileInputs
 from steppe_scheduler.reconcile.result import Move, PlacementRequest, Surplus
 from steppe_scheduler.slicing import Steps, for_each, parts, select, to_front
@@ -144,7 +145,7 @@ class ReplicatedReconciler(GroupReconciler):
     @property
     def total(self) -> int:
         if self.group.disconnect and not self.group.disconnect.replace:
-            return self.group.count - sum(map(_is_out_of_reach, self._holders))
+            return self.group.count - sum(map(is_out_of_reach, self._holders))
         return self.group.count
 
     def canaries_wanted(self, so_far: int | None) -> int:
@@ -309,22 +310,13 @@ class ReplicatedReconciler(GroupReconciler):
             return
         if self.awaits_report(gone):
             return
-        if gone.client_status == "lost" and gone.disconnected_at:
-            ran = self.version_of(gone).job.group(gone.group)
-            timeout = ran.disconnect.stop_on_client_after if ran and ran.disconnect else 0
-            if timeout and gone.disconnected_at + timeout > self.inputs.now:
-                self.builder.postpone(
-                    gone, gone.disconnected_at + timeout, "max-disconnect-timeout"
-                )
-                self.in_flight += 1
-                return
-        self.request(gone, version, kind)
+        if (until := self.stopped_by_node_at(gone)) > self.inputs.now:
+            self.builder.postpone(gone, until, "max-disconnect-timeout")
+            self.in_flight += 1
+        else:
+            self.request(gone, version, kind)
 
 
 def _is_settled(holder: Allocation) -> bool:
     """Whether nothing but a new version would disturb it."""
     return holder.client_status in ("pending", "running") and not holder.migrate
-
-
-def _is_out_of_reach(holder: Allocation) -> bool:
-    return holder.client_status == "unknown" and not holder.migrate

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from steppe_model.base import Record
 from steppe_model.spec.job import GroupProgress, StoredJob
+from steppe_model.spec.restarts import Attempts
 from steppe_model.state.allocation import Allocation, RescheduleEvent
 from steppe_model.state.deployment import Deployment
 from steppe_model.state.placement import GroupWork
@@ -25,6 +26,15 @@ class Move(Record, frozen=True):
 Surplus = dict[str, Move | None]
 
 
+class GangAttempt(Record, frozen=True):
+    """What the requests for a gang's members share. All are placed, or none."""
+
+    number: int
+    restarts: Attempts
+    stops: tuple[Stop, ...]  # as the next: these happen only together with the placements
+    released_disks: tuple[str, ...]
+
+
 class PlacementRequest(Record, frozen=True):
     """An allocation that should exist."""
 
@@ -38,6 +48,7 @@ class PlacementRequest(Record, frozen=True):
     reschedules: tuple[RescheduleEvent, ...] = ()
     deployment_id: str = ""
     move: Move | None = None
+    gang: GangAttempt | None = None
 
 
 @dataclass
@@ -74,6 +85,9 @@ class NodeQueries(Protocol):
 
         Of nodes that a limit allows only some of, the others do not match.
         """
+
+    def is_scattered(self, version: StoredJob, members: list[Allocation]) -> bool:
+        """Whether the nodes of a gang's members break a `same_property` constraint."""
 
     def has_limits(self, version: StoredJob) -> bool:
         """Whether there can be a surplus."""

@@ -9,7 +9,8 @@ from steppe_model.spec.job import Group, GroupProgress
 from steppe_model.state.allocation import Allocation
 from steppe_scheduler.budget import DECIDE
 from steppe_scheduler.reconcile.builder import UPDATING
-from steppe_scheduler.reconcile.group import RolloutState
+from steppe_scheduler.reconcile.dependencies import Verdict
+from steppe_scheduler.reconcile.group import GroupReconciler, RolloutState
 from steppe_scheduler.reconcile.inputs import ReconcileInputs
 from steppe_scheduler.reconcile.replicated import ReplicatedReconciler
 from steppe_scheduler.reconcile.result import PlacementRequest
@@ -24,23 +25,18 @@ class SteppedReconciler(ReplicatedReconciler):
     """
 
     def __init__(
-        self, inputs: ReconcileInputs, group: Group, others: Mapping[str, "SteppedReconciler"]
+        self, inputs: ReconcileInputs, group: Group, others: Mapping[str, GroupReconciler]
     ) -> None:
         super().__init__(inputs, group)
-        self._dependencies = [(each, others[each.name]) for each in group.depends_on]
+        self._others = others
         self._running = 0  # also those that are still stopping
         self._known: set[int] = set()  # the indexes that have an allocation to go on from
         self.succeeded: set[int] = set()
         self.failed: set[int] = set()
         self._under_way: set[int] = set()  # running, about to, or waiting for another attempt
-        self._skips_the_rest = self._is_held = False
+        self._skips_the_rest = False
         self._skipped: set[int] = set()  # otherwise, by a dependency on the same index
         self._possible: set[int] | None = None  # and if such a one skips its rest, all but these
-        self.progress = GroupProgress()
-
-    @property
-    def has_ended(self) -> bool:
-        return not (self._under_way or self.progress.held)
 
     def classify(self, allocations: list[Allocation]) -> Steps[None]:
         yield from super().classify(allocations)
@@ -66,11 +62,11 @@ class SteppedReconciler(ReplicatedReconciler):
         again = sorted(requests[first:], key=attrgetter("index"))
         del requests[first:]
         yield from self._count_outcomes(again)
-        skip_reason, hold_reason = self._check_dependencies()
+        skip_reason, hold_reason = self.check_dependencies(self._others)
         most = self.group.max_failures
         if not skip_reason and most is not None and len(self.failed) > most:
             skip_reason = f"{len(self.failed):,} failed, and max_failures is {most:,}."
-        self._skips_the_rest, self._is_held = bool(skip_reason), bool(hold_reason)
+        self._skips_the_rest = bool(skip_reason)
         is_open = not (skip_reason or hold_reason)
         ready = self._ready_by_index()
         for request in again:
@@ -78,7 +74,7 @@ class SteppedReconciler(ReplicatedReconciler):
             yield DECIDE
         if is_open:
             yield from self._start_new(ready)
-        self._record_progress(skip_reason or hold_reason)
+        self._record_progress(Verdict(skip_reason, hold_reason))
 
     def _count_outcomes(self, again: list[PlacementRequest]) -> Steps[None]:
         for part in parts(self._holders):
@@ -88,35 +84,14 @@ class SteppedReconciler(ReplicatedReconciler):
         self.failed = {each.index for each in self._given_up if each.ended}
         self._under_way = self._known - self.succeeded - self.failed - {it.index for it in again}
 
-    def _check_dependencies(self) -> tuple[str, str]:
-        """Why the whole group is skipped, and why it is held."""
-        hold_reason = ""
-        for dependency, other in self._dependencies:
-            condition = dependency.condition
-            if other.group.count == 0 and (other._is_held or other._skips_the_rest):
-                # With nothing to run, it passes on what it has waited for.
-                is_met = not other._is_held
-                is_impossible = is_met and condition != "ended"
-            elif condition == "index":
-                is_met, is_impossible = True, False
-            elif condition == "succeeded":
-                is_met = other.progress.succeeded == other.group.count
-                is_impossible = bool(other.progress.failed or other.progress.skipped)
-            else:
-                is_met = other.has_ended
-                is_impossible = condition == "failed" and is_met and not other.failed
-            if is_impossible:
-                return f"It was to start after {describe(dependency)}.", ""
-            if not is_met:
-                hold_reason = hold_reason or f"It waits until {describe(dependency)}."
-        return "", hold_reason
-
     def _ready_by_index(self) -> set[int] | None:
         """Also notes those that can no longer start. None without such a dependency."""
         ready: set[int] | None = None
         possible: set[int] | None = None
-        for dependency, other in self._dependencies:
+        for dependency in self.group.depends_on:
             if dependency.condition == "index":
+                other = self._others[dependency.name]
+                assert isinstance(other, SteppedReconciler)  # a gang has no single indexes
                 ready = other.succeeded if ready is None else ready & other.succeeded
                 self._skipped |= other.failed | other._skipped
                 if other._only is not None:
@@ -161,7 +136,8 @@ class SteppedReconciler(ReplicatedReconciler):
             self.work["place"] += len(indexes)
             yield len(part)
 
-    def _record_progress(self, reason: str) -> None:
+    def _record_progress(self, verdict: Verdict) -> None:
+        reason = verdict.reason
         begun = self.succeeded | self.failed | self._under_way
         rest = self.group.count - len(begun)
         self._skipped -= begun
@@ -173,10 +149,10 @@ class SteppedReconciler(ReplicatedReconciler):
             skipped = len(self._skipped)
         if rest and not reason:
             reason = self._reason_for_some(held=rest - skipped)
-        self.progress = GroupProgress(
+        progress = GroupProgress(
             len(self.succeeded), len(self.failed), skipped, rest - skipped, reason if rest else ""
         )
-        self.builder.result.progress[self.group.name] = self.progress
+        self.record_progress(progress, verdict)
 
     def _reason_for_some(self, held: int) -> str:
         if held and self.group.max_running and not self._room():

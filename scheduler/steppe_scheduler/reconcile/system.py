@@ -4,10 +4,11 @@ import math
 from functools import cached_property
 from operator import attrgetter
 
+from steppe_fsm.handlers.batch import MIGRATING
 from steppe_model.spec.job import Group, StoredJob
 from steppe_model.state.allocation import Allocation
 from steppe_scheduler.budget import ASSIGN, DECIDE
-from steppe_scheduler.reconcile.builder import MIGRATING, NODE_UNSUITED, SCALED_DOWN
+from steppe_scheduler.reconcile.builder import NODE_UNSUITED, SCALED_DOWN
 from steppe_scheduler.reconcile.group import GroupReconciler, RolloutState
 from steppe_scheduler.reconcile.inputs import ReconcileInputs
 from steppe_scheduler.reconcile.result import PlacementRequest

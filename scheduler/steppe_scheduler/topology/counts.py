@@ -105,6 +105,15 @@ class AllocCounts:
         if (counts := self._on_row.get(role)) is not None:
             counts[host.row] = counts.item(host.row) + step
 
+    def savepoint(self) -> Callable[[], None]:
+        """Returns what undoes every shift from here on. It serves once."""
+        on_node = {role: dict(counts) for role, counts in self._on_node.items()}
+
+        def roll_back() -> None:
+            self._on_node, self._on_row = on_node, {}
+
+        return roll_back
+
     def on_rows(self, counted: RoleFilter, columns: Columns) -> Ints:
         if self._layout != columns.layout:
             self._layout, self._on_row = columns.layout, {}

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from steppe_client.runner.health import Health, evaluate
-from steppe_client.runner.restarts import Attempts, GiveUp, Retry, after_failure, may_finish
 from steppe_model.spec.job import UpdatePolicy
+from steppe_model.spec.restarts import Attempts, GiveUp, Retry, after_failure, may_finish
 from steppe_model.spec.task import RestartPolicy
 from steppe_model.state.allocation import Allocation, TaskState
 from tests.client.harness import hook

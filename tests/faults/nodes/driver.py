@@ -3,8 +3,8 @@
 import asyncio
 
 from steppe_client.runner.events import Exit
-from steppe_client.runner.restarts import may_finish
 from steppe_model.errors import UnavailableError
+from steppe_model.spec.restarts import may_finish
 from tests.faults.virtual_loop import Process, now
 
 NOTICE_S = 0.02  # at most, from an exit until a waiting agent hears of it

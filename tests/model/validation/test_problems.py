@@ -292,7 +292,6 @@ def test_a_stagger_is_warned_of_unless_it_is_the_default_that_every_client_sends
 @pytest.mark.parametrize(
     ("idle", "words"),
     [
-        (job(all_at_once=True), "all_at_once has no effect"),
         (job(type="batch", periodic=Periodic(("0 0 0 * * * * true",))), "after the seventh field"),
         (group(update=UpdatePolicy(0, canary=1)), "canary has no effect with max_parallel = 0"),
         (

@@ -1,4 +1,4 @@
-"""The restart policy."""
+"""The restart policy, which a node applies to a task and the servers to a gang."""
 
 from typing import NamedTuple
 

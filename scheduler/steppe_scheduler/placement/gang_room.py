@@ -1,0 +1,163 @@
+"""How many of a gang's members the nodes could take at most, read from the arrays alone."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from steppe_fsm.store.guarantees import NO_SHARE, added, guaranteed_to, is_within
+from steppe_model.spec.topology import SAME_PROPERTY
+from steppe_model.state.placement import PlacementMetrics
+from steppe_scheduler import budget as costs
+from steppe_scheduler.budget import SliceFull
+from steppe_scheduler.cluster.guarantees import least_share
+from steppe_scheduler.cluster.overlay import PlanOverlay
+from steppe_scheduler.cluster.preemption import evictable_room, priority_ceiling
+from steppe_scheduler.cluster.victim_order import Candidates
+from steppe_scheduler.feasibility.columns import Ints
+from steppe_scheduler.feasibility.filtering import by_class, filter_nodes
+from steppe_scheduler.group_spec import GroupSpec
+from steppe_scheduler.resources.amounts import CORE_MHZ, DIMENSIONS, times_fitting
+from steppe_scheduler.topology.domains import Domain, domains_of, fewest
+
+
+class Option(NamedTuple):
+    """Nodes on which the gang is worth a try."""
+
+    name: tuple[object, ...]  # it stands from slice to slice, which rows do not
+    rows: Ints
+    is_narrowed: bool  # by a preference; the whole domain is tried later
+
+
+def outside_domain(spec: GroupSpec) -> str:
+    """The key under which a failure counts the nodes that have another value."""
+    return " ".join([SAME_PROPERTY, *(each.text for each in spec.required_properties)])
+
+
+class GangRoom:
+    """Ports, the layout of devices and most topology rules are left to the real try."""
+
+    def __init__(self, overlay: PlanOverlay, spec: GroupSpec) -> None:
+        self._overlay, self._spec, self._columns = overlay, spec, overlay.columns
+        self._members = spec.group.count
+        self.feasible = filter_nodes(overlay.columns, spec.requirements)
+        self._amounts = spec.demand.amounts(overlay.occupancy.sizes[:, CORE_MHZ])
+        self._free = overlay.room().copy()
+
+    @cached_property
+    def _reach(self) -> Ints:
+        """What each node would have free after all the evictions that the job is allowed."""
+        overlay, job = self._overlay, self._spec.job
+        ceiling = priority_ceiling(job, self._spec.config)
+        may_reclaim = self._is_within_guarantee()
+        if may_reclaim or (ceiling and overlay.state.indexes.guarantees):
+            if not overlay.occupancy.victims.catch_up(costs.MAX_WORK // costs.LIST_VICTIM):
+                raise SliceFull
+            candidates = Candidates(overlay, job)
+            victims = candidates.outranked(ceiling) | (candidates.reclaimable() & may_reclaim)
+            return self._free + candidates.room(victims)
+        if not ceiling:
+            return self._free
+        limit = costs.MAX_WORK // costs.COUNT_ALLOCATION
+        if overlay.occupancy.count_priorities(limit) >= limit:
+            raise SliceFull
+        return self._free + evictable_room(overlay, ceiling)
+
+    def _is_within_guarantee(self) -> bool:
+        spec, namespace = self._spec, self._spec.job.namespace
+        if namespace not in self._overlay.state.indexes.guarantees:
+            return False
+        work = added(NO_SHARE, least_share(spec.group, spec.demand), self._members)
+        guarantee = guaranteed_to(self._overlay.state, namespace)
+        return is_within(guarantee, self._overlay.held.of(namespace), work)
+
+    def _fits(self, room: Ints) -> Ints:
+        most = 1 if self._spec.one_to_a_node else self._members
+        return np.minimum(times_fitting(room, self._amounts), most)
+
+    def _domains(self, fits: Ints) -> list[Domain]:
+        return domains_of(self._columns, self._spec.required_properties, self.feasible.rows, fits)
+
+    def options(self, homes: list[int]) -> Iterator[Option]:
+        """The best first, and those that need evictions last. `homes` are rows with its data."""
+        yield from self._options_in(self._free, homes)
+        if self._reach is not self._free:
+            yield from self._options_in(self._reach, homes)
+
+    def _options_in(self, room: Ints, homes: list[int]) -> Iterator[Option]:
+        fits = self._fits(room)
+        ranked = []
+        for domain in self._domains(fits):
+            if domain.capacity >= self._members:
+                spans, rows = self._narrowed(domain.rows, fits, homes)
+                ranked.append((-_held(domain.rows, homes), spans, domain, rows))
+        for _, _, domain, rows in sorted(ranked, key=lambda each: each[:2]):
+            if len(rows) < len(domain.rows):
+                yield Option((domain.values, room is self._free), rows, is_narrowed=True)
+            yield Option(domain.values, domain.rows, is_narrowed=False)
+
+    def _narrowed(self, rows: Ints, fits: Ints, homes: list[int]) -> tuple[list[int], Ints]:
+        """How many values of each preferred property the gang would span, and on which rows."""
+        spans = []
+        for target in self._spec.preferred_properties:
+            domains = domains_of(self._columns, [target], rows, fits)
+            whole = [each for each in domains if each.capacity >= self._members]
+            if whole:
+                chosen = [max(whole, key=lambda each: _held(each.rows, homes))]
+            else:
+                chosen = fewest(domains, self._members)
+            spans.append(len(chosen) or len(self._columns.nodes) + 1)
+            if chosen:
+                rows = np.concatenate([each.rows for each in chosen])
+        return spans, rows
+
+    def shortfall(self) -> tuple[PlacementMetrics, dict[str, int]]:
+        """For a gang with no option: why no more members fit, and by node those that do."""
+        fits, spec = self._fits(self._reach), self._spec
+        domains = self._domains(fits)
+        rows = domains[-1].rows if domains else self.feasible.rows
+        left = self._reach[rows] - fits[rows, None] * self._amounts[rows]
+        short = left < self._amounts[rows]
+        is_full = short.any(axis=1)
+        first = np.bincount(short.argmax(axis=1)[is_full], minlength=len(DIMENSIONS)).tolist()
+        exhausted = Counter(dict(zip(DIMENSIONS, first, strict=True)))
+        filtered = Counter(self.feasible.metrics.constraint_filtered)
+        with_room = len(rows) - exhausted.total()  # but for the one member that each may have
+        if any(rule.one_to_a_node for rule in spec.topology):
+            filtered["distinct_hosts"] += with_room
+            exhausted_rows = rows[is_full]
+        else:
+            for port in [each for each in spec.demand.ports if each.static][:1]:
+                exhausted[f"network: reserved port collision {port.label}={port.static}"] += (
+                    with_room
+                )
+            exhausted_rows = rows
+        metrics = replace(
+            self.feasible.metrics,
+            nodes_filtered=filtered.total(),
+            nodes_exhausted=len(exhausted_rows),
+            constraint_filtered=dict(+filtered),
+            class_exhausted=by_class(self._columns, exhausted_rows),
+            dimension_exhausted=dict(sorted((+exhausted).items())),
+        )
+        nodes, usable = self._columns.nodes, rows[fits[rows] > 0]
+        fitting = {nodes[row].id: fits.item(row) for row in usable.tolist()}
+        return self.with_other_domains(metrics, rows), fitting
+
+    def with_other_domains(self, metrics: PlacementMetrics, rows: Ints) -> PlacementMetrics:
+        """`metrics` tell of the domain of these rows. The other nodes count as filtered."""
+        others = len(self.feasible.rows) - len(rows)
+        if not others:
+            return metrics
+        return replace(
+            metrics,
+            nodes_filtered=metrics.nodes_filtered + others,
+            constraint_filtered=metrics.constraint_filtered | {outside_domain(self._spec): others},
+        )
+
+
+def _held(rows: Ints, homes: list[int]) -> int:
+    return int(np.isin(homes, rows).sum()) if homes else 0
