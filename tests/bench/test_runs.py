@@ -6,6 +6,7 @@ import sys
 
 from bench.report import Result, report
 from tests.support.needs import ROOT
+from tests.support.swf import line, write_log
 
 
 def run(*words):
@@ -28,6 +29,12 @@ def test_a_growth_workload_places_lists_snapshots_and_restarts():
 def test_the_backlog_workload_counts_the_entries_of_a_tasks_end():
     output = run("bench.growth", "backlog:blocked=40,varied=1,ends=4,failures=1")
     assert float(re.search(r"end_entries=(\S+)", output)[1]) <= 10
+
+
+def test_the_queue_trace_reports_a_replay(tmp_path):
+    log = write_log(tmp_path, line(1, 0, 30, 2, 60), line(2, 0, 30, 2, 60))
+    output = run("bench.queue_trace", str(log), "-processors", "2")
+    assert "mean_bounded_slowdown=1.5 mean_wait_s=15 longest_wait_s=30 " in output
 
 
 def test_the_report_gives_medians_and_their_ratio_but_the_worst_of_faults():

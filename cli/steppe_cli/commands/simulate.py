@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import get_args
 
 import click
 
 from steppe_cli.commands.job.submit import JobFile
+from steppe_cli.commands.simulate_trace import show_replay
 from steppe_cli.framework.common_flags import connected
-from steppe_cli.framework.flags import Command, argument, option, switch
+from steppe_cli.framework.flags import Command, Flag, argument, option, refuse_flags, switch
 from steppe_cli.framework.session import Session
 from steppe_cli.output.terminal import echo, heading, show_json, table, warn
 from steppe_cli.output.units import pluralize
@@ -24,9 +26,11 @@ from steppe_server.offline.simulation import (
     Scenario,
     simulate_on,
 )
+from steppe_server.offline.trace import NamespacePer
 
 _SOMETHING_WAITS = 2
 _LISTED = 40
+_WITH_TRACE = ("trace", "processors", "processors_per_node", "namespace_per", "as_json", "no_color")
 
 
 @click.command("simulate", cls=Command)
@@ -39,6 +43,15 @@ _LISTED = 40
 @option("var", "NAME=VALUE", "A value for a variable of the job files.", multiple=True)
 @option("var-file", "FILE", "A file of values for the job files' variables.", multiple=True)
 @switch("verbose", f"List every allocation, not only the first {_LISTED}.")
+@option("trace", "FILE", "Replay a log in the Standard Workload Format, and contact no server.")
+@option("processors", "N", "The machine's size, not the log's MaxProcs.", type=click.IntRange(1))
+@option("processors-per-node", "N", "A job takes whole nodes (default: 1).", type=click.IntRange(1))
+@option(
+    "namespace-per",
+    "user|group",
+    "Give each of the log's users or groups a fair share.",
+    type=click.Choice(get_args(NamespacePer)),
+)
 @switch("json", "Print JSON.", to="as_json")
 @connected
 def command(
@@ -52,6 +65,10 @@ def command(
     var: tuple[str, ...],
     var_file: tuple[str, ...],
     verbose: bool,
+    trace: str | None,
+    processors: int | None,
+    processors_per_node: int | None,
+    namespace_per: NamespacePer | None,
     as_json: bool,
 ) -> int:
     """Say what would move, be preempted or be left waiting. The cluster is not changed.
@@ -59,15 +76,28 @@ def command(
     Nodes are added first, then lost and drained, and then the job FILES are run in turn.
     Exits 0 if nothing would wait, 2 if something would, and 1 on an error.
 
+    With -trace, replay a site's log on an empty machine, and show its waits and utilisation.
+
     \b
       steppe simulate -drain node-7
       steppe simulate -lose-datacenter dc2 -add-nodes 3 -like node-1
       steppe simulate -snapshot backup.snap web.nomad.hcl
+      steppe simulate -trace site.swf
     """
+    if trace is not None:
+        _refuse_cluster_flags(files)
+        show_replay(trace, processors, processors_per_node or 1, namespace_per, as_json)
+        return 0
+    refuse_flags(
+        "it needs -trace",
+        processors=processors,
+        processors_per_node=processors_per_node,
+        namespace_per=namespace_per,
+    )
     if (add_nodes is None) != (like is None):
         raise InvalidError("-add-nodes and -like go together.")
     if not (files or drain or lose_datacenter or add_nodes):
-        raise InvalidError("Give job files, -drain, -lose-datacenter or -add-nodes.")
+        raise InvalidError("Give job files, -drain, -lose-datacenter, -add-nodes or -trace.")
     if (var or var_file) and not files:
         raise InvalidError("-var and -var-file need a job file.")
     loaded = [JobFile(file, var, var_file, must_be_json=False).load(session) for file in files]
@@ -80,6 +110,16 @@ def command(
     else:
         _show(forecast, verbose)
     return _SOMETHING_WAITS if forecast.waiting else 0
+
+
+def _refuse_cluster_flags(files: tuple[str, ...]) -> None:
+    reason = "-trace replays its log alone, with no cluster"
+    if files:
+        raise InvalidError(f"Job files do not apply: {reason}.")
+    context = click.get_current_context()
+    for flag in context.command.params:
+        if isinstance(flag, Flag) and flag.name and flag.name not in _WITH_TRACE:
+            refuse_flags(reason, **{flag.spelling[1:]: context.params[flag.name]})
 
 
 def _download(session: Session) -> Iterator[bytes]:

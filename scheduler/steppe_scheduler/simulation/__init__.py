@@ -1,6 +1,6 @@
 """What if: the real state machine and scheduler, run ahead on a copy of the state.
 
-Start with `simulate`, below.
+Start with `simulate`, below. `replay.py` runs a site's log on an empty cluster instead.
 """
 
 from dataclasses import dataclass
