@@ -1,6 +1,6 @@
 """The scheduler: from the state, an evaluation, the time and a seed to plans."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 
 from steppe_fsm.store.state import State
 from steppe_fsm.store.table import Change
@@ -27,13 +27,10 @@ class Scheduler:
         if self._occupancy:
             self._occupancy.observe(changes)
 
-    def plan(
-        self, evaluation: Evaluation, now: Timestamp, seed: int, *, atomic: bool = False
-    ) -> Iterator[Plan]:
+    def plan(self, evaluation: Evaluation, now: Timestamp, seed: int) -> Iterator[Plan]:
         """Slices of the evaluation's plan. Commit each, whole, before asking for the next.
 
         Other plans leave room for a slice's placements until they are observed or released.
-        An `atomic` plan, which needs level 2, is all in the last slice.
         """
         empty = Plan(evaluation.id, evaluation.job_revision, self._state.index)
         for _ in self.occupancy.catching_up():
@@ -42,34 +39,37 @@ class Scheduler:
         overlay = PlanOverlay(self.occupancy, version.job if version else Job())
         overlay.begin_slice()
         planner = Planner(overlay, version, evaluation, now, seed)
-        if atomic:
-            yield from self._as_one_plan(planner, overlay, empty)
-            return
+        all_at_once = version is not None and version.job.all_at_once and self._state.level >= 2
         while True:
-            plan = planner.next_slice()
-            overlay.occupancy.reserve([each.allocation for each in plan.placements])
+            if all_at_once:
+                plan = yield from self._as_one_plan(planner, overlay, empty)
+            else:
+                plan = planner.next_slice()
+                overlay.occupancy.reserve([each.allocation for each in plan.placements])
             yield plan
             if plan.outcome is not None:
                 return
             overlay.forget()
             overlay.begin_slice()
 
-    def _as_one_plan(self, planner: Planner, overlay: PlanOverlay, empty: Plan) -> Iterator[Plan]:
+    def _as_one_plan(
+        self, planner: Planner, overlay: PlanOverlay, empty: Plan
+    ) -> Generator[Plan, None, Plan]:
+        """Yields `empty` for each slice, and returns as many of them as one entry takes."""
         slices = AtomicPlan()
         try:
             while True:
                 plan = planner.next_slice()
                 slices.add(plan)
                 overlay.occupancy.reserve([each.allocation for each in plan.placements])
-                if plan.outcome is not None:
-                    break
+                if plan.outcome is not None or slices.is_full:
+                    return slices.joined()
                 overlay.carry_departures()
                 yield empty
                 overlay.begin_slice()
         except BaseException:  # given up: no commit will release what it has reserved
             self.release(slices.joined())
             raise
-        yield slices.joined()
 
     def release(self, plan: Plan) -> None:
         """To be called after every attempt to commit a slice."""

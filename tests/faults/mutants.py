@@ -74,7 +74,7 @@ IN_SERVERS = {
         "placed on a node that is overbooked",
     ),
     "no guard against rerunning finished batch work": Mutant(
-        plans.placement_refusal, "batch.is_done_already(state, new, version)", "False", RERUN
+        plans.placement_refusal, "is_done_already(state, new, version)", "False", RERUN
     ),
     "collection forgets a live job's finished work": Mutant(
         gc._can_collect_allocation,

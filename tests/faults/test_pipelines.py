@@ -14,7 +14,7 @@ def test_pipelines_keep_their_order_and_caps_under_faults():
 @pytest.mark.parametrize(
     ("method", "wrong", "message"),
     [
-        ("_check_dependencies", lambda self: ("", ""), "before its dependency"),
+        ("check_dependencies", lambda self, others: ("", ""), "before its dependency"),
         ("_ready_by_index", lambda self: None, "before its dependency"),
         ("_room", lambda self: self.group.count, "more than max_running"),
     ],

@@ -69,3 +69,21 @@ def let_exit(world, id="train"):
         is_ready = world.state.nodes[each.node_id].status == "ready"
         if each.desired_status != "run" and not each.ended and is_ready:
             world.report(each, "complete")
+
+
+def running(job, nodes=None):
+    """A cluster that runs the job, by default with no slot to spare, and the members."""
+    world = slots(nodes or job.groups[0].count)
+    world.run(job)
+    world.run_nodes()
+    return world, members(world, job.id)
+
+
+def report_ready(world, id="train"):
+    for each in members(world, id):
+        report = AllocationReport(each.id, gang_ready=True)
+        world.apply(commands.ReportAllocations(each.node_id, (report,)))
+
+
+def attempts(world, id="train"):
+    return max(each.gang_attempt for each in world.allocs(id))

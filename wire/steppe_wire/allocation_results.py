@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from steppe_model.spec.job import Job, StoredJob
 from steppe_model.state import outcome
 from steppe_model.state.allocation import Allocation
+from steppe_model.state.gang import was_stopped_with_gang
 from steppe_model.state.outcome import EndReason
 from steppe_model.state.result import current_allocations
 
@@ -65,7 +66,9 @@ def _description(allocation: Allocation, reason: EndReason, has_exited: bool) ->
 
 
 def failures_among(allocations: Iterable[Allocation], job: Job) -> tuple[AllocationResult, ...]:
-    ended = (result_of(each, job) for each in allocations if each.ended)
+    """Members that were only stopped with their gang are left out, as they would hide the cause."""
+    own_ends = (each for each in allocations if each.ended and not was_stopped_with_gang(each))
+    ended = (result_of(each, job) for each in own_ends)
     failures = (each for each in ended if not each.succeeded)
     return tuple(sorted(failures, key=lambda each: (each.group, each.index)))
 

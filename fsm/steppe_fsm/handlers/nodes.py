@@ -173,5 +173,5 @@ def _mark_lost(tx: Transaction, allocation: Allocation, triggered_by: EvalTrigge
         disconnected_at=allocation.disconnected_at or tx.now,
     )
     is_batch = tx.state.level >= 2 and tx.state.version_of(allocation).job.runs_to_completion
-    if wanted or (is_batch and not allocation.next_id):
+    if wanted or ((is_batch or allocation.gang_id) and not allocation.next_id):
         trigger(tx, allocation.job_key, triggered_by, node_id=allocation.node_id)

@@ -81,6 +81,7 @@ class PlanOverlay:
     def forget(self) -> None:
         """End a slice that the state will show before the next begins."""
         self.leaving, self._arriving, self.evicted = {}, {}, []
+        self._carried = {}
         self.held = HeldShares(self.state)
 
     def savepoint(self) -> Callable[[], None]:

@@ -6,14 +6,13 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from steppe_model.errors import OverloadedError
 from steppe_model.state.plan import Plan
 from steppe_scheduler.budget import Budget
 from steppe_scheduler.reconcile.result import GangAttempt, ReconcileResult
 
 Item = TypeVar("Item")
 
-MAX_ATOMIC_CHANGES = 10_000  # they are one log entry, applied in one step
+MAX_ATOMIC_CHANGES = 10_000  # one log entry takes these, and the rest of their last slice
 _LISTS = "stops", "updates", "placements", "postponements", "released_disks", "left_disks"
 
 
@@ -77,8 +76,10 @@ class AtomicPlan:
         self._changes += sum(len(getattr(plan, name)) for name in _LISTS)
         self._changes += sum(len(each.allocation.preempted) for each in plan.placements)
         self._changes += sum(len(each.alloc_ids) for each in plan.postponements)
-        if self._changes > MAX_ATOMIC_CHANGES:
-            raise OverloadedError(f"An atomic plan holds at most {MAX_ATOMIC_CHANGES:,} changes.")
+
+    @property
+    def is_full(self) -> bool:
+        return self._changes > MAX_ATOMIC_CHANGES
 
     def joined(self) -> Plan:
         slices = self._slices or [Plan("", 0, 0)]

@@ -20,7 +20,7 @@ from steppe_scheduler.cluster.victim_order import Candidates
 from steppe_scheduler.feasibility.columns import Ints
 from steppe_scheduler.feasibility.filtering import by_class, filter_nodes
 from steppe_scheduler.group_spec import GroupSpec
-from steppe_scheduler.resources.amounts import CORE_MHZ, DIMENSIONS, times_fitting
+from steppe_scheduler.resources.amounts import CORE_MHZ, DEVICES, DIMENSIONS, times_fitting
 from steppe_scheduler.topology.domains import Domain, domains_of, fewest
 
 
@@ -45,6 +45,7 @@ class GangRoom:
         self._members = spec.group.count
         self.feasible = filter_nodes(overlay.columns, spec.requirements)
         self._amounts = spec.demand.amounts(overlay.occupancy.sizes[:, CORE_MHZ])
+        self._amounts[:, DEVICES] = spec.demand.device_amounts(overlay.columns)
         self._free = overlay.room().copy()
 
     @cached_property

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from steppe_fsm.handlers.nodes import unknown_until
-from steppe_model.base import Timestamp
+from steppe_model.base import SECOND, Timestamp
 from steppe_model.spec.job import Group, GroupProgress, StoredJob
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.evaluation import EvalTrigger
@@ -178,9 +178,10 @@ class GangReconciler(GroupReconciler):
         for each in self._members:
             waits.append((self.report_due(each), "reconnect"))
             waits.append((self.stopped_by_node_at(each), "max-disconnect-timeout"))
-            # Batch work is evaluated when such a member is lost, and a timer would hold up its end.
+            # Unlike batch work, a service would count as dead if no evaluation waited.
             if is_out_of_reach(each) and not self._to_completion:
-                waits.append((unknown_until(self.inputs.state, each), "max-disconnect-timeout"))
+                lost_at = max(unknown_until(self.inputs.state, each), self.inputs.now + SECOND)
+                waits.append((lost_at, "max-disconnect-timeout"))
         return waits
 
     def _request(

@@ -1,20 +1,22 @@
-"""An atomic plan is one entry, and happens whole or not at all."""
+"""The plan of a job with all_at_once is one entry, and happens whole or not at all."""
 
 import pytest
+from msgspec.structs import replace
 
-from steppe_model.errors import OverloadedError
 from steppe_scheduler import budget
 from steppe_scheduler.commit import slices
 from steppe_scheduler.resources.amounts import supply_of
-from tests.scheduler.building import cluster, commit, hosts, sized
+from tests.scheduler.building import blocked, cluster, commit, hosts, sized, start
 from tests.scheduler.churn import Churn
 from tests.scheduler.test_properties import summary
+from tests.support.records import make_group, make_task
+from tests.support.world import World
 
 
 def atomic_plan(world, job):
-    (eval_id,) = world.submit(job).eval_ids
+    (eval_id,) = world.submit(replace(job, all_at_once=True)).eval_ids
     evaluation = world.state.evals[eval_id]
-    *earlier, last = world.scheduler.plan(evaluation, world.now, 1, atomic=True)
+    *earlier, last = world.scheduler.plan(evaluation, world.now, 1)
     assert all(each.is_empty for each in earlier)
     return last
 
@@ -27,7 +29,7 @@ def test_it_does_what_the_slices_would_or_nothing(monkeypatch, seed):
     for number in range(24):
         churn.disturb()
         world.settle()
-        job = churn.job()
+        job = replace(churn.job(), all_at_once=True)
         said = summary(world.dry_run(job))
         plan = atomic_plan(world, job)
         assert summary([plan]) == said
@@ -62,18 +64,39 @@ def test_placements_that_fit_one_by_one_are_refused_together():
     assert not world.allocs()
 
 
-def test_one_that_is_too_large_is_never_proposed(monkeypatch):
+def test_it_does_not_hold_back_what_fits():
+    world = cluster("dc1")
+    world.run(sized("web", 1200, count=4, all_at_once=True))
+    assert (len(world.live()), blocked(world).failures["app"].unplaced) == (3, 1)
+
+
+def test_one_that_is_too_large_for_an_entry_goes_in_atomic_parts(monkeypatch):
+    monkeypatch.setattr(budget, "MAX_CHANGES", 1)
     monkeypatch.setattr(slices, "MAX_ATOMIC_CHANGES", 2)
-    with pytest.raises(OverloadedError, match="at most 2 changes"):
-        atomic_plan(cluster("dc1"), sized("web", 10, count=3))
+    world = cluster("dc1")
+    world.run(sized("old", 10, groups=(make_group("old", 4, make_task(cpu=1000)),)))
+    parts = []
+    for plan in start(world, sized("old", 1000, count=5, all_at_once=True)):
+        if not plan.is_empty:
+            assert plan.atomic and not commit(world, plan)
+            parts.append((len(plan.stops), len(plan.placements)))
+    assert parts == [(3, 0), (1, 2), (0, 2)]
+
+
+def test_at_level_1_it_is_planned_as_the_first_release_did():
+    world = World(level=1)
+    world.add_node("n0")
+    (plan,) = start(world, sized("web", 10, count=2, all_at_once=True))
+    assert not (plan.atomic or commit(world, plan))
+    assert len(world.live()) == 2
 
 
 @pytest.mark.parametrize("is_given_up", [False, True])
 def test_it_keeps_its_room_from_slice_to_slice(monkeypatch, is_given_up):
     monkeypatch.setattr(budget, "MAX_CHANGES", 1)
     world = cluster("dc1", "dc1", "dc1")
-    (eval_id,) = world.submit(sized("web", 3000, count=2)).eval_ids
-    planning = world.scheduler.plan(world.state.evals[eval_id], world.now, 1, atomic=True)
+    (eval_id,) = world.submit(sized("web", 3000, count=2, all_at_once=True)).eval_ids
+    planning = world.scheduler.plan(world.state.evals[eval_id], world.now, 1)
     assert next(planning).is_empty
     if is_given_up:
         planning.close()
