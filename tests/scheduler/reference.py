@@ -156,3 +156,39 @@ class Reference:
 
     def ranks(self):
         return {node.id: rank for node in self.nodes if (rank := self.rank(node)) is not None}
+
+
+def reclaimed(state, job):
+    """The ids that a new allocation of a plain job evicts, if its namespace's guarantee is ample.
+
+    For a cluster without gangs, in which no other namespace has a guarantee.
+    """
+    need, live = job.groups[0].tasks[0].resources, [it for it in state.allocs.values() if it.live]
+
+    def lacking(node_id, gone):
+        staying = [it.grant for it in live if it.node_id == node_id and it not in gone]
+        size = state.nodes[node_id].facts.capacity
+        return [
+            name
+            for name in ("cpu", "memory_mb")
+            if sum(getattr(it, name) for it in [*staying, need]) > getattr(size, name)
+        ]
+
+    def turn(each):
+        priority = state.version_of(each).job.priority
+        return priority, -each.create_index, -each.index
+
+    if not all(lacking(node_id, []) for node_id in state.nodes):
+        return set()
+    borrowers = [it for it in live if it.namespace != job.namespace]
+    added = []
+    for victim in sorted(borrowers, key=turn):
+        if state.version_of(victim).job.type == "batch":
+            added.append(victim)
+            if not lacking(victim.node_id, added):
+                chosen = [each for each in added if each.node_id == victim.node_id]
+                for each in reversed(chosen[:]):
+                    if not lacking(victim.node_id, [it for it in chosen if it is not each]):
+                        chosen.remove(each)
+                return {each.id for each in chosen}
+    return set()

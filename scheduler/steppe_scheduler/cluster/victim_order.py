@@ -78,6 +78,11 @@ class Candidates:
         found: Mask = self._staying & ~self.covered & (self.lines[:, table.PRIORITY] <= ceiling)
         return found
 
+    def guaranteed(self, ceiling: int | None = None) -> Mask:
+        """Within another namespace's guarantee."""
+        found: Mask = self._staying & self.covered
+        return found if ceiling is None else found & (self.lines[:, table.PRIORITY] <= ceiling)
+
     def room(self, chosen: Mask) -> Ints:
         """What the chosen hold on each node."""
         lines = self.lines[chosen]

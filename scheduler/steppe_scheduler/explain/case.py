@@ -9,14 +9,15 @@ import numpy as np
 from steppe_model.spec.job import Group
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.explanation import NearMiss, Refusal, Verdict
-from steppe_scheduler.cluster.preemption import evictable, evictable_room, priority_ceiling
 from steppe_scheduler.dry_run import DryRun
 from steppe_scheduler.explain.checks import Check, FactCheck, LimitCheck, RoomCheck, SingleCheck
 from steppe_scheduler.explain.gangs import gang_checks
+from steppe_scheduler.explain.guarantees import GUARANTEE, GUARANTEED_TO_OTHERS, GuaranteeCase
 from steppe_scheduler.feasibility.columns import Ints
 from steppe_scheduler.feasibility.rules import HasDevices, IsSchedulable
 from steppe_scheduler.feasibility.volumes import with_own_volumes
 from steppe_scheduler.placement.batches import Batch
+from steppe_scheduler.placement.reach import Reach
 from steppe_scheduler.reconcile.result import PlacementRequest
 from steppe_scheduler.resources.amounts import (
     CORE_MHZ,
@@ -65,7 +66,9 @@ class PlacementCase:
         self._unplaced = max(self._unplaced - int(self._members.sum()), 1)
         self._shift_members(1)
         self.room = overlay.room() - self._members[:, None] * self.amounts
-        self.evictable = evictable_room(overlay, priority_ceiling(self.spec.job, self.spec.config))
+        self._reach = Reach(overlay, self.spec)
+        self.evictable = self._reach.room
+        self._guarantees = GuaranteeCase(self.scorer, self._reach, self.amounts - self.room)
         facts = list(self._fact_checks(index))
         self.checks = [*facts, *self._limit_checks(), *self._room_checks(facts)]
         self.faults: Ints = np.sum([~each.passed for each in self.checks], axis=0)
@@ -160,12 +163,16 @@ class PlacementCase:
             for each in self.checks
             if not (isinstance(each, RoomCheck) and each.redundant[row])
         ]
+        if refusing := [each for each in self._guarantees.checks if not each.passed[row]]:
+            found.append(Verdict(GUARANTEE, False, refusing[0].refusal))
         if not self.spec.demand.plain:
             obstacle = self._obstacle(row)
             if obstacle is None:
                 found.append(Verdict(LAYOUT, True, "all can be assigned"))
             elif not self._is_counted(obstacle.reason, row):
                 found.append(Verdict(LAYOUT, False, obstacle.detail))
+        if all(each.passed for each in found) and self._guarantees.forbids_victims(row):
+            found.append(Verdict(GUARANTEE, False, GUARANTEED_TO_OTHERS))
         return found
 
     def _is_counted(self, obstacle: str, row: int) -> bool:
@@ -176,13 +183,13 @@ class PlacementCase:
     def _obstacle(self, row: int) -> Shortage | None:
         """What a closer look finds lacking, even after preemption."""
         overlay, host = self.overlay, self.overlay.host(row)
-        victims = filter(overlay.holds, evictable(overlay.state, self.spec.job, host.node.id))
-        return self.spec.demand.obstacle(host.node, overlay.usage(host), list(victims))
+        return self.spec.demand.obstacle(host.node, overlay.usage(host), self._reach.victims(row))
 
     def refusals(self) -> tuple[Refusal, ...]:
         """Each node counts under the first rule that refuses it."""
         found, left = [], self.rows
-        for check in self.checks:
+        room = next(at for at, each in enumerate(self.checks) if isinstance(each, RoomCheck))
+        for check in (*self.checks[:room], *self._guarantees.checks, *self.checks[room:]):
             passed = check.passed[left]
             if len(refused := left[~passed]):
                 found.append(Refusal(check.name, len(refused), check.summarise(refused)))
@@ -195,6 +202,8 @@ class PlacementCase:
         for rows in alike.values():
             if shortage := self._obstacle(rows[0]):
                 shortages[shortage] += len(rows)
+            elif self._guarantees.forbids_victims(rows[0]):
+                found.append(Refusal(GUARANTEE, len(rows), GUARANTEED_TO_OTHERS))
         found += [Refusal(LAYOUT, nodes, why.detail) for why, nodes in shortages.most_common()]
         return tuple(found)
 

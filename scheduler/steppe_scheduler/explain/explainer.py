@@ -10,15 +10,14 @@ from steppe_model.base import Timestamp
 from steppe_model.spec.job import Group, StoredJob
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.explanation import GroupExplanation, NodeJudgement
-from steppe_scheduler import budget
 from steppe_scheduler.cluster.occupancy import Occupancy
-from steppe_scheduler.cluster.preemption import priority_ceiling
 from steppe_scheduler.dry_run import DryRun
 from steppe_scheduler.explain.case import PlacementCase
 from steppe_scheduler.explain.job_remedies import job_remedies
 from steppe_scheduler.explain.node_remedies import node_remedies
 from steppe_scheduler.explain.trials import Failures, Trials
 from steppe_scheduler.placement.batches import Batch
+from steppe_scheduler.placement.reach import count_victims
 from steppe_scheduler.remedy import Remedy
 from steppe_scheduler.resources.amounts import covers, plus
 from steppe_scheduler.topology.counts import AllocRole
@@ -83,12 +82,11 @@ class Explainer:
         return (yield from self._trials.smallest(remedies.values(), may_fail=others))
 
     def _begin_step(self, dry_run: DryRun) -> Iterator[bool]:
-        evicts = priority_ceiling(self._version.job, self._occupancy.state.scheduler_config)
-        limit = budget.MAX_WORK // budget.COUNT_ALLOCATION
         while True:
             yield True
             dry_run.overlay.begin_slice()
-            if not evicts or self._occupancy.count_priorities(limit) < limit:
+            revisions = self._occupancy.state.history(self._version.key)
+            if all(count_victims(self._occupancy, it.job) for it in (self._version, *revisions)):
                 return
 
     def _waiting_case(self, dry_run: DryRun, group: str) -> PlacementCase:

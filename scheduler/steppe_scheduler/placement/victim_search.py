@@ -1,11 +1,10 @@
 """The search for the node whose victims cost least, in a cluster with gangs or guarantees."""
 
 from collections.abc import Sized
-from functools import cached_property
 
 import numpy as np
 
-from steppe_fsm.store.guarantees import NO_SHARE, Share, added, guaranteed_to, is_within
+from steppe_fsm.store.guarantees import added, guaranteed_to
 from steppe_scheduler import budget as costs
 from steppe_scheduler.budget import Budget, SliceFull
 from steppe_scheduler.cluster.eviction import Eviction, Evictor
@@ -13,6 +12,7 @@ from steppe_scheduler.cluster.guarantees import least_share
 from steppe_scheduler.cluster.overlay import NodeView
 from steppe_scheduler.cluster.victim_order import HOPELESS, Candidates, VictimOrder
 from steppe_scheduler.feasibility.columns import Ints
+from steppe_scheduler.placement.reach import may_reclaim
 from steppe_scheduler.resources.amounts import CORE_MHZ, times_fitting
 from steppe_scheduler.scoring.node_scorer import NodeScorer
 
@@ -43,11 +43,7 @@ class VictimSearch:
 
     def is_within_guarantee(self) -> bool:
         """Whether the next placement may be, with the rest of its gang."""
-        guarantee = guaranteed_to(self._overlay.state, self._namespace)
-        if guarantee == NO_SHARE:
-            return False
-        work = added(NO_SHARE, self._least_share, self._together)
-        return is_within(guarantee, self._overlay.held.of(self._namespace), work)
+        return may_reclaim(self._overlay, self._spec, self._together)
 
     def reconsider(self, host: NodeView) -> None:
         """Something has left the node."""
@@ -114,10 +110,6 @@ class VictimSearch:
         times = times_fitting(room, self._spec.demand.amounts(core_mhz))
         return np.minimum(times, 1) if self._spec.one_to_a_node else times
 
-    @cached_property
-    def _least_share(self) -> Share:
-        return least_share(self._spec.group, self._spec.demand)
-
     @property
     def _together(self) -> int:
         return len(self._requests) if self._spec.group.gang else 1
@@ -129,7 +121,8 @@ class VictimSearch:
         if self._ceiling is None:
             guarantee = guaranteed_to(self._overlay.state, self._namespace)
             spare = added(guarantee, self._overlay.held.of(self._namespace), -1)
-            for limit, left, each in zip(guarantee, spare, self._least_share, strict=True):
+            share = least_share(self._spec.group, self._spec.demand)
+            for limit, left, each in zip(guarantee, spare, share, strict=True):
                 if limit and each:
                     wanted = min(wanted, left // each)
         return wanted
