@@ -9,6 +9,7 @@ from steppe_server.raft.replica import Signal
 from tests.faults.linearizability import first_impossible_call
 from tests.faults.virtual_loop import fail
 from tests.faults.witness import Witness
+from tests.support.guarantees import check_evictions
 from tests.support.invariants import check_indexes, check_not_overbooked
 
 REBUILD_EVERY = 50  # entries
@@ -62,6 +63,8 @@ class StateWitness(Witness):
             except AssertionError as error:
                 raise AssertionError(f"placed on a node that is overbooked: {error}") from None
             assert all(node.schedulable for node in nodes.values()), "placed on a closed node"
+            if not state.cluster.restore:  # what it takes up was placed long before
+                check_evictions(state, [each for each in changed if each.id not in known])
         self.truth.applied(state, changed)
         if state.jobs.index == index:
             children = (each for each in state.jobs.values() if each.parent_id == "task")

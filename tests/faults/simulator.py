@@ -17,6 +17,7 @@ from tests.faults.machines import Fleet, simulate
 from tests.faults.nemesis import Nemesis
 from tests.faults.nodes.host import Site, facts_of
 from tests.faults.nodes.nemesis import NodeNemesis
+from tests.faults.tenants import Tenants
 from tests.faults.truth.observer import Truth
 from tests.faults.virtual_loop import now
 from tests.faults.workload import MIXED, THEMES, Workload
@@ -27,7 +28,7 @@ CALM_WITHIN_S = 300
 ROOMY = 16  # a node's size
 SERVER_SEED_EVERY = 10
 SEEDS_IN_TESTS = 160
-PIPELINES = "pipelines"
+PIPELINES, GUARANTEES = "pipelines", "guarantees"
 # Small enough that snapshots, trimming and the send window all come into play.
 RAFT = {
     "batch_bytes": 8_000,
@@ -62,11 +63,13 @@ def is_about_servers(seed):
 def run_seed(seed, only=None, story=None):
     """`only` names the one kind of fault to inject into the servers, and makes it about them.
 
-    Or it is PIPELINES, which adds a pipeline to the seed's jobs.
+    Or it is PIPELINES, which adds a pipeline to the seed's jobs, or GUARANTEES, which adds
+    namespaces that take room from each other.
     """
-    fault = None if only == PIPELINES else only
+    fault = None if only in (PIPELINES, GUARANTEES) else only
     simulation = Simulation(seed, bool(fault) or is_about_servers(seed), story)
     simulation.has_pipeline = only == PIPELINES
+    simulation.has_tenants = only == GUARANTEES
     try:
         return simulate(simulation.run(fault), simulation.is_expected)
     except Exception as error:
@@ -85,7 +88,7 @@ class Simulation:
         self.rng = self.fleet.rng
         self.site = Site(self.fleet, self.truth)
         self.client = Client(self.fleet)
-        self.was_emptied = self.was_rewound = self.has_pipeline = False
+        self.was_emptied = self.was_rewound = self.has_pipeline = self.has_tenants = False
 
     def is_expected(self, logged):
         """A registration may also arrive late, from a boot that has since been succeeded."""
@@ -106,6 +109,10 @@ class Simulation:
             await workload.begin()
             if self.has_pipeline:
                 await workload.begin_pipeline()
+            if self.has_tenants:
+                tenants = Tenants(workload)
+                await tenants.begin()
+                workload.job_actions |= tenants.actions
             await self.storm()
             self.site.is_stormy = False
             await self.check_nothing_was_forgotten()
@@ -117,6 +124,9 @@ class Simulation:
             "acknowledged writes": len(self.client.acknowledged),
             "log entries": self.truth.ledger.entry,
             "allocations": len(self.truth.ledger.placed),
+            "guarantees taken back": sum(
+                it.alloc.reclaimed for it in self.truth.ledger.placed.values()
+            ),
             "runs": sum(map(len, self.truth.runs.values())),
             "leaders": len(fleet.leaders),
             "emptied clusters": int(self.was_emptied),
@@ -218,7 +228,8 @@ class Simulation:
         before = state.index
         for stored in list(state.jobs.values()):
             if not stored.job.launches_children and stored.status != "dead":
-                await self.client.call(jobs.EVALUATE, jobs.EvaluateJobRequest(stored.job.id))
+                request = jobs.EvaluateJobRequest(stored.job.id, namespace=stored.job.namespace)
+                await self.client.call(jobs.EVALUATE, request)
         state = await self.at_rest()
         # A fault that has ended can still cost a node its heartbeat, which is a cause of its own.
         until = min((index for index in self.witness.silences if index > before), default=math.inf)
