@@ -3,10 +3,13 @@
 from collections import Counter
 
 from steppe_fsm import commands
+from steppe_model.levels import LEVEL
 from steppe_model.spec.task import Constraint, DeviceRequest, Resources
 from steppe_model.state.cluster import Guarantee, Namespace
-from steppe_model.state.node import DeviceGroup
+from steppe_model.state.node import LEVEL_ATTRIBUTE, DeviceGroup
 from tests.support.records import make_group, make_job, make_task
+
+NEWEST = {LEVEL_ATTRIBUTE: str(LEVEL)}  # the attributes of a node that can run a gang
 
 
 def guarantee(world, namespace, **amounts):

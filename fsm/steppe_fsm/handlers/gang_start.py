@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from steppe_fsm.handlers import preemption
 from steppe_fsm.handlers.batch import is_stopping
 from steppe_fsm.handlers.evaluations import trigger
 from steppe_fsm.store.indexes import holds_up_gang
@@ -68,7 +69,8 @@ def ready_by(state: State, allocation: Allocation) -> Timestamp:
     """When a member that keeps its gang waiting is given up; 0 for any other allocation."""
     if allocation.gang_started or not (holds_up_gang(allocation) and allocation.live):
         return 0
-    return allocation.create_time + _group_of(state, allocation).gang_start_timeout
+    room_is_free = allocation.create_time + preemption.time_for_victims(state, allocation)
+    return room_is_free + _group_of(state, allocation).gang_start_timeout
 
 
 def fail_late(tx: Transaction, late: Allocation) -> None:

@@ -11,6 +11,7 @@ from steppe_fsm.handlers import evaluations
 from steppe_fsm.store.guarantees import HeldShares, guaranteed_to, is_within, share_of
 from steppe_fsm.store.state import State
 from steppe_fsm.store.transaction import Transaction
+from steppe_model.base import Duration
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.plan import Placement, Stop
 
@@ -37,6 +38,18 @@ def _description(state: State, victim: Allocation, new: Allocation) -> str:
     if new.reclaimed:
         return f'{text}: namespace "{new.namespace}" took back its guarantee'
     return text if new.namespace == victim.namespace else f'{text} in namespace "{new.namespace}"'
+
+
+def time_for_victims(state: State, member: Allocation) -> Duration:
+    """How long those that the member's gang has evicted from its node may take to exit."""
+    gang, longest = state.indexes.allocs_by_gang.get(member.gang_id, ()), 0
+    for victim in state.node_allocs(member.node_id):
+        if victim.preempted_by in gang:
+            group = state.version_of(victim).job.group(victim.group)
+            assert group is not None
+            tasks = sum(each.shutdown_delay + each.kill_timeout for each in group.tasks)
+            longest = max(longest, group.shutdown_delay + tasks)
+    return longest
 
 
 def refusal(state: State, placement: Placement) -> str | None:

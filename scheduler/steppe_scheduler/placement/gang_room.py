@@ -8,18 +8,15 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from steppe_fsm.store.guarantees import NO_SHARE, added, guaranteed_to, is_within
 from steppe_model.spec.topology import SAME_PROPERTY
 from steppe_model.state.placement import PlacementMetrics
-from steppe_scheduler import budget as costs
 from steppe_scheduler.budget import SliceFull
-from steppe_scheduler.cluster.guarantees import least_share
 from steppe_scheduler.cluster.overlay import PlanOverlay
-from steppe_scheduler.cluster.preemption import evictable_room, priority_ceiling
-from steppe_scheduler.cluster.victim_order import Candidates
+from steppe_scheduler.cluster.preemption import priority_ceiling
 from steppe_scheduler.feasibility.columns import Ints
 from steppe_scheduler.feasibility.filtering import by_class, filter_nodes
 from steppe_scheduler.group_spec import GroupSpec
+from steppe_scheduler.placement.reach import Reach, count_victims, may_reclaim
 from steppe_scheduler.resources.amounts import CORE_MHZ, DEVICES, DIMENSIONS, times_fitting
 from steppe_scheduler.topology.domains import Domain, domains_of, fewest
 
@@ -51,29 +48,14 @@ class GangRoom:
     @cached_property
     def _reach(self) -> Ints:
         """What each node would have free after all the evictions that the job is allowed."""
-        overlay, job = self._overlay, self._spec.job
-        ceiling = priority_ceiling(job, self._spec.config)
-        may_reclaim = self._is_within_guarantee()
-        if may_reclaim or (ceiling and overlay.state.indexes.guarantees):
-            if not overlay.occupancy.victims.catch_up(costs.MAX_WORK // costs.LIST_VICTIM):
-                raise SliceFull
-            candidates = Candidates(overlay, job)
-            victims = candidates.outranked(ceiling) | (candidates.reclaimable() & may_reclaim)
-            return self._free + candidates.room(victims)
-        if not ceiling:
+        overlay, spec = self._overlay, self._spec
+        if not (
+            priority_ceiling(spec.job, spec.config) or may_reclaim(overlay, spec, self._members)
+        ):
             return self._free
-        limit = costs.MAX_WORK // costs.COUNT_ALLOCATION
-        if overlay.occupancy.count_priorities(limit) >= limit:
+        if not count_victims(overlay.occupancy, spec.job):
             raise SliceFull
-        return self._free + evictable_room(overlay, ceiling)
-
-    def _is_within_guarantee(self) -> bool:
-        spec, namespace = self._spec, self._spec.job.namespace
-        if namespace not in self._overlay.state.indexes.guarantees:
-            return False
-        work = added(NO_SHARE, least_share(spec.group, spec.demand), self._members)
-        guarantee = guaranteed_to(self._overlay.state, namespace)
-        return is_within(guarantee, self._overlay.held.of(namespace), work)
+        return self._free + Reach(overlay, spec).room
 
     def _fits(self, room: Ints) -> Ints:
         most = 1 if self._spec.one_to_a_node else self._members

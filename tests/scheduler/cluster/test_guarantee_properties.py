@@ -6,7 +6,7 @@ from steppe_scheduler import budget
 from steppe_scheduler.scheduler import Scheduler
 from tests.scheduler.building import cluster, commit, configure, start
 from tests.scheduler.reference import reclaimed
-from tests.scheduler.sharing import gpus, guarantee, run, work
+from tests.scheduler.sharing import NEWEST, gpus, guarantee, run, work
 from tests.scheduler.test_properties import summary
 from tests.support.guarantees import check_evictions
 from tests.support.invariants import check_not_overbooked
@@ -51,7 +51,9 @@ class Teams:
     def __init__(self, seed):
         self.rng, self.world = random.Random(seed), Watched(seed)
         for number in range(self.rng.randint(2, 5)):
-            self.world.add_node(f"n{number}", memory_mb=4000, devices=gpus(4)[: number % 2])
+            self.world.add_node(
+                f"n{number}", memory_mb=4000, attributes=NEWEST, devices=gpus(4)[: number % 2]
+            )
         configure(self.world, preempt_batch=bool(seed % 2), preempt_service=bool(seed % 2))
         for team in TEAMS:
             self.promise(team)
@@ -72,6 +74,7 @@ class Teams:
             gpus=rng.choice((0, 0, 0, 1, 2)),
             type=type,
             priority=rng.choice((20, 50, 80)),
+            gang=type == "batch" and rng.random() < 0.4,
         )
 
     def disturb(self):
