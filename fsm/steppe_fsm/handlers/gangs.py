@@ -36,8 +36,18 @@ def _concerns_gang(state: State, old: Allocation | None, new: Allocation) -> boo
         return False
     if old is None:  # a restore takes up members one at a time, whatever became of their gang
         return state.cluster.restore is not None
-    has_left = is_in_good_standing(old) and not is_in_good_standing(new)
-    return has_left or new.succeeded != old.succeeded
+    if not is_in_good_standing(old):
+        return new.succeeded != old.succeeded
+    if not is_in_good_standing(new):
+        return True
+    return new.succeeded != old.succeeded and _may_be_last_to_end(state, new)
+
+
+def _may_be_last_to_end(state: State, member: Allocation) -> bool:
+    """From the counts, since reading every member at each one's end is slow for a large gang."""
+    kinds = state.indexes.alloc_counts.get(member.job_key, {}).items()
+    gone = sum(number for kind, number in kinds if kind.group == member.group and not kind.live)
+    return gone >= len(state.indexes.allocs_by_gang[member.gang_id])
 
 
 def _group_allocs(state: State, key: JobKey, group: str) -> list[Allocation]:
