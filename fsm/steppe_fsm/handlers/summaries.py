@@ -1,11 +1,10 @@
 """A job's status, result and counts, brought up to date at the end of each entry."""
 
-from collections import Counter
-
 from msgspec.structs import replace
 
 from steppe_fsm.store.state import State
 from steppe_fsm.store.transaction import Transaction
+from steppe_fsm.store.usage import count
 from steppe_model.base import JobKey
 from steppe_model.spec.job import (
     ChildrenSummary,
@@ -27,7 +26,7 @@ def refresh(tx: Transaction, key: JobKey) -> None:
         if old:
             tx.delete(state.summaries, key)
         return
-    counts: dict[str, Counter[str]] = {group.name: Counter() for group in stored.job.groups}
+    counts: dict[str, dict[str, int]] = {group.name: {} for group in stored.job.groups}
     any_live = False
     awaits_results = state.level >= 2 and stored.job.runs_to_completion and not stored.stop
     for kind, number in state.indexes.alloc_counts.get(key, {}).items():
@@ -40,7 +39,7 @@ def refresh(tx: Transaction, key: JobKey) -> None:
         if kind.live or (awaits_results and status not in CLIENT_ENDED):
             any_live = True
         if kind.group in counts:
-            counts[kind.group]["starting" if status == "pending" else status] += number
+            count(counts[kind.group], "starting" if status == "pending" else status, number)
     waiting = state.open_evals(key)
     for evaluation in waiting:
         for group, failure in evaluation.failures.items():
@@ -74,6 +73,8 @@ def with_result(state: State, stored: StoredJob) -> StoredJob:
 
 
 def _store_status(tx: Transaction, stored: StoredJob, status: JobStatus) -> None:
+    if status == stored.status == "running" and not (stored.stop or stored.result):
+        return  # as after most reports
     new = replace(stored, status=status, modify_index=tx.index)
     if tx.state.level >= 2:
         new = replace(new, result=_result(tx.state, new))
