@@ -16,12 +16,14 @@ from steppe_model.spec.job import (
 )
 from steppe_model.spec.task import (
     Affinity,
+    Constraint,
     DeviceRequest,
     Lifecycle,
     Resources,
     RestartPolicy,
     Service,
 )
+from steppe_model.spec.topology import SAME_PROPERTY
 from tests.support.records import make_group, make_job, make_task
 
 JOBS = {
@@ -36,6 +38,8 @@ JOBS = {
     "once": "batch",  # forbids retries
     "logs": "system",
 }
+# Each is drawn as the job that it names, and then made a gang.
+GANG_JOBS = {"ring": "etl", "resume": "train", "single": "once", "serve": "web", "shards": "store"}
 STATIC_PORTS = {"db": 5432, "logs": 5140}
 STICKY = EphemeralDisk(sticky=True)
 MIGRATING = EphemeralDisk(sticky=True, migrate=True, migrate_timeout=6 * SECOND)
@@ -71,6 +75,8 @@ class JobMaker:
 
     def new(self, name, may_be_unhealthy=True):
         """Its tasks differ from those of every earlier job."""
+        if name in GANG_JOBS:
+            return self._as_gang(name, self.new(GANG_JOBS[name], may_be_unhealthy))
         rng, kind = self.rng, JOBS[name]
         ports = (Port("http"), *([Port("own", STATIC_PORTS[name])] if name in STATIC_PORTS else []))
         group = {"network": Network(ports=ports), "tasks": self._tasks(name)}
@@ -98,6 +104,22 @@ class JobMaker:
                 group["disconnect"] = DisconnectPolicy(6 * SECOND, rng.random() < 0.8, rule)
         meta = {"unhealthy": "yes"} if unhealthy else {}
         return make_job(name, kind, group=make_group(**group), priority=self._priority(), meta=meta)
+
+    def _as_gang(self, name, job):
+        (group,), rng = job.groups, self.rng
+        disconnect = rng.choice(
+            (None, None, None, DisconnectPolicy(6 * SECOND, replace=False)),
+        )
+        group = replace(
+            group,
+            gang=True,
+            count=rng.randint(2, MAX_COUNT - 1),
+            gang_start_timeout=rng.choice((3, 30, 30)) * SECOND,
+            disconnect=disconnect,
+            update=group.update and replace(self._update(may_have_canary=False), max_parallel=1),
+            constraints=rng.choice(((), (), (), (Constraint("${node.unique.id}", SAME_PROPERTY),))),
+        )
+        return replace(job, id=name, name=name, groups=(group,))
 
     def changed_in_place(self, job):
         if self.rng.random() < 0.5 or job.runs_on_every_node:

@@ -7,15 +7,16 @@ import textwrap
 from collections.abc import Callable
 from typing import NamedTuple
 
-from steppe_client.runner import allocation, disk_migration, lifecycle, task
+from steppe_client.runner import admission, allocation, disk_migration, lifecycle, task
 from steppe_client.runner.admission import AdmissionControl
 from steppe_client.runner.eviction import Evictor
 from steppe_client.runner.gc import GarbageCollector
-from steppe_fsm.handlers import batch, gc, plans
+from steppe_fsm.handlers import batch, gang_start, gangs, gc, plans
 from steppe_model.state import result
+from steppe_scheduler.commit import slices
 from steppe_server.raft.core.engine import Engine
 from tests.faults.fake_disk import Drive
-from tests.faults.simulator import SEEDS_IN_TESTS, SeedFailed, is_about_servers, run_seed
+from tests.faults.simulator import GANGS, SEEDS_IN_TESTS, SeedFailed, is_about_servers, run_seed
 from tests.faults.truth.results import RESULT_LOST
 
 LOST_WRITE = "replicas applied different|were lost|two leaders|not linearizable"
@@ -32,7 +33,7 @@ class Mutant(NamedTuple):
     wrong: str
     caught_by: str  # a pattern for the check's message
     needs_servers: bool = False  # whether to try the seeds that are about servers, or the others
-    only: str | None = None  # the one kind of fault that it needs
+    only: str | None = None  # the one kind of fault that it needs, or GANGS
 
 
 IN_CONSENSUS = {
@@ -87,6 +88,31 @@ IN_SERVERS = {
     ),
     "a job fails though all its work has succeeded": Mutant(
         result.job_result, "batch_failure(stored, current)", "True", "is lost: the result"
+    ),
+}
+IN_GANGS = {
+    "a gang's plan is not atomic": Mutant(
+        slices.with_gangs, "atomic=True", "atomic=False", "a gang is placed in part", only=GANGS
+    ),
+    "the other members go on": Mutant(
+        gangs.settle, "_stop_whole(tx, members)", "pass", "a gang runs in part", only=GANGS
+    ),
+    "an attempt does not wait for the last to exit": Mutant(
+        gang_start._has_stopping_predecessor,
+        "return any(",
+        "return False and any(",
+        "two attempts run at once",
+        only=GANGS,
+    ),
+    "one member's success counts for all": Mutant(
+        gangs.has_succeeded,
+        "all(each.succeeded",
+        "any(each.succeeded",
+        "a success that did not happen",
+        only=GANGS,
+    ),
+    "a member waits for ever behind its predecessor's success": Mutant(
+        admission._has_done_the_work, "if successor.gang_id:", "if False:", "is pending", only=GANGS
     ),
 }
 IN_NODES = {

@@ -20,7 +20,7 @@ from tests.faults.nodes.nemesis import NodeNemesis
 from tests.faults.tenants import Tenants
 from tests.faults.truth.observer import Truth
 from tests.faults.virtual_loop import now
-from tests.faults.workload import MIXED, THEMES, Workload
+from tests.faults.workload import GANG_THEMES, MIXED, THEMES, Workload
 
 SERVER_STORM_S, NODE_STORM_S = 10, 6
 AFTER_RESTORE_S = 3
@@ -28,7 +28,7 @@ CALM_WITHIN_S = 300
 ROOMY = 16  # a node's size
 SERVER_SEED_EVERY = 10
 SEEDS_IN_TESTS = 160
-PIPELINES, GUARANTEES = "pipelines", "guarantees"
+PIPELINES, GUARANTEES, GANGS = "pipelines", "guarantees", "gangs"
 # Small enough that snapshots, trimming and the send window all come into play.
 RAFT = {
     "batch_bytes": 8_000,
@@ -64,12 +64,13 @@ def run_seed(seed, only=None, story=None):
     """`only` names the one kind of fault to inject into the servers, and makes it about them.
 
     Or it is PIPELINES, which adds a pipeline to the seed's jobs, or GUARANTEES, which adds
-    namespaces that take room from each other.
+    namespaces that take room from each other, or GANGS, which makes most jobs gangs.
     """
-    fault = None if only in (PIPELINES, GUARANTEES) else only
+    fault = None if only in (PIPELINES, GUARANTEES, GANGS) else only
     simulation = Simulation(seed, bool(fault) or is_about_servers(seed), story)
     simulation.has_pipeline = only == PIPELINES
     simulation.has_tenants = only == GUARANTEES
+    simulation.has_gangs = only == GANGS
     try:
         return simulate(simulation.run(fault), simulation.is_expected)
     except Exception as error:
@@ -88,7 +89,8 @@ class Simulation:
         self.rng = self.fleet.rng
         self.site = Site(self.fleet, self.truth)
         self.client = Client(self.fleet)
-        self.was_emptied = self.was_rewound = self.has_pipeline = self.has_tenants = False
+        self.was_emptied = self.was_rewound = False
+        self.has_pipeline = self.has_tenants = self.has_gangs = False
 
     def is_expected(self, logged):
         """A registration may also arrive late, from a boot that has since been succeeded."""
@@ -102,6 +104,8 @@ class Simulation:
         await self.client.log_in()
         self.choose_faults(only)
         theme = MIXED if self.about_servers else rng.choice(THEMES)
+        if self.has_gangs:
+            theme = rng.choice(GANG_THEMES)
         self.workload = workload = Workload(self.site, self.client, theme, self.witness.committed)
         try:
             if not self.about_servers:  # the slower a commit, the more is under way beside it

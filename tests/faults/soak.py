@@ -56,7 +56,9 @@ def main():
     parser.add_argument("--jobs", type=positive, default=1, help="how many to run at once")
     parser.add_argument("--replay", type=int, help="run one seed, with the traceback if it fails")
     parser.add_argument("--story", action="store_true", help="with --replay: print all it does")
-    parser.add_argument("--only", help="one server fault, as power_loss; pipelines; or guarantees")
+    parser.add_argument(
+        "--only", help="a server fault, as power_loss; pipelines; guarantees; gangs"
+    )
     options = parser.parse_args()
     if options.replay is None:
         return soak(range(options.first, options.first + options.seeds), options.only, options.jobs)

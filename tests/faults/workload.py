@@ -15,7 +15,7 @@ from steppe_model.spec.job import Parameterized, Periodic
 from steppe_model.state.cluster import SchedulerConfig, Variable
 from steppe_model.state.node import Drain
 from tests.faults import pipelines
-from tests.faults.jobs import JOBS, MAX_COUNT, STATIC_PORTS, JobMaker, launcher
+from tests.faults.jobs import GANG_JOBS, JOBS, MAX_COUNT, STATIC_PORTS, JobMaker, launcher
 from tests.faults.linearizability import Call
 from tests.faults.virtual_loop import now
 
@@ -37,6 +37,10 @@ THEMES = (
     MIXED,
     Theme(("etl", "train", "once"), ("stop_upon_news", "change_in_place", "collect")),
     Theme(("web", "api"), ("submit_as_a_node_closes",), in_bulk=True),
+)
+GANG_THEMES = (
+    Theme((*GANG_JOBS, "etl", "api")),
+    Theme(("ring", "resume", "single"), ("stop_upon_news", "submit_and_disturb", "collect")),
 )
 
 

@@ -110,6 +110,8 @@ def _has_done_the_work(earlier: AllocationState, successor: Allocation) -> bool:
     record = earlier.record
     if earlier.id not in successor.predecessors or record.removed:
         return False
+    if successor.gang_id:
+        return False  # one member's success is not its gang's, so all may have to run again
     return record.alloc.job_revision == successor.job_revision and has_succeeded(earlier)
 
 

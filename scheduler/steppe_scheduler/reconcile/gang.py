@@ -43,9 +43,16 @@ class GangReconciler(GroupReconciler):
         self._has_succeeded = False
         self._singles: list[Allocation] = []  # live, from before the group was a gang
         self._latest: dict[int, Allocation] = {}  # by index, what a new member follows on from
-        self._attempts = 0  # so far
+        self._attempts = self._attempts_before_purge()  # so far
         self._verdict = Verdict()
         self._is_kept_back = False  # by its dependencies
+
+    def _attempts_before_purge(self) -> int:
+        """Numbers go on while a purged job's members are on record, since they give the order."""
+        if all(each >= self.version.create_index for each in self.inputs.versions):
+            return 0
+        own = self.inputs.state.job_allocs(self.version.key)
+        return max((it.gang_attempt for it in own if it.group == self.group.name), default=0)
 
     @property
     def total(self) -> int:

@@ -52,7 +52,10 @@ class BatchTruth:
         return is_whole and any((placed.id, each) not in self._spoilt for each in hosts)
 
     def is_done(self, work):
-        return any(map(self.has_succeeded, self._started[work]))
+        return any(map(self._counts_as_success, self._started[work]))
+
+    def _counts_as_success(self, placed):
+        return all(map(self.has_succeeded, self.ledger.unit_of(placed)))
 
     def starting(self, run):
         if not run.job.runs_to_completion:
@@ -91,11 +94,18 @@ class BatchTruth:
 
     def _could_see_success(self, run, earlier):
         """No news has to travel to a successor on the same machine."""
-        is_successor = earlier.id in run.alloc.predecessors
+        is_successor = earlier.id in run.alloc.predecessors and not run.alloc.gang_id
         is_same_version = earlier.alloc.job_revision == run.alloc.job_revision
         return is_successor and is_same_version and self.has_succeeded(earlier, run.host)
 
     def _should_have_known(self, earlier, later):
+        unit = self.ledger.unit_of(earlier)
+        if len(unit) > 1:  # the loss of any member takes all away, so only the news itself counts
+            is_heard = all(self._heard.get(each.id, NEVER) < later.entry for each in unit)
+            return is_heard and all(self._is_known_success(each, later) for each in unit)
+        return self._is_known_success(earlier, later)
+
+    def _is_known_success(self, earlier, later):
         """The third exemption: news takes time, so work that may be retried is placed again when
         its allocation is taken away or its node is lost, unless its end has been heard by then."""
         if not any(self.has_succeeded(earlier, run.host) for run in self.runs[earlier.id]):
@@ -174,7 +184,7 @@ class BatchTruth:
         if result == "succeeded":
             # After a revert, a success of the very same tasks may stand.
             placed = (self.ledger.placed[each.id] for each in state.job_allocs(stored.key))
-            done = [each for each in placed if self.has_succeeded(each)]
+            done = [each for each in placed if self._counts_as_success(each)]
             for slot, work in zip(slots, works, strict=True):
                 code = self.ledger.code_of(stored, *slot)
                 if not (self.is_done(work) or any(self._ran(each, code) for each in done)):
@@ -188,10 +198,12 @@ class BatchTruth:
 
     def _is_recorded(self, state, work):
         """It succeeded, and the servers were told so. The allocation may have been collected."""
-        successes = (each for each in self._started[work] if each.id in self._told)
-        return any(
-            each.id in state.allocs or each.id not in self.ledger.rewound for each in successes
-        )
+
+        def is_told(each):
+            is_kept = each.id in state.allocs or each.id not in self.ledger.rewound
+            return is_kept and each.id in self._told
+
+        return any(all(map(is_told, self.ledger.unit_of(each))) for each in self._started[work])
 
 
 def _is_cut_off(run, placed):

@@ -41,6 +41,7 @@ class Ledger:
     def __init__(self):
         self.entry = 0
         self.placed = {}
+        self.attempts = {}  # by gang id: its members
         self.lives = {}  # by job: changes whenever an operator gives up sticky disks
         self.purged_nodes = set()
         self.was_restored = False
@@ -89,6 +90,8 @@ class Ledger:
             group, code = job.group(alloc.group), self.code_of(version, alloc.group, alloc.index)
             placed = Placed(alloc, job, group, work, code, life, now(), self.entry)
             self.placed[alloc.id] = placed
+            if alloc.gang_id:
+                self.attempts.setdefault(alloc.gang_id, []).append(placed)
         if alloc.desired_status != "run":
             placed.unwanted_entry = min(placed.unwanted_entry, self.entry)
         if alloc.client_status in ("lost", "unknown"):
@@ -127,6 +130,10 @@ class Ledger:
             return False
         return self._caught_up.get(placed.alloc.node_id) not in self.rewound[placed.id]
 
+    def unit_of(self, placed):
+        """Those that succeed only together: its gang's members, or itself."""
+        return self.attempts.get(placed.alloc.gang_id, [placed])
+
     def ancestors(self, placed):
         while placed := self.placed.get(placed.alloc.previous_id):
             yield placed
@@ -141,5 +148,6 @@ def _version(stored):
 
 
 def _serial(stored):
-    """The workload gives a new one to every job whose tasks differ."""
-    return stored.job.groups[0].tasks[0].env.get("serial")
+    """The workload gives a new one to every job whose tasks differ. So does a gang's count."""
+    group = stored.job.groups[0]
+    return group.tasks[0].env.get("serial"), group.gang and group.count

@@ -6,7 +6,7 @@ import math
 from steppe_client.runner.node import STARTUP_SYNC_TIMEOUT
 from steppe_model.base import SECOND
 from tests.faults import pipelines
-from tests.faults.truth import processes
+from tests.faults.truth import gangs, processes
 from tests.faults.truth.batch import BatchTruth
 from tests.faults.truth.data import DataTruth
 from tests.faults.truth.disks import DiskTruth
@@ -53,6 +53,7 @@ class Truth:
                 self._ends_heard.setdefault(alloc.id, now())
             if alloc.stop_within:
                 self.unordered.add(alloc.id)
+        gangs.check_entry(self.ledger, state, changed)
         self.results.applied(state)
         if state.index in (state.jobs.index, state.allocs.index):
             for stored in state.jobs.values():
@@ -83,6 +84,7 @@ class Truth:
         self.tell(run, "starts")
         processes.check_generations(self.ledger, run)
         processes.check_room(self.ledger, run)
+        gangs.check_start(self.ledger, self.runs, run)
         self.batch.starting(run)
         if not self.runs[run.alloc.id]:
             self.data.first_start(run)

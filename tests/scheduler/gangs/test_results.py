@@ -139,6 +139,18 @@ def test_a_job_that_is_stopped_and_run_starts_over():
     assert (len(members(world)), world.job("train").result) == (2, "")
 
 
+def test_the_attempts_of_a_purged_job_do_not_speak_for_its_successor():
+    world, first = running(gang(2))
+    world.stop_alloc(first[0])
+    world.settle()
+    world.stop_job("train", purge=True)
+    world.run(gang(2))
+    let_exit(world)
+    succeed(world, *run_members(world))
+    world.settle()
+    assert world.job("train").result == "succeeded"
+
+
 def test_sticky_disks_are_released_only_by_the_success_of_all():
     world, first = running(gang(2, ephemeral_disk=EphemeralDisk(sticky=True)))
     succeed(world, first[0])
