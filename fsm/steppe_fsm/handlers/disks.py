@@ -28,7 +28,9 @@ def is_kept(state: State, allocation: Allocation) -> bool:
     if stored is None or stored.stop or allocation.job_revision < stored.create_index:
         return False
     finished = (allocation.desired_status, allocation.client_status) == ("run", "complete")
-    return allocation.node_id in state.nodes and not (finished and stored.job.runs_to_completion)
+    # A gang's member runs again unless all succeed, which releases their disks.
+    is_done = finished and stored.job.runs_to_completion and not allocation.gang_id
+    return allocation.node_id in state.nodes and not is_done
 
 
 def is_awaited(state: State, allocation: Allocation) -> bool:

@@ -91,7 +91,7 @@ class GangPlacer:
                 placements, failure = self._try(requests, option, room)
                 if len(placements) == len(requests):
                     keep()
-                    return sorted(placements, key=lambda each: each.allocation.index)
+                    return placements  # in this order, as one may use room that another made
             batch.tried.add(option.name)
             has_tried = True
             if failure and not option.is_narrowed:

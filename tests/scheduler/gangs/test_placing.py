@@ -15,6 +15,7 @@ from tests.scheduler.building import (
     commit,
     configure,
     hosts,
+    set_eligible,
     sized,
     start,
     with_ports,
@@ -230,6 +231,23 @@ def test_requiring_a_rack_moves_a_gang_only_if_it_is_scattered():
     assert racks_of(world) == "bb"
     world.run(replace(gang(2, type="service", constraints=SAME_RACK), priority=60))
     assert [each.id for each in members(world)] == placed
+
+
+def test_the_first_member_may_use_room_that_another_has_made():
+    world = slots(2)
+    world.run(gang(2, cpu=SLOT // 2, ephemeral_disk=EphemeralDisk(sticky=True)))
+    before = run_members(world)
+    set_eligible(world, before[1].node_id, False)
+    world.silence(before[0].node_id)
+    world.settle()
+    configure(world, preempt_batch=True)
+    set_eligible(world, before[1].node_id, True)
+    (eval_id,) = world.submit(sized("low", SLOT, priority=10)).eval_ids
+    world.evaluate(world.state.evals[eval_id])
+    assert hosts(world, "low") == [before[1].node_id]
+    world.settle()
+    assert [len(each.preempted) for each in members(world)] == [0, 1]
+    assert not world.refusals
 
 
 def test_members_return_to_their_sticky_disks():

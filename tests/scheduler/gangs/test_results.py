@@ -4,7 +4,9 @@ import pytest
 from msgspec.structs import replace
 
 from steppe_fsm import commands
+from steppe_model.api.nodes import DrainRequest
 from steppe_model.spec.job import Dependency, EphemeralDisk, GroupProgress
+from steppe_model.state.node import Drain
 from tests.scheduler.building import commit
 from tests.support.gangs import (
     NO_RESCHEDULE,
@@ -149,6 +151,15 @@ def test_the_attempts_of_a_purged_job_do_not_speak_for_its_successor():
     succeed(world, *run_members(world))
     world.settle()
     assert world.job("train").result == "succeeded"
+
+
+def test_a_drain_waits_for_the_data_of_a_member_that_may_have_to_run_again():
+    world, first = running(gang(2, ephemeral_disk=EphemeralDisk(sticky=True, migrate=True)))
+    succeed(world, first[0])
+    world.apply(commands.SetDrain(DrainRequest(first[0].node_id, Drain(0))))
+    assert world.state.nodes[first[0].node_id].drain
+    succeed(world, first[1])
+    assert not world.state.nodes[first[0].node_id].drain
 
 
 def test_sticky_disks_are_released_only_by_the_success_of_all():
