@@ -166,16 +166,17 @@ class GangReconciler(GroupReconciler):
             self._request(version, following)
 
     def _next_attempt(self, version: StoredJob) -> NextAttempt | None:
-        """A new version of the job always gets a try at once."""
+        """A new version of the job gets a try at once, unless the work forbids retries."""
         members = self._members
         if any(each.force_reschedule for each in members):
             return NextAttempt()
         failed = next(filter(has_failed, members), None)
-        if failed and failed.job_revision == version.revision:
+        is_spent = any(map(self.is_spent, members))
+        if failed and (is_spent or failed.job_revision == version.revision):
             group = version.job.group(self.group.name)
             assert group is not None
             return gang_retries.after_failure(self.inputs.state, group, failed, self.inputs.now)
-        if any(map(self.is_spent, members)):
+        if is_spent:
             return None
         is_new_code = version is self.version and self.differs(members[0])
         return NextAttempt() if is_new_code else gang_retries.uncounted(members[0])

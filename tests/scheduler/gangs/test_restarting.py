@@ -108,6 +108,16 @@ def test_restart_mode_delay_waits_for_the_next_interval():
     assert attempts(world) == 4
 
 
+def test_a_change_in_place_takes_no_restart_from_a_gang_that_is_never_rescheduled():
+    world, first = running(gang(2, reschedule=NO_RESCHEDULE))
+    world.report(first[0], "failed")
+    let_exit(world)
+    world.run(gang(2, reschedule=NO_RESCHEDULE, priority=60))
+    assert world.job("train").status == "pending"
+    world.advance(15)
+    assert [each.gang_restarts for each in members(world)] == [1, 1]
+
+
 def test_a_gang_that_ran_out_of_time_is_not_restarted():
     world, first = running(gang(2, reschedule=NO_RESCHEDULE))
     report = AllocationReport(first[0].id, "failed", f"{TIMED_OUT} of 1h")
