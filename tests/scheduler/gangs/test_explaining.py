@@ -34,4 +34,4 @@ def test_explain_tells_of_the_first_member_without_a_place(job, refusals):
 )
 def test_simulate_takes_a_gang_whole(type, nodes, expected):
     world, first = running(gang(3, type=type), nodes)
-    assert counts(world, drains=(first[0].node_id,)) == {"train": expected}
+    assert counts(world, drained_nodes=(first[0].node_id,)) == {"train": expected}
