@@ -207,6 +207,11 @@ class Allocation(Record, frozen=True):
         return self.metrics is not None and self.metrics.chosen_by == "guarantee"
 
     @property
+    def holds_guarantee(self) -> bool:
+        """Whether it reclaimed its room, or preempted one of its own namespace that held it so."""
+        return self.metrics is not None and self.metrics.chosen_by in ("guarantee", "handover")
+
+    @property
     def lineage(self) -> tuple[str, ...]:
         """Its predecessors, whatever level it was placed at."""
         if self.previous_id and not self.predecessors:

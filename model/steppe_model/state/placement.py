@@ -41,7 +41,8 @@ class PlacementMetrics(Record, frozen=True):
     class_exhausted: dict[str, int] = {}
     dimension_exhausted: dict[str, int] = {}
     unplaced: int = 0  # allocations that wait for these reasons
-    chosen_by: str = ""  # of a placement, if not by score alone: spread, sticky, system, guarantee
+    # Of a placement, if not by score alone: spread, sticky, system, guarantee or handover.
+    chosen_by: str = ""
     # Of a gang, which waits whole: at most so many of its members would have a place.
     members_fitting: Annotated[int, Since(2)] = 0
 

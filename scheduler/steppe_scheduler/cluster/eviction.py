@@ -17,7 +17,7 @@ from steppe_fsm.store.guarantees import (
 from steppe_fsm.store.usage import would_hold
 from steppe_model.base import JobKey, Record
 from steppe_model.state.allocation import Allocation
-from steppe_scheduler.cluster.guarantees import borrows, cuts_into
+from steppe_scheduler.cluster.guarantees import borrows, cuts_into, fits_in, keeps_its_room
 from steppe_scheduler.cluster.overlay import NodeView, PlanOverlay
 from steppe_scheduler.cluster.victim_order import MAX_MEMBERS, Standing, cost_of
 from steppe_scheduler.resources.amounts import CORES, DEVICES, Amount, Shortage, amount_of, plus
@@ -43,6 +43,7 @@ class Eviction(Record, frozen=True):
     cost: int
     victims: list[Allocation]
     is_plain: bool  # no gang or guarantee has a bearing on these victims
+    basis: str  # the new allocation's `chosen_by`, if it will hold a part of the guarantee
 
 
 class Evictor:
@@ -64,11 +65,12 @@ class Evictor:
         """Changes nothing. So many allocations are to be placed `together`, this one included."""
         units = self._units(host, standings)
         chosen = self._best(host, units)
-        if chosen is not None and (lost := self._reclaimed_in_vain(host, chosen, together)):
-            chosen = self._best(host, [each for each in units if each not in lost])
-            if chosen is not None and self._reclaimed_in_vain(host, chosen, together):
-                return None
-        if chosen is None or (self._reclaims and not self._stays_within(host, chosen, together)):
+        if chosen and self._holders(chosen) and not self._may_take_over(host, chosen, together):
+            holders = self._holders(units)
+            chosen = self._best(host, [each for each in units if each not in holders])
+        if chosen is None:
+            return None
+        if self._reclaims and not self._stays_within(chosen, self._work(host, chosen, together)):
             return None
         cost = cost_of(
             int(self._cuts(chosen)),
@@ -78,7 +80,10 @@ class Evictor:
         )
         victims = [member for each in chosen for member in each.members]
         is_plain = all(is_plain_victim(self._overlay, self._namespace, each) for each in victims)
-        return Eviction(host, cost, victims, is_plain)
+        basis = "handover" if self._holders(chosen) else ""
+        if self._reclaims and victims:
+            basis = "guarantee"
+        return Eviction(host, cost, victims, is_plain, basis)
 
     def _units(self, host: NodeView, standings: dict[str, Standing]) -> list[Unit]:
         units: dict[str, Unit] = {}
@@ -207,28 +212,30 @@ class Evictor:
             if self._is_guarded(each)
         )
 
-    def _reclaimed_in_vain(self, host: NodeView, chosen: list[Unit], together: int) -> list[Unit]:
-        """The namespace's own victims that took back room which it would now only borrow.
-
-        Another namespace could then preempt it by priority, and they would take it back, for ever.
-        """
-        owners = [
-            unit
-            for unit in chosen
-            if unit.namespace == self._namespace
-            and any(each.reclaimed for each in unit.members)
-            and self._is_covered(unit, {})
+    def _holders(self, units: list[Unit]) -> list[Unit]:
+        """Those of the job's own namespace that hold room which was taken back."""
+        keeps = partial(keeps_its_room, self._overlay.state)
+        return [
+            it for it in units if it.namespace == self._namespace and any(map(keeps, it.members))
         ]
-        return owners if owners and not self._stays_within(host, chosen, together) else []
 
-    def _stays_within(self, host: NodeView, chosen: list[Unit], together: int) -> bool:
+    def _may_take_over(self, host: NodeView, chosen: list[Unit], together: int) -> bool:
+        """Whether the guarantee that covered them would cover the new allocation instead."""
+        work, freed = self._work(host, chosen, together), _lost(self._holders(chosen))
+        is_swap = fits_in(self._guarantee(self._namespace), freed[self._namespace], work)
+        return is_swap or self._stays_within(chosen, work)
+
+    def _stays_within(self, chosen: list[Unit], work: Share) -> bool:
+        others = self._held(self._namespace, _lost(chosen))
+        return is_within(self._guarantee(self._namespace), others, work)
+
+    def _work(self, host: NodeView, chosen: list[Unit], together: int) -> Share:
+        """What so many allocations count for, with the cores and devices that this node gives."""
         leaving = [each for unit in chosen for each in unit.here]
         usage = would_hold(self._overlay.usage(host), leaving)
         grant = self._demand.assign(host.node, usage, (), self._unused_rng)
         assert not isinstance(grant, Shortage)
-        work = added(NO_SHARE, share_of([grant]), together)
-        others = self._held(self._namespace, _lost(chosen))
-        return is_within(self._guarantee(self._namespace), others, work)
+        return added(NO_SHARE, share_of([grant]), together)
 
 
 def is_plain_victim(overlay: PlanOverlay, namespace: str, victim: Allocation) -> bool:
@@ -237,7 +244,7 @@ def is_plain_victim(overlay: PlanOverlay, namespace: str, victim: Allocation) ->
         return False
     if victim.namespace not in overlay.state.indexes.guarantees:
         return True
-    return victim.namespace == namespace and not victim.reclaimed
+    return victim.namespace == namespace and not keeps_its_room(overlay.state, victim)
 
 
 def _lost(chosen: list[Unit]) -> dict[str, Share]:

@@ -1,8 +1,10 @@
 """Which jobs may take back their namespace's guarantee, and what an eviction does to another's."""
 
 from steppe_fsm.store.guarantees import GPUS, Share, added
+from steppe_fsm.store.state import State
 from steppe_model.spec.job import Group
 from steppe_model.spec.task import DeviceRequest
+from steppe_model.state.allocation import Allocation
 from steppe_model.state.node import GPU
 from steppe_scheduler.resources.amounts import CORES, CPU, DEVICES, MEMORY
 from steppe_scheduler.resources.demand import Demand
@@ -22,6 +24,23 @@ def least_share(group: Group, demand: Demand) -> Share:
 
 def _is_for_gpus(request: DeviceRequest) -> bool:
     return request.name.split("/")[:2][-1] == GPU
+
+
+def keeps_its_room(state: State, allocation: Allocation) -> bool:
+    """Room that was taken back is not lost again, until the namespace's settings change.
+
+    Its namespace may go on to borrow more, and so make it look borrowed. If it were then evicted,
+    it could soon reclaim again, and the same room would change hands for ever.
+    """
+    if not allocation.holds_guarantee:
+        return False
+    return allocation.create_index > state.namespaces[allocation.namespace].modify_index
+
+
+def fits_in(guarantee: Share, freed: Share, work: Share) -> bool:
+    """Whether the work needs a part of the guarantee, and no more of it than has been freed."""
+    named = [part for part, limit in enumerate(guarantee) if limit and work[part]]
+    return bool(named) and all(work[part] <= freed[part] for part in named)
 
 
 def cuts_into(guarantee: Share, held: Share, lost: Share) -> bool:

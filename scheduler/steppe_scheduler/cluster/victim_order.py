@@ -42,6 +42,7 @@ class Candidates:
                 self._staying[self.first_line[row] + np.array(gone, np.int64)] = False
 
         share, self.members = lines[:, table.SHARE].copy(), np.zeros(len(lines), np.int64)
+        holds_guarantee = lines[:, table.HOLDS_GUARANTEE] != 0
         if len(ganged := np.flatnonzero(lines[:, table.GANG])):
             _, gang, sizes = np.unique(
                 lines[ganged, table.GANG], return_inverse=True, return_counts=True
@@ -49,18 +50,22 @@ class Candidates:
             totals = np.zeros((len(sizes), share.shape[1]), np.int64)
             np.add.at(totals, gang, share[ganged])
             share[ganged], self.members[ganged] = totals[gang], sizes[gang] - 1
+            holds_guarantee[ganged] = np.isin(gang, gang[holds_guarantee[ganged]])
 
-        # `is_within` and `cuts_into`, for every line at once.
+        # `is_within`, `keeps_its_room` and `cuts_into`, for every line at once.
         limits = np.zeros((len(victims.namespaces), share.shape[1]), np.int64)
-        holdings = np.zeros_like(limits)
+        holdings, changed_at = np.zeros_like(limits), np.full(len(limits), HOPELESS)
         for name in overlay.state.indexes.guarantees.keys() & victims.namespaces.keys():
             if name != job.namespace:
-                limits[victims.namespaces[name]] = guaranteed_to(overlay.state, name)
-                holdings[victims.namespaces[name]] = overlay.held.of(name)
+                code = victims.namespaces[name]
+                limits[code] = guaranteed_to(overlay.state, name)
+                holdings[code] = overlay.held.of(name)
+                changed_at[code] = overlay.state.namespaces[name].modify_index
         namespace = lines[:, table.NAMESPACE]
         limit, held = limits[namespace], holdings[namespace]
         named = (limit > 0) & (share > 0)
         self.covered = np.asarray(named.any(axis=1) & ~(named & (held > limit)).any(axis=1))
+        self.covered |= holds_guarantee & (lines[:, table.CREATED] > changed_at[namespace])
         reached = (held >= limit) | (np.arange(share.shape[1]) == GPUS)
         self.cuts: Ints = (named & reached & (held - share < limit)).any(axis=1).astype(np.int64)
         self._own = namespace == victims.namespaces.get(job.namespace, -1)

@@ -14,9 +14,9 @@ from steppe_scheduler.feasibility.columns import Columns, Ints
 from steppe_scheduler.resources.amounts import DIMENSIONS
 from steppe_scheduler.resources.holdings import Holdings
 
-ROW, NAMESPACE, JOB, GANG, PRIORITY, RECLAIMABLE, CREATED, INDEX = range(8)
-SHARE = slice(8, 11)
-AMOUNT = slice(11, 11 + len(DIMENSIONS))
+ROW, NAMESPACE, JOB, GANG, PRIORITY, RECLAIMABLE, HOLDS_GUARANTEE, CREATED, INDEX = range(9)
+SHARE = slice(9, 12)
+AMOUNT = slice(12, 12 + len(DIMENSIONS))
 _EMPTY: Ints = np.zeros((0, AMOUNT.stop), np.int64)
 
 
@@ -68,6 +68,7 @@ class VictimTable:
             _number(each.gang_id) if each.gang_id else 0,
             holding.priority,
             holding.reclaimable,
+            each.holds_guarantee,
             each.create_index,
             0 if each.gang_id else each.index,
             *holding.share,

@@ -12,7 +12,7 @@ from steppe_model.state.explanation import NearMiss, Refusal, Verdict
 from steppe_scheduler.dry_run import DryRun
 from steppe_scheduler.explain.checks import Check, FactCheck, LimitCheck, RoomCheck, SingleCheck
 from steppe_scheduler.explain.gangs import gang_checks
-from steppe_scheduler.explain.guarantees import GUARANTEE, GUARANTEED_TO_OTHERS, GuaranteeCase
+from steppe_scheduler.explain.guarantees import GUARANTEE, PROTECTED, GuaranteeCase
 from steppe_scheduler.feasibility.columns import Ints
 from steppe_scheduler.feasibility.rules import HasDevices, IsSchedulable
 from steppe_scheduler.feasibility.volumes import with_own_volumes
@@ -172,7 +172,7 @@ class PlacementCase:
             elif not self._is_counted(obstacle.reason, row):
                 found.append(Verdict(LAYOUT, False, obstacle.detail))
         if all(each.passed for each in found) and self._guarantees.forbids_victims(row):
-            found.append(Verdict(GUARANTEE, False, GUARANTEED_TO_OTHERS))
+            found.append(Verdict(GUARANTEE, False, PROTECTED))
         return found
 
     def _is_counted(self, obstacle: str, row: int) -> bool:
@@ -203,7 +203,7 @@ class PlacementCase:
             if shortage := self._obstacle(rows[0]):
                 shortages[shortage] += len(rows)
             elif self._guarantees.forbids_victims(rows[0]):
-                found.append(Refusal(GUARANTEE, len(rows), GUARANTEED_TO_OTHERS))
+                found.append(Refusal(GUARANTEE, len(rows), PROTECTED))
         found += [Refusal(LAYOUT, nodes, why.detail) for why, nodes in shortages.most_common()]
         return tuple(found)
 

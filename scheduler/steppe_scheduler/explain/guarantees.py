@@ -21,7 +21,7 @@ NOT_RECLAIMED = (
     "other namespaces borrow the room for services, system jobs or work that forbids retries, "
     "which a guarantee does not evict"
 )
-GUARANTEED_TO_OTHERS = "making room would take another namespace below its guarantee"
+PROTECTED = "making room would evict work that a guarantee protects"
 _UNITS = "MHz", "MB", "GPUs"
 
 
@@ -62,11 +62,11 @@ class GuaranteeCase:
         reach = self._reach
         if reach.reclaims:
             yield candidates.borrowed(), NOT_RECLAIMED
-            yield candidates.borrowed() | candidates.guaranteed(), GUARANTEED_TO_OTHERS
+            yield candidates.borrowed() | candidates.guaranteed(), PROTECTED
             return
         if self._spec.job.namespace in self._overlay.state.indexes.guarantees:
             yield candidates.reclaimable(), f"others borrow the room, but {self._why_not_within()}"
-        yield candidates.guaranteed(reach.ceiling), GUARANTEED_TO_OTHERS
+        yield candidates.guaranteed(reach.ceiling), PROTECTED
 
     def _fits(self, victims: Mask) -> Mask:
         assert self._reach.candidates is not None

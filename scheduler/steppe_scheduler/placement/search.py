@@ -36,7 +36,7 @@ class Choice(Record, frozen=True):
     host: NodeView
     grant: Grant
     preempted: tuple[str, ...] = ()
-    basis: str = ""  # if its node was not chosen by score: sticky or guarantee
+    basis: str = ""  # its `chosen_by`, if that differs from the rest of its group
 
 
 class Search:
@@ -101,7 +101,7 @@ class Search:
             return choice
         reclaiming = self._reclaiming
         if reclaiming and reclaiming.is_within_guarantee() and (found := reclaiming.on_node(host)):
-            return self._evict(found, "guarantee")
+            return self._evict(found)
         if not self._preemptor.ceiling:
             return None
         found = self._outranking.on_node(host) if self._outranking else None
@@ -121,7 +121,7 @@ class Search:
             self._check_budget()
         reclaiming = self._reclaiming
         if reclaiming and reclaiming.is_within_guarantee() and (found := reclaiming.anywhere(only)):
-            return self._evict(found, "guarantee")
+            return self._evict(found)
         if not self._preemptor.ceiling:
             return None
         found = self._outranking.anywhere(only) if self._outranking else None
@@ -180,7 +180,7 @@ class Search:
             return None
         return Choice(host, grant)
 
-    def _evict(self, eviction: Eviction, basis: str = "") -> Choice:
+    def _evict(self, eviction: Eviction) -> Choice:
         overlay, row_of = self._overlay, self._overlay.columns.row_of
         for victim in eviction.victims:
             overlay.evict(victim, overlay.state.version_of(victim).job.priority)
@@ -192,7 +192,7 @@ class Search:
         choice = self._assign(eviction.host)
         assert choice is not None
         victims = tuple([each.id for each in eviction.victims])
-        return Choice(eviction.host, choice.grant, victims, basis if victims else "")
+        return Choice(eviction.host, choice.grant, victims, eviction.basis)
 
     def _preempt(self, host: NodeView, ceiling: int) -> Choice | None:
         self._budget.work -= costs.PREEMPT

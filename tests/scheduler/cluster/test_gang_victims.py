@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from steppe_model.base import MINUTE
 from tests.scheduler.building import DISTINCT_HOSTS, cluster, configure
-from tests.scheduler.explain.test_guarantees import BELOW, refusals
+from tests.scheduler.explain.test_guarantees import PROTECTED, refusals
 from tests.scheduler.sharing import NEWEST, evicted, guarantee, run, running, work
 
 
@@ -126,7 +126,7 @@ def test_a_gang_whose_last_victim_is_guaranteed_evicts_nobody_and_says_why():
     guarantee(world, "a", cpu=8000)
     guarantee(world, "b", cpu=4000)
     run(world, work("b/borrower", 4000, 2))
-    assert ("guarantee", 1, BELOW) in refusals(world, gang("a/pair", 2))
+    assert ("guarantee", 1, PROTECTED) in refusals(world, gang("a/pair", 2))
     assert evicted(world) == {}
 
 

@@ -87,7 +87,7 @@ class Teams:
             world.stop_job(chosen.job_id, namespace=chosen.namespace)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", [*SEEDS, 201, 221, 399])
 def test_guarantees_hold_the_cluster_rests_and_a_dry_run_names_the_victims(seed, monkeypatch):
     monkeypatch.setattr(budget, "MAX_CHANGES", (1000, 3, 1)[seed % 3])
     teams = Teams(seed)

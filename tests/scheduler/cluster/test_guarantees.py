@@ -218,6 +218,35 @@ def test_priority_and_a_guarantee_do_not_pass_a_node_round_for_ever():
     assert (running(world), evicted(world)) == ({"small": 1}, {"outsider": 1})
 
 
+def test_room_that_was_taken_back_is_kept_when_the_namespace_borrows_the_rest():
+    world = shared(a=1000)
+    configure(world, preempt_batch=True)
+    run(world, work("outsider", 2000, 2, priority=90))
+    run(world, work("a/owner", priority=10), work("a/more", priority=15))
+    run(world, work("late", priority=90))
+    assert evicted(world) == {"outsider": 1, "more": 1}
+
+
+def test_a_higher_priority_takes_over_its_namespaces_room_and_keeps_it():
+    world = shared(a=1000)
+    configure(world, preempt_batch=True)
+    run(
+        world, work("borrower", 4000), work("a/low", priority=10), work("a/rest", 3000, priority=90)
+    )
+    run(world, work("a/high"))
+    assert running(world) == {"high": 1, "rest": 1}
+    run(world, work("outsider", priority=100))
+    assert evicted(world) == {"borrower": 1, "low": 1, "rest": 1}
+
+
+def test_room_that_was_taken_back_is_borrowed_once_the_guarantee_is_lowered():
+    world = shared(a=4000, b=4000)
+    run(world, work("borrower", 4000), work("a/first", 4000))
+    guarantee(world, "a", cpu=1000)
+    run(world, work("b/second", 4000))
+    assert running(world) == {"second": 1}
+
+
 def commit_side_by_side(world, *jobs):
     plans = [next(start(world, job)) for job in jobs]
     assert all(plan.placements for plan in plans)

@@ -1,7 +1,7 @@
 from tests.scheduler.building import cluster, configure
 from tests.scheduler.sharing import gpus, guarantee, run, work
 
-BELOW = "making room would take another namespace below its guarantee"
+PROTECTED = "making room would evict work that a guarantee protects"
 
 
 def explain(world, job, node_id=""):
@@ -44,8 +44,8 @@ def test_room_within_another_guarantee_is_not_offered_by_preemption():
     guarantee(world, "a", cpu=4000)
     guarantee(world, "b", cpu=4000)
     run(world, work("b/low", 4000, priority=10))
-    assert refusals(world, work("high")) == [("guarantee", 1, BELOW)]
-    assert refusals(world, work("a/owner")) == [("guarantee", 1, BELOW)]
+    assert refusals(world, work("high")) == [("guarantee", 1, PROTECTED)]
+    assert refusals(world, work("a/owner")) == [("guarantee", 1, PROTECTED)]
 
 
 def test_victims_that_may_not_all_go_are_explained_for_the_job_and_for_the_node():
@@ -54,7 +54,7 @@ def test_victims_that_may_not_all_go_are_explained_for_the_job_and_for_the_node(
     guarantee(world, "b", cpu=3000)
     run(world, work("b/borrower", count=4))
     owner = work("a/owner", 2000)
-    assert refusals(world, owner) == [("guarantee", 1, BELOW)]
+    assert refusals(world, owner) == [("guarantee", 1, PROTECTED)]
     (judgement,) = explain(world, owner, "n0").judgements
     failed = [(each.rule, each.detail) for each in judgement.verdicts if not each.passed]
-    assert (failed, judgement.score) == ([("guarantee", BELOW)], None)
+    assert (failed, judgement.score) == ([("guarantee", PROTECTED)], None)
