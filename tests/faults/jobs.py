@@ -47,6 +47,12 @@ DISKS = {"cache": STICKY, "logs": STICKY, "store": MIGRATING, "train": MIGRATING
 MAX_COUNT = 4
 DRIVER = "exec"  # which a namespace allows by default
 BRIEF = {"min_healthy_time": SECOND // 10, "healthy_deadline": 5 * SECOND}
+DEVICES = (  # asked for in turn
+    (DeviceRequest("gpu"),),
+    (DeviceRequest("gpu", fraction=0.6),),
+    (DeviceRequest("gpu", memory_mb=4096),),
+    (DeviceRequest("gpu", fraction=0.3), DeviceRequest("licence", 2)),
+)
 HELPERS = {
     "init": Lifecycle("prestart"),
     "proxy": Lifecycle("prestart", sidecar=True),
@@ -67,6 +73,7 @@ class JobMaker:
         """`in_bulk`: large groups, which a new version replaces all at once."""
         self.rng, self.in_bulk = rng, in_bulk
         self._serials = itertools.count()
+        self._devices = itertools.cycle(DEVICES)
 
     def count(self, name):
         if self.in_bulk:
@@ -150,7 +157,7 @@ class JobMaker:
                 Resources(cpu=rng.choice((100, 700)), memory_mb=rng.choice((100, 400, 600))),
                 Resources(cpu=100, memory_mb=rng.choice((400, 600))),
                 Resources(cpu=0, cores=1, memory_mb=100),
-                Resources(memory_mb=100, devices=(DeviceRequest("gpu"),)),
+                Resources(memory_mb=100, devices=next(self._devices)),
             )
         )
         helpers = []

@@ -140,6 +140,12 @@ IN_NODES = {
         "",
         "a node runs more than it holds",
     ),
+    "the shares of exiting tasks are not counted": Mutant(
+        AdmissionControl._device_holder,
+        "sum(held.values()) + wanted",
+        "wanted",
+        "is overbooked|whole and shared",
+    ),
     "an exit on the kill signal counts as a success": Mutant(
         task._exited, " and not interrupted", "", "a success that did not happen"
     ),

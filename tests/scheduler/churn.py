@@ -8,7 +8,14 @@ import msgspec
 from steppe_fsm import commands
 from steppe_model.spec.job import Network, Port, Spread, SpreadTarget, UpdatePolicy
 from steppe_model.spec.task import Affinity, Constraint, DeviceRequest, Numa, Resources
-from steppe_model.state.node import Capacity, DeviceGroup, DriverHealth, NumaNode, Topology
+from steppe_model.state.node import (
+    LEVEL_ATTRIBUTE,
+    Capacity,
+    DeviceGroup,
+    DriverHealth,
+    NumaNode,
+    Topology,
+)
 from tests.scheduler.building import BALANCED, DISTINCT_HOSTS, configure, set_eligible
 from tests.support.records import make_facts, make_group, make_job, make_task
 from tests.support.world import World
@@ -23,6 +30,14 @@ CONSTRAINTS = (
     *BALANCED,
 )
 AFFINITIES = (Affinity(RACK, "=", "b", 60), Affinity(DATACENTER, "=", "dc1", -25))
+GPU_REQUESTS = (
+    DeviceRequest("gpu", fraction=0.3),
+    DeviceRequest("gpu", fraction=0.6),
+    DeviceRequest("gpu", memory_mb=2000),
+    DeviceRequest("gpu", memory_mb=5000),
+    DeviceRequest("gpu"),
+    DeviceRequest("gpu", 2),
+)
 SPREADS = (
     Spread(DATACENTER),
     Spread(RACK, 30),
@@ -36,12 +51,14 @@ def some(rng, options, chance):
 
 def random_facts(rng, name):
     numa_nodes = tuple(NumaNode(n, n, tuple(range(3 * n, 3 * n + 3))) for n in range(2))
-    gpus = DeviceGroup("v", "gpu", "m", ("a", "b", "c"), numa_nodes={"a": 0, "b": 1, "c": 1})
     cpu, memory_mb = rng.choice((2000, 3000, 5000)), rng.choice((2000, 4000))
+    memory = {"memory": "10 GiB" if cpu == 3000 else "4 GiB"}
+    gpus = DeviceGroup("v", "gpu", "m", ("a", "b", "c"), memory, {"a": 0, "b": 1, "c": 1})
     return make_facts(
         name,
         datacenter=f"dc{rng.randint(1, 3)}",
         capacity=Capacity(cpu, memory_mb, rng.choice((1500, 9000)), 20_000, 20_003),
+        attributes={LEVEL_ATTRIBUTE: "2"},
         meta=rng.choice(({"rack": "a"}, {"rack": "b"}, {"rack": "c"}, {})),
         drivers={"raw_exec": DriverHealth(healthy=rng.random() < 0.9)},
         topology=rng.choice((None, *(Topology(numa_nodes, mhz) for mhz in (200, 400)))),
@@ -51,7 +68,8 @@ def random_facts(rng, name):
 
 def random_group(rng, name, system):
     cores = rng.choice((0, 0, 0, 1, 2))
-    devices = some(rng, (DeviceRequest("gpu"),), 0.2)
+    roll = rng.random()
+    devices = (GPU_REQUESTS[int(roll / 0.2 * len(GPU_REQUESTS))],) if roll < 0.2 else ()
     numa = rng.choice((None, Numa("prefer"), Numa("require", ("gpu",) * len(devices))))
     cpu = 0 if cores else rng.choice((200, 700, 1500))
     resources = Resources(cpu, cores, rng.choice((100, 900)), 0, devices, numa if cores else None)

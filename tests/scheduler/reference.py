@@ -1,6 +1,7 @@
 """Placement the plain way: for one allocation, look at each node in turn."""
 
-from collections import Counter
+import math
+from collections import Counter, defaultdict
 from fnmatch import fnmatchcase
 
 from steppe_fsm.store.usage import Usage, refusal, would_hold
@@ -42,6 +43,37 @@ def kept_for_replacements(state, live, priority):
     return kept
 
 
+def devices_of(grant):
+    return [device for task in grant.tasks.values() for device in task.devices]
+
+
+def expected_gpu_work(nodes, live):
+    """Allocations, thousandths, CPU and memory: the sizes that run, and 1, 2, 4 and 8 GPUs."""
+    alike = defaultdict(list)
+    for grant in (each.grant for each in live):
+        if gpus := sum(len(each.ids) * each.thousandths for each in devices_of(grant)):
+            alike[gpus, grant.cpu.bit_length(), grant.memory_mb.bit_length()].append(grant)
+    work = []
+    for (gpus, *_), grants in sorted(alike.items(), key=lambda it: (len(it[1]), it[0]))[-32:]:
+        cpu, memory = sum(each.cpu for each in grants), sum(each.memory_mb for each in grants)
+        work.append((len(grants), gpus, cpu // len(grants), memory // len(grants)))
+    having = [each.facts for each in nodes if each.facts.devices]
+    cpu = min((it.capacity.cpu // (2 * len(it.devices[0].ids)) for it in having), default=0)
+    memory = min(
+        (it.capacity.memory_mb // (2 * len(it.devices[0].ids)) for it in having), default=0
+    )
+    return work + [(1, 1000 * n, cpu * n, memory * n) for n in (1, 2, 4, 8)]
+
+
+def usable_gpus(work, cards, cpu, memory):
+    total = 0
+    for allocations, gpus, own_cpu, own_memory in work:
+        on_cards = sum(free for free in cards if free >= min(gpus, 1000))
+        usable = min(on_cards, cpu * gpus // own_cpu, memory * gpus // own_memory)
+        total += allocations * usable * (usable >= gpus)
+    return total / 1000 / sum(each[0] for each in work)
+
+
 class Reference:
     """For a new job of one group with one task. `allocations` are all that take room."""
 
@@ -49,6 +81,7 @@ class Reference:
         self.nodes = list(state.nodes.values())
         self.algorithm = state.scheduler_config.algorithm
         self.allocations = [each for each in state.allocs.values() if each.live]
+        self.gpu_work = expected_gpu_work(self.nodes, self.allocations)
         self.allocations += kept_for_replacements(state, self.allocations, job.priority)
         self.job, (self.group,) = job, job.groups
         self.resources = self.group.tasks[0].resources
@@ -73,8 +106,23 @@ class Reference:
                 for each in self.constraints
                 if each.operator == "distinct_property"
             )
-            and (not self.resources.devices or bool(facts.devices))
+            and (not self.resources.devices or (bool(facts.devices) and self.share(node) <= 1000))
         )
+
+    def share(self, node):
+        """The thousandths that it wants of each card."""
+        (request,) = self.resources.devices
+        if request.memory_mb:
+            card_mb = 1024 * int(node.facts.devices[0].attributes["memory"].removesuffix(" GiB"))
+            return math.ceil(1000 * request.memory_mb / card_mb)
+        return round(1000 * (request.fraction or 1))
+
+    def free_cards(self, node, grants):
+        free = {each: 1000 for group in node.facts.devices for each in group.ids}
+        for device in (device for grant in grants for device in devices_of(grant)):
+            for each in free.keys() & device.ids:
+                free[each] -= device.thousandths
+        return free
 
     def used(self, target, node):
         return sum(value(target, each) == value(target, node) for each in self.own)
@@ -98,21 +146,47 @@ class Reference:
                 return False
         tasks = [task for grant in grants for task in grant.tasks.values()]
         held_cores = {core for task in tasks for core in task.cores}
-        held_gpus = {each for task in tasks for device in task.devices for each in device.ids}
         numa_nodes = node.facts.topology.numa_nodes if node.facts.topology else ()
         cores = {each.id: len(set(each.cores) - held_cores) for each in numa_nodes}
-        gpus = [g.numa_nodes[id] for g in node.facts.devices for id in g.ids if id not in held_gpus]
+        count = sum(each.count for each in self.resources.devices)
+        cards = self.free_cards(node, grants).items() if count else ()
+        gpus = [node.facts.devices[0].numa_nodes[id] for id, n in cards if n >= self.share(node)]
         wanted, numa = self.resources.cores, self.resources.numa
         if numa and numa.affinity == "require":
-            return any(n >= wanted and (not numa.devices or id in gpus) for id, n in cores.items())
-        return sum(cores.values()) >= wanted and len(gpus) >= len(self.resources.devices)
+            return any(n >= wanted and gpus.count(id) >= count for id, n in cores.items())
+        return sum(cores.values()) >= wanted and len(gpus) >= count
+
+    def own_cpu(self, node):
+        topology = node.facts.topology
+        return self.resources.cpu + self.resources.cores * (topology.core_mhz if topology else 0)
+
+    def gpu_packing(self, node):
+        grants = [each.grant for each in self.allocations if each.node_id == node.id]
+        cpu = node.facts.capacity.cpu - sum(each.cpu for each in grants)
+        memory = node.facts.capacity.memory_mb - sum(each.memory_mb for each in grants)
+        cards = list(self.free_cards(node, grants).values())
+        lost = usable_gpus(self.gpu_work, cards, cpu, memory)
+        for _ in range(sum(each.count for each in self.resources.devices)):
+            fullest = min(each for each in cards if each >= self.share(node))
+            cards[cards.index(fullest)] -= self.share(node)
+        cpu, memory = cpu - self.own_cpu(node), memory - self.resources.memory_mb
+        lost -= usable_gpus(self.gpu_work, cards, cpu, memory)
+        return 0.25 / (1 + lost)
+
+    def keep_off_gpus(self, node):
+        others = [each for each in self.nodes if self.feasible(each) and not each.facts.devices]
+        return -3 * any(self.affinity(each) >= self.affinity(node) for each in others)
+
+    def affinity(self, node):
+        affinities = self.group.affinities
+        met = sum(each.weight for each in affinities if meets(each, node))
+        return met / (sum(abs(each.weight) for each in affinities) or 1)
 
     def fit(self, node):
         """None without room."""
         grants = [each.grant for each in self.allocations if each.node_id == node.id]
-        size, topology = node.facts.capacity, node.facts.topology
-        own_cpu = self.resources.cpu + self.resources.cores * (topology.core_mhz if topology else 0)
-        cpu = 1 - (own_cpu + sum(each.cpu for each in grants)) / size.cpu
+        size = node.facts.capacity
+        cpu = 1 - (self.own_cpu(node) + sum(each.cpu for each in grants)) / size.cpu
         memory = self.resources.memory_mb + sum(each.memory_mb for each in grants)
         memory = 1 - memory / size.memory_mb
         disk = size.disk_mb - 300 - sum(each.disk_mb for each in grants)
@@ -145,14 +219,15 @@ class Reference:
             return None
         if (fit := self.fit(node)) is None:
             return None
-        affinities, peers = self.group.affinities, self.own.count(node)
-        affinity = sum(each.weight for each in affinities if meets(each, node))
-        affinity /= sum(abs(each.weight) for each in affinities) or 1
-        terms = (
-            [fit] + [-(peers + 1) / self.group.count] * (peers > 0) + [affinity] * bool(affinity)
-        )
+        affinity, peers = self.affinity(node), self.own.count(node)
+        same_group, added = -(peers + 1) / self.group.count, 0
+        if node.facts.devices:
+            added = self.gpu_packing(node) + self.keep_off_gpus(node)
+            fit /= 2**20
+            same_group /= 2**20 if self.job.type == "batch" else 1
+        terms = [fit] + [same_group] * (peers > 0) + [affinity] * bool(affinity)
         spreads = [self.spread(each, node) for each in self.group.spreads]
-        return round(sum(spreads) + affinity, 9) if spreads else 0, sum(terms) / len(terms)
+        return round(sum(spreads) + affinity, 9) if spreads else 0, sum(terms) / len(terms) + added
 
     def ranks(self):
         return {node.id: rank for node in self.nodes if (rank := self.rank(node)) is not None}

@@ -29,13 +29,13 @@ def test_every_choice_is_the_best_by_a_plain_reference(seed):
         if number % 2:
             world.stop_job(f"job{churn.rng.randrange(number)}")
         world.settle()
-        job = random_job(churn.rng, f"job{number}")
+        job = random_job(churn.rng, f"job{number}", ("service", "batch")[number % 3 == 2])
         reference = Reference(world.state, job)
         for plan in start(world, job):
             for placement in plan.placements:
                 ranks = reference.ranks()
                 best = max(ranks.values())
-                assert ranks[placement.allocation.node_id] == pytest.approx(best, abs=1e-8)
+                assert ranks[placement.allocation.node_id] == pytest.approx(best, abs=1e-12)
                 reference.add(placement.allocation)
             assert not commit(world, plan)
         for failure in plan.outcome.failures.values():

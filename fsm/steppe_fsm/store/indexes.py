@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct
 
+from steppe_fsm.store.gpu_mix import GpuMix
 from steppe_fsm.store.quota_indexes import QuotaIndexes
 from steppe_fsm.store.table import MultiMap
 from steppe_fsm.store.totals import Totals
@@ -66,6 +67,7 @@ class Indexes:
     guarantees: dict[str, Guarantee] = field(default_factory=dict)  # that name something
     capacity: Totals = field(default_factory=Totals)  # of the nodes that are ready
     quotas: QuotaIndexes = field(default_factory=QuotaIndexes)
+    gpu_mix: GpuMix = field(default_factory=GpuMix)  # of live allocations
     alloc_counts: dict[JobKey, dict[AllocKind, int]] = field(default_factory=dict)
     serving: dict[tuple[JobKey, str], int] = field(default_factory=dict)  # by group
     evals_by_job: MultiMap[JobKey, str] = field(default_factory=MultiMap)
@@ -133,6 +135,7 @@ class Indexes:
         if usage is None:
             usage = self.usage[allocation.node_id] = Usage()
         usage.add(allocation.grant, step)
+        self.gpu_mix.add(allocation.grant, step)
         if step < 0 and usage == Usage():
             del self.usage[allocation.node_id]
         held = self.held.get(allocation.namespace)

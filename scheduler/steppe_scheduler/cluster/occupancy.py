@@ -21,6 +21,7 @@ from steppe_scheduler.resources.amounts import (
     plus,
     supply_of,
 )
+from steppe_scheduler.resources.cards import CardTable
 from steppe_scheduler.resources.holdings import Holdings
 
 _NONE = (0,) * len(DIMENSIONS)
@@ -38,6 +39,7 @@ class Occupancy:
         self.free: Ints = np.zeros((0, len(DIMENSIONS)), np.int64)
         self.by_priority: dict[int, Ints] = {}  # what allocations hold; see `count_priorities`
         self.victims = VictimTable(state, self.columns)
+        self.cards = CardTable()
         self.vacancies = Vacancies(state)
         self.kept: dict[int, Ints] = {}  # the part of `free` that vacancies keep, by priority
         self._kept_on: dict[str, list[Vacancy]] = {}
@@ -150,6 +152,7 @@ class Occupancy:
             self.free[list(rows)] = [supplies[row].spare(self.held(nodes[row].id)) for row in rows]
             self._uncounted |= rows
             self.victims.stale |= rows
+            self.cards.stale |= rows
         if self.kept or self.vacancies.jobs:
             self._refresh_vacancies(rows)
 

@@ -48,6 +48,8 @@ class PlanOverlay:
         self.evicted: list[Eviction] = []
         self.evictions: Counter[tuple[JobKey, str]] = Counter()  # by group, over all slices
         self.held = HeldShares(self.state)  # by namespaces with a guarantee
+        # As it was at the start, so that a dry run scores as the slices that are committed do.
+        self.gpu_work = self.state.indexes.gpu_mix.commonest()
         self._arriving: dict[str, list[Allocation]] = {}
         self._carried: dict[str, Amount] = {}  # what earlier slices of a dry run freed
         self._hosts: dict[int, NodeView] = {}

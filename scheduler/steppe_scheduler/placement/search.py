@@ -10,6 +10,7 @@ from steppe_model.state.allocation import Grant
 from steppe_scheduler import budget as costs
 from steppe_scheduler.budget import Budget, SliceFull
 from steppe_scheduler.cluster.eviction import Eviction
+from steppe_scheduler.cluster.gpus import lacking_cards
 from steppe_scheduler.cluster.overlay import NodeView
 from steppe_scheduler.cluster.preemption import Preemptor, evictable_room, freed
 from steppe_scheduler.feasibility.columns import Ints
@@ -112,6 +113,8 @@ class Search:
     def anywhere(self, only: Ints | None) -> Choice | None:
         """Evicts only if no node has room: borrowers if it may, or else lower priorities."""
         if self._ranking is None:
+            lacking = lacking_cards(self._overlay, self._demand, self._scorer.feasible.rows)
+            self._refused.reasons.update(dict.fromkeys(lacking, "devices"))
             self._ranking = self._rank(self._overlay.room(), list(self._refused.reasons))
             self._apply_penalties()
         ranking = self._ranking

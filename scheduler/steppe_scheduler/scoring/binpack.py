@@ -14,14 +14,14 @@ Fraction = TypeVar("Fraction", float, Floats)
 
 KEPT_DEMANDS = 16
 # NumPy and Python may differ in a power's last bit, which must not break a tie.
-_ROUNDER = 1.5 * 2.0**22  # a sum with it keeps 30 binary places
+ROUNDER = 1.5 * 2.0**22  # a sum with it keeps 30 binary places
 
 
 def _fit(free_cpu: Fraction, free_memory: Fraction, algorithm: str) -> Fraction:
     """From the fractions that a placement would leave free: 0 is the worst and 1 the best."""
     emptiness = 10.0**free_cpu + 10.0**free_memory
     score: Fraction = (emptiness - 2 if algorithm == "spread" else 20 - emptiness) / 18
-    return score + _ROUNDER - _ROUNDER
+    return score + ROUNDER - ROUNDER
 
 
 def fit_on_node(sizes: Sizes, free: Amount, need: Amount, algorithm: str) -> float:

@@ -15,13 +15,14 @@ from steppe_scheduler.group_spec import GroupSpec
 from steppe_scheduler.resources.amounts import CORE_MHZ, Amount, covers
 from steppe_scheduler.scoring.binpack import BinPackScores, fit_on_node
 from steppe_scheduler.scoring.ranking import Buckets, Ranking
-from steppe_scheduler.scoring.term import Candidate
+from steppe_scheduler.scoring.term import FIT, TIE_BREAKER, Candidate, ScoreTerm
 from steppe_scheduler.scoring.terms import TERMS
 from steppe_scheduler.topology.counts import AllocCounts, AllocRole, running
 from steppe_scheduler.topology.registry import in_checking_order, preference_rules
 from steppe_scheduler.topology.rule import Pending, Placing
 from steppe_scheduler.topology.tally import CLOSED, ValueTally
 
+Terms = list[tuple[ScoreTerm, float]]  # those that are not 0 on a node
 _NO_ROOM = Score(final=CLOSED)
 
 
@@ -41,9 +42,10 @@ class NodeScorer:
         self.feasible = filter_nodes(columns, spec.requirements)
         self._is_peer = running(spec.group.name)
         self._peers = alloc_counts.on_rows(self._is_peer, columns)
-        self._terms = [kind(spec, columns) for kind in TERMS]
-        self._term_inputs = [each.by_row for each in self._terms if each.by_row is not None]
-        self._known: dict[tuple[object, ...], tuple[Score, list[float]]] = {}
+        terms = (kind.of(spec, overlay, self.feasible.rows) for kind in TERMS)
+        self._terms = [each for each in terms if each]
+        self._readers = [each.value_on for each in self._terms if each.reads_nodes]
+        self._known: dict[tuple[object, ...], tuple[Score, Terms]] = {}
 
         placing = Placing(overlay, alloc_counts, batch, ahead, self.feasible.rows)
         preferences = [rule.tally(placing) for rule in preference_rules(spec.job, spec.group)]
@@ -83,55 +85,50 @@ class NodeScorer:
         for tally in self._preferences:
             spread += tally.term(host.row)
         if spread:
-            score = replace(score, final=_mean(score.fit, [*terms, spread]), spread=spread)
+            score = replace(score, final=_final(score.fit, terms, spread), spread=spread)
         if score.other_terms and self.overlay.state.level < 2:
             return replace(score, other_terms={})
         return score
 
-    def _scored(self, host: NodeView, free: Amount, failed_here: bool) -> tuple[Score, list[float]]:
+    def _scored(self, host: NodeView, free: Amount, failed_here: bool) -> tuple[Score, Terms]:
         row = host.row
         for tally in self._by_node:
             if tally.is_closed(row):
                 return _NO_ROOM, []
         # Not the whole supply: its sets are slow to compare, and device ids differ on every node.
         key: tuple[object, ...] = host.supply.sizes, free, self._peers.item(row), failed_here
-        for values in self._term_inputs:
-            key += (values.item(row),)
+        for read in self._readers:
+            key += (read(row),)
         found = self._known.get(key)
         if found is None:
             found = self._known[key] = self._compute(host, free, failed_here)
         return found
 
-    def _compute(
-        self, host: NodeView, free: Amount, failed_here: bool
-    ) -> tuple[Score, list[float]]:
+    def _compute(self, host: NodeView, free: Amount, failed_here: bool) -> tuple[Score, Terms]:
         sizes, peers = host.supply.sizes, self._peers.item(host.row)
         need = self.spec.demand.amount(sizes[CORE_MHZ])
         if not covers(free, need):
             return _NO_ROOM, []
-        terms: dict[str, Any] = {}
+        terms: Terms = []
         for term in self._terms:
-            value = 0.0 if term.by_row is None else term.by_row.item(host.row)
-            if score := term.score(Candidate(free, peers, failed_here, value)):
-                terms[term.name] = float(np.asarray(score))
-        values = list(terms.values())
+            if score := term.score(Candidate(free, peers, failed_here, term.value_on(host.row))):
+                terms.append((term, float(np.asarray(score))))
         fit = fit_on_node(sizes, free, need, self.spec.config.algorithm)
-        others = {name: terms.pop(name) for name in list(terms) if name not in SCORE_FIELDS}
-        return Score(_mean(fit, values), fit, **terms, other_terms=others), values
+        fields: dict[str, Any] = {term.name: value for term, value in terms}
+        others = {name: fields.pop(name) for name in list(fields) if name not in SCORE_FIELDS}
+        return Score(_final(fit, terms), fit, **fields, other_terms=others), terms
 
     def rank(self, room: Ints, refused: list[int]) -> Ranking:
         """`score` for every node at once."""
         buckets, occupancy = self._buckets, self.overlay.occupancy
         binpack = occupancy.columns.derived(BinPackScores, partial(BinPackScores, occupancy.sizes))
-        total: Floats = binpack.of(self.spec.demand, room, self.spec.config.algorithm)
-        applying: Ints | int = 1
+        fit = binpack.of(self.spec.demand, room, self.spec.config.algorithm)
+        terms = []
         for term in self._terms:
-            value = 0.0 if term.by_row is None else term.by_row
-            scores = np.asarray(term.score(Candidate(room.T, self._peers, False, value)))
+            scores = np.asarray(term.score(Candidate(room.T, self._peers, False, term.values())))
             if np.count_nonzero(scores):
-                total = total + scores
-                applying = applying + np.where(scores != 0, 1, 0)
-        finals = (total / applying)[buckets.rows]
+                terms.append((term, scores))
+        finals = _finals(fit, terms)[buckets.rows]
         for tally in self._by_node:
             finals[tally.closed(buckets.rows)] = CLOSED
         if refused:
@@ -150,8 +147,34 @@ class NodeScorer:
         return self.overlay.columns.derived((Buckets, self.spec.requirements), make)
 
 
-def _mean(fit: float, terms: list[float]) -> float:
-    total = fit
-    for value in terms:  # `sum` rounds differently from Python 3.12 on
-        total += value
-    return total / (1 + len(terms))
+def _final(fit: float, terms: Terms, spread: float = 0.0) -> float:
+    """The mean of the terms that apply, plus those that are added."""
+
+    def weighed(name: str, value: float) -> float:
+        return value * TIE_BREAKER if any(name in term.outranks for term, _ in terms) else value
+
+    total, applying, added = weighed(FIT, fit), 1, 0.0
+    for term, value in terms:  # `sum` rounds differently from Python 3.12 on
+        if term.is_added:
+            added += value
+        else:
+            total, applying = total + weighed(term.name, value), applying + 1
+    return (total + spread) / (applying + bool(spread)) + added
+
+
+def _finals(fit: Floats, terms: list[tuple[ScoreTerm, Floats]]) -> Floats:
+    """`_final` for every node, to the last bit."""
+
+    def weighed(name: str, values: Floats) -> Floats:
+        above = [scores != 0 for term, scores in terms if name in term.outranks]
+        return np.where(np.any(above, axis=0), values * TIE_BREAKER, values) if above else values
+
+    total = weighed(FIT, fit)
+    applying: Ints | int = 1
+    added: Floats | float = 0.0
+    for term, scores in terms:
+        if term.is_added:
+            added = added + scores
+        else:
+            total, applying = total + weighed(term.name, scores), applying + (scores != 0)
+    return total / applying + added if terms else total

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from steppe_scheduler.feasibility.columns import Floats, Ints
+from steppe_scheduler.scoring.binpack import ROUNDER
 from steppe_scheduler.topology.tally import CLOSED, ValueTally
 
 PLAIN_BUCKET = 512  # nodes, where no tally sets them apart; a placement reads only its own bucket
@@ -79,7 +80,7 @@ class Ranking:
         total = self._preference
         for tally, codes in self._buckets.codes:
             total = total + tally.terms[codes]
-        return total
+        return total + ROUNDER - ROUNDER  # equal shares may differ in their last bit
 
     def best(self, only: Ints | None = None) -> int | None:
         """The row of the best node that is open, perhaps among only these rows."""

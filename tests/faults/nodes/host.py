@@ -24,13 +24,17 @@ from tests.support.records import make_facts
 
 def facts_of(name, size):
     """Small, with few ports, cores and devices, so that jobs compete for all of them."""
+    cards = tuple(f"{name}-{n}" for n in range(size))
     return make_facts(
         name,
         attributes={"kernel.name": "linux", LEVEL_ATTRIBUTE: str(LEVEL)},
         drivers={DRIVER: DriverHealth()},
         capacity=Capacity(2000 * size, 1000 * size, 100_000, 20_000, 20_000 + 4 * size),
         topology=Topology((NumaNode(cores=tuple(range(2 * size)), distances=(10,)),), 1000),
-        devices=(DeviceGroup("acme", "gpu", "one", tuple(f"{name}-{n}" for n in range(size))),),
+        devices=(
+            DeviceGroup("acme", "gpu", "one", cards, {"memory": "8 GiB"}),
+            DeviceGroup(type="licence", ids=("licence",), count=3 * size),
+        ),
     )
 
 

@@ -4,6 +4,7 @@ import collections
 
 from tests.faults.nodes.driver import NOTICE_S
 from tests.faults.virtual_loop import fail, now
+from tests.support.invariants import check_devices
 
 
 def hook(task):
@@ -31,10 +32,14 @@ def check_room(ledger, run):
         held = {f"port {port.value}" for port in grant.ports}
         for task in grant.tasks.values():
             held |= {f"core {core}" for core in task.cores}
-            held |= {f"device {each}" for device in task.devices for each in device.ids}
         holders.update(held)
     if shared := sorted(name for name, count in holders.items() if count > 1):
         fail(f"a node runs more than it holds: {shared[0]} is used twice with {run}")
+    tasks = [task for grant in grants.values() for task in grant.tasks.values()]
+    try:
+        check_devices(host.facts, [device for task in tasks for device in task.devices])
+    except AssertionError as error:
+        fail(f"a node runs more than it holds: {error} with {run}")
 
 
 def check_generations(ledger, run):
