@@ -1,7 +1,7 @@
 """How many of a gang's members the nodes could take at most, read from the arrays alone."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -24,9 +24,15 @@ from steppe_scheduler.topology.domains import Domain, domains_of, fewest
 class Option(NamedTuple):
     """Nodes on which the gang is worth a try."""
 
-    name: tuple[object, ...]  # it stands from slice to slice, which rows do not
     rows: Ints
+    values: tuple[str, ...]  # of their domain
     is_narrowed: bool  # by a preference; the whole domain is tried later
+    may_evict: bool
+
+    @property
+    def name(self) -> Hashable:
+        """It stands from slice to slice, which rows do not."""
+        return self.values, self.is_narrowed, self.may_evict
 
 
 def outside_domain(spec: GroupSpec) -> str:
@@ -71,7 +77,7 @@ class GangRoom:
             yield from self._options_in(self._reach, homes)
 
     def _options_in(self, room: Ints, homes: list[int]) -> Iterator[Option]:
-        fits = self._fits(room)
+        fits, may_evict = self._fits(room), room is not self._free
         ranked = []
         for domain in self._domains(fits):
             if domain.capacity >= self._members:
@@ -79,8 +85,8 @@ class GangRoom:
                 ranked.append((-_held(domain.rows, homes), spans, domain, rows))
         for _, _, domain, rows in sorted(ranked, key=lambda each: each[:2]):
             if len(rows) < len(domain.rows):
-                yield Option((domain.values, room is self._free), rows, is_narrowed=True)
-            yield Option(domain.values, domain.rows, is_narrowed=False)
+                yield Option(rows, domain.values, is_narrowed=True, may_evict=may_evict)
+            yield Option(domain.rows, domain.values, is_narrowed=False, may_evict=may_evict)
 
     def _narrowed(self, rows: Ints, fits: Ints, homes: list[int]) -> tuple[list[int], Ints]:
         """How many values of each preferred property the gang would span, and on which rows."""

@@ -89,7 +89,8 @@ class GangPlacer:
                 raise SliceFull
             with self._tentatively() as keep:
                 placements, failure = self._try(requests, option, room)
-                if len(placements) == len(requests):
+                evicts = any(each.allocation.preempted for each in placements)
+                if len(placements) == len(requests) and (option.may_evict or not evicts):
                     keep()
                     return placements  # in this order, as one may use room that another made
             batch.tried.add(option.name)

@@ -188,6 +188,17 @@ def test_the_next_rack_is_tried_when_a_closer_look_refuses_the_first(monkeypatch
     assert racks_of(world) == "bb"
 
 
+@pytest.mark.parametrize(("others", "expected"), [(3, ("bb", 1)), (1, ("aa", 0))])
+def test_a_port_is_taken_by_preemption_only_if_no_other_rack_will_do(others, expected):
+    world = racks(a=2, b=others)
+    configure(world, preempt_batch=True)
+    world.run(
+        with_ports("web", 80, priority=10, constraints=(Constraint("${meta.rack}", "=", "a"),))
+    )
+    world.run(gang(2, cpu=100, constraints=SAME_RACK, network=Network(ports=(Port("p", 80),))))
+    assert (racks_of(world), len(world.live())) == expected
+
+
 def test_a_rack_with_room_is_taken_before_one_that_needs_evictions():
     world = racks(a=2, b=4)
     configure(world, preempt_batch=True)
