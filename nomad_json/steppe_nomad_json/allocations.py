@@ -64,10 +64,21 @@ def allocation_stub(
         "PreemptedAllocations": alloc.preempted or None,
         "PreemptedByAllocation": alloc.preempted_by,
         "Succeeded": alloc.succeeded,
+        "Gang": _gang_json(alloc) if alloc.gang_id else None,
         "CreateIndex": alloc.create_index,
         "ModifyIndex": alloc.modify_index,
         "CreateTime": alloc.create_time,
         "ModifyTime": alloc.modify_time,
+    }
+
+
+def _gang_json(alloc: Allocation) -> Json:
+    return {
+        "ID": alloc.gang_id,
+        "Attempt": alloc.gang_attempt,
+        "Rank": alloc.index,
+        "Ready": alloc.gang_ready,
+        "Started": alloc.gang_started,
     }
 
 

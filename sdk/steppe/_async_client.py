@@ -113,6 +113,7 @@ class Operations:
         outputs: str | Sequence[str] = (),
         after: str | Sequence[str] = (),
         retries: int = 0,
+        gang: bool = False,
     ) -> AsyncRun:
         """Start a command as a new batch job, as `steppe submit -detach` does."""
         if isinstance(command, str):
@@ -131,6 +132,7 @@ class Operations:
             outputs=_names(outputs),
             after=_names(after),
             retries=retries,
+            gang=gang,
         )
         submission = checked(given, Submission, "submission")
         folder = None if upload is None else Path(upload)

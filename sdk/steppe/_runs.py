@@ -184,6 +184,8 @@ def _is_final(stored: StoredJob, allocation: Allocation) -> bool:
     """What becomes of one that was lost or taken away is known only at the job's end."""
     if not allocation.ended:
         return False
+    if allocation.gang_id:
+        return bool(stored.result)  # another member may yet fail, and all would then run again
     if stored.result or allocation.succeeded:
         return True
     policy = stored.job.groups[0].reschedule

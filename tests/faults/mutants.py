@@ -17,6 +17,7 @@ from steppe_scheduler.commit import slices
 from steppe_server.raft.core.engine import Engine
 from tests.faults.fake_disk import Drive
 from tests.faults.simulator import GANGS, SEEDS_IN_TESTS, SeedFailed, is_about_servers, run_seed
+from tests.faults.truth.gang_start import RESTARTS_ALONE, STARTS_EARLY
 from tests.faults.truth.results import RESULT_LOST
 
 LOST_WRITE = "replicas applied different|were lost|two leaders|not linearizable"
@@ -91,6 +92,19 @@ IN_SERVERS = {
     ),
 }
 IN_GANGS = {
+    "a main task does not wait for its gang": Mutant(
+        task._await_gang, "task.alloc.record.gang_started_at", "True", STARTS_EARLY, only=GANGS
+    ),
+    "a gang starts when its first member is ready": Mutant(
+        gang_start.settle,
+        "new.gang_id not in tx.state.indexes.unready_by_gang",
+        "new.gang_ready",
+        STARTS_EARLY,
+        only=GANGS,
+    ),
+    "a member restarts in place": Mutant(
+        task._after_failure, "if task.runs_with_gang:", "if False:", RESTARTS_ALONE, only=GANGS
+    ),
     "a gang's plan is not atomic": Mutant(
         slices.with_gangs, "atomic=True", "atomic=False", "a gang is placed in part", only=GANGS
     ),

@@ -1,11 +1,13 @@
 """`submit`, and the run that it gives."""
 
 from datetime import timedelta
+from functools import partial
 
 import pytest
 
 import steppe
 from tests.sdk.helpers import job
+from tests.support.waiting import until
 
 SMALL = {"cpu": 10, "memory_mb": 32}
 
@@ -88,3 +90,21 @@ def test_the_error_of_wait_carries_the_failures_too(client):
 def test_a_mistake_is_refused(client, command, settings, message):
     with pytest.raises(steppe.InvalidError, match=message):
         client.submit(command, **settings)
+
+
+def test_a_gangs_results_are_those_of_its_last_attempt(on_host, tmp_path):
+    script = (
+        'case "$NOMAD_GANG_ATTEMPT $RANK" in "1 1")\n'
+        '  until [ -e "$SHARED/go" ]; do sleep 0.05; done; exit 3;;\n'
+        "esac"
+    )
+    settings = {"gang": True, "retries": 1, "env": {"SHARED": str(tmp_path)}, **SMALL}
+    run = on_host.submit(["sh", "-c", script], count=2, **settings)
+    listed = partial(on_host.list_allocations, job_id=run.job_id)
+    until(lambda: any(each.succeeded for each in listed()), "rank 0's end")
+    with pytest.raises(TimeoutError):
+        next(run.as_completed(0.1))
+    (tmp_path / "go").touch()
+    results = list(run.as_completed(60))
+    assert sorted((each.index, each.succeeded) for each in results) == [(0, True), (1, True)]
+    assert {on_host.get_allocation(each.alloc_id).gang_attempt for each in results} == {2}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from steppe_model.base import Timestamp
 from steppe_model.spec.job import Job, StoredJob
 from steppe_model.state import outcome
 from steppe_model.state.allocation import Allocation
@@ -50,7 +51,7 @@ def result_of(allocation: Allocation, job: Job) -> AllocationResult:
 def _description(allocation: Allocation, reason: EndReason, has_exited: bool) -> str:
     if reason in ("stopped", "preempted"):
         return allocation.desired_description
-    if reason in ("timeout", "lost"):
+    if reason in ("timeout", "lost") or outcome.was_late(allocation):
         return allocation.client_description
     if reason != "failed":
         return ""
@@ -65,12 +66,25 @@ def _description(allocation: Allocation, reason: EndReason, has_exited: bool) ->
     return "" if has_exited else allocation.client_description
 
 
-def failures_among(allocations: Iterable[Allocation], job: Job) -> tuple[AllocationResult, ...]:
-    """Members that were only stopped with their gang are left out, as they would hide the cause."""
+def failures_among(allocations: Sequence[Allocation], job: Job) -> tuple[AllocationResult, ...]:
+    """A gang's first failure leads, and members that were only stopped with it are left out."""
     own_ends = (each for each in allocations if each.ended and not was_stopped_with_gang(each))
     ended = (result_of(each, job) for each in own_ends)
+    cause = first_to_fail((each for each in allocations if each.gang_id), job)
+    cause_id = cause.id if cause else ""
     failures = (each for each in ended if not each.succeeded)
-    return tuple(sorted(failures, key=lambda each: (each.group, each.index)))
+    return tuple(sorted(failures, key=lambda it: (it.alloc_id != cause_id, it.group, it.index)))
+
+
+def first_to_fail(members: Iterable[Allocation], job: Job) -> Allocation | None:
+    """By the nodes' clocks. The others of its gang then fail too, for want of their peer."""
+
+    def failed_at(member: Allocation) -> tuple[Timestamp, int]:
+        ending = outcome.deciding_exit(member, job)
+        return (ending.time if ending else 0), member.index
+
+    failed = (each for each in members if each.client_status in ("failed", "lost"))
+    return min(failed, key=failed_at, default=None)
 
 
 def last_attempts(stored: StoredJob, found: Sequence[Allocation]) -> list[Allocation]:

@@ -44,6 +44,7 @@ class Submission(Record, frozen=True):
     outputs: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
     retries: int = 0
+    gang: bool = False
 
 
 async def prepare(
@@ -123,6 +124,8 @@ def _check(namespace: str, submission: Submission) -> None:
         raise InvalidError(
             f"Ask for whole GPUs, or for {MIN_FRACTION} to 1 of one, not for {submission.gpus:g}."
         )
+    if submission.gang and submission.max_running:
+        raise InvalidError("A gang's members all run at once, so they cannot have a cap.")
     for word in (*submission.command, *submission.env, *submission.env.values()):
         if re.search("[\0\ud800-\udfff]", word):
             raise InvalidError(f"{quoted(word)} holds a NUL character, or is not valid UTF-8.")
@@ -151,6 +154,7 @@ def _job(job_id: str, namespace: str, submission: Submission, driver: str, diges
         restart=RestartPolicy(attempts=0),
         reschedule=reschedule,
         max_run_duration=submission.time_limit,
+        gang=submission.gang,
     )
     return Job(
         id=job_id,
@@ -168,6 +172,8 @@ def _task(submission: Submission, driver: str, digest: str) -> Task:
     is_escaped = words != list(submission.command) or env != submission.env
     image = {"image": submission.image} if submission.image else {}
     gpus = (_gpu_request(submission.gpus),) if submission.gpus else ()
+    if submission.image and submission.gang:
+        image["network_mode"] = "host"  # members open ports of their own choice to each other
     return Task(
         name=MAIN,
         driver=driver,

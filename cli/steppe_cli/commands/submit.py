@@ -31,6 +31,7 @@ _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 @argument("words", nargs=-1, required=True, metavar="-- COMMAND...")
 @option("name", "NAME", "The start of the job's id (default: the program's name).", default="")
 @option("count", "N", "Run it N times; each has its NOMAD_ALLOC_INDEX.", type=int, default=1)
+@switch("gang", "Start the N together, as the ranks of one distributed program.")
 @option("max-running", "N", "At most this many at a time.", type=int, default=0)
 @option("cpu", "MHZ", f"The CPU that each reserves (default: {_CPU}).", type=int, default=_CPU)
 @option("memory", "MB", f"The memory of each (default: {_MEMORY}).", type=int, default=_MEMORY)
@@ -49,6 +50,7 @@ def command(
     words: tuple[str, ...],
     name: str,
     count: int,
+    gang: bool,
     max_running: int,
     cpu: int,
     memory: int,
@@ -70,6 +72,7 @@ def command(
       steppe submit -- uname -a
       steppe submit -upload . -output model.pt -memory 4096 -time 2h -- python3 train.py
       steppe submit -count 100 -max-running 8 -detach -- ./shard.sh
+      steppe submit -gang -count 4 -gpus 8 -upload . -- torchrun train.py
     """
     submission = Submission(
         command=words,
@@ -85,6 +88,7 @@ def command(
         outputs=output,
         after=tuple(_whole_id(session, each) for each in after),
         retries=retries,
+        gang=gang,
     )
     request = run_sync(prepare(session.api, session.namespace, submission, upload))
     assert request.job

@@ -17,6 +17,7 @@ from steppe_model.api.common import GetRequest, Written
 from steppe_model.errors import InvalidError
 from steppe_model.spec.job import Job
 from steppe_model.state.allocation import Allocation
+from steppe_wire.allocation_results import first_to_fail
 from steppe_wire.synchronous import run_sync
 from steppe_wire.waiting import JobFailedError, wait_for_job
 
@@ -40,11 +41,16 @@ def announce(text: str, wait: bool) -> None:
         echo(text)
 
 
-def _exit_status(allocations: Sequence[Allocation]) -> int:
-    """That of the task that failed last, as a shell would give it; 1 if none ran to an exit."""
+def _exit_status(allocations: Sequence[Allocation], job: Job) -> int:
+    """That of the task that failed last, as a shell would give it; 1 if none ran to an exit.
+
+    Of a gang, only the member that failed first counts.
+    """
+    last_attempts = [each for each in allocations if not each.next_id]
+    cause = first_to_fail((each for each in last_attempts if each.gang_id), job)
     endings = []
-    for allocation in allocations:
-        if allocation.next_id:
+    for allocation in last_attempts:
+        if allocation.gang_id and allocation is not cause:
             continue
         for state in (allocation.task_states or {}).values():
             if state.failed:
@@ -103,7 +109,7 @@ def wait_for_result(
     output.progress.clear()
     if failure:
         print_error(failure)
-        return _exit_status(placed)
+        return _exit_status(placed, stored.job)
     if output.incomplete:
         print_error(f'Job "{job_id}" succeeded, but some of its output is missing.')
         return 1

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from steppe_cli.output.terminal import echo, fields, heading, table
 from steppe_cli.output.units import age, format_duration, format_time, short_id, size
 from steppe_cli.views.devices import assigned_text
+from steppe_cli.views.gangs import member_status
 from steppe_cli.views.task_problems import event_text
 from steppe_model.api.allocations import AllocationResponse
 from steppe_model.base import SECOND
@@ -42,6 +43,10 @@ def show_allocation(response: AllocationResponse, verbose: bool) -> None:
                 "Deployment Health",
                 _HEALTH[allocation.healthy] if allocation.deployment_id else None,
             ),
+            ("Gang ID", related(allocation.gang_id)),
+            ("Gang Attempt", allocation.gang_attempt or None),
+            ("Gang Rank", allocation.index if allocation.gang_id else None),
+            ("Gang Status", member_status(allocation)),
             ("Canary", allocation.canary or None),
             ("Replaces", related(allocation.previous_id)),
             ("Replacement Alloc ID", related(allocation.next_id)),

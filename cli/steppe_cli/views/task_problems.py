@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from steppe_model.state.allocation import Allocation, TaskEvent, TaskState
+from steppe_model.state.outcome import was_late
 
 # These say what the node did, not what made it do so.
 _CONSEQUENCES = frozenset(
@@ -62,6 +63,12 @@ def task_problems(allocations: Iterable[Allocation]) -> dict[TaskProblem, list[A
     """Each distinct reason that a task has failed or is held up, with the allocations affected."""
     found: dict[TaskProblem, list[Allocation]] = {}
     for allocation in allocations:
+        if allocation.gang_ready and allocation.live and not allocation.gang_started:
+            continue  # whatever held it up is over
+        if was_late(allocation):
+            late = TaskProblem(allocation.group, "*", allocation.client_description)
+            found.setdefault(late, []).append(allocation)
+            continue
         states = allocation.task_states or {}
         causes = {task: cause for task, state in states.items() if (cause := _cause(state))}
         if not causes and allocation.client_status in ("failed", "lost", "unknown"):

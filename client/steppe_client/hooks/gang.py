@@ -11,7 +11,6 @@ from steppe_model.state.allocation import Allocation, TaskGrant
 from steppe_model.state.node import NodeFacts
 
 HOST_FILE = "hostfile"  # in the shared directory
-MAX_LISTED_HOSTS = 2000  # Linux starts no program with a variable of more than 128 KiB
 
 
 class HostFileHook(TaskHook):
@@ -47,6 +46,8 @@ def gang_variables(
         "MASTER_ADDR": master,
         "MASTER_PORT": port,
         "NOMAD_GANG_ID": gang.id,
+        "NOMAD_GANG_ATTEMPT": str(alloc.gang_attempt),
+        "NOMAD_GANG_HOSTS": ",".join(gang.hosts),
         "NOMAD_GANG_HOSTFILE": str(PurePosixPath(shared_dir, HOST_FILE)),
         "PET_NNODES": size,
         "PET_NODE_RANK": rank,
@@ -55,8 +56,6 @@ def gang_variables(
         "PET_MASTER_PORT": port,
         "JAX_COORDINATOR_ADDRESS": f"{master_in_url}:{port}",
     }
-    if len(gang.hosts) <= MAX_LISTED_HOSTS:
-        variables["NOMAD_GANG_HOSTS"] = ",".join(gang.hosts)
     is_bridged = group.network is not None and group.network.mode == "bridge"
     if not is_bridged and facts.networks and facts.networks[0].device:
         # Gloo would go by the host's name, which often stands for a loopback address.

@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from steppe_fsm.commands import ReportAllocations, StopAllocation
-from steppe_fsm.handlers import batch, disks, gang_start, results
+from steppe_fsm.handlers import batch, disks, results
 from steppe_fsm.handlers.evaluations import trigger
 from steppe_fsm.store.lookup import find
 from steppe_fsm.store.state import ServiceMark
@@ -13,6 +13,7 @@ from steppe_model.api.common import Written
 from steppe_model.state.allocation import CLIENT_ENDED, Allocation, AllocationReport
 from steppe_model.state.evaluation import EvalTrigger
 from steppe_model.state.node import Node
+from steppe_model.state.outcome import was_late
 
 
 def report(tx: Transaction, command: ReportAllocations) -> None:
@@ -33,7 +34,7 @@ def take_report(tx: Transaction, node: Node, old: Allocation, reported: Allocati
     elif tx.state.level >= 2 and reported.client_status not in CLIENT_ENDED:
         # An earlier agent reported the end, and a full disk kept it from this one.
         tx.instruct_alloc(old)
-    elif gang_start.was_late(old) and old.task_states != reported.task_states:
+    elif was_late(old) and old.task_states != reported.task_states:
         tx.update_alloc(old, task_states=reported.task_states)  # the servers ended it before these
     if tx.state.level >= 2:
         disks.take_report(tx, node, allocs[old.id], reported)

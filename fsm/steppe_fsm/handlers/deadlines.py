@@ -17,7 +17,7 @@ class Deadline(NamedTuple):
 
 
 def _allocation_due(state: State, row: Allocation) -> Timestamp:
-    lost_at, late_at = nodes.unknown_until(state, row), gang_start.ready_by(state, row)
+    lost_at, late_at = nodes.unknown_until(state, row), gang_start.start_by(state, row)
     return min(lost_at, late_at) if lost_at and late_at else lost_at or late_at
 
 
@@ -25,7 +25,7 @@ def _expire_allocation(tx: Transaction, row: Allocation) -> None:
     if row.client_status == "unknown":
         nodes.expire_unknown(tx, row)
     else:
-        gang_start.fail_late(tx, row)
+        gang_start.give_up(tx, row)
 
 
 DEADLINES: dict[str, Deadline] = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from steppe_fsm.handlers import preemption
+from steppe_fsm.handlers import nodes, preemption
 from steppe_fsm.handlers.batch import is_stopping
 from steppe_fsm.handlers.evaluations import trigger
 from steppe_fsm.store.indexes import holds_up_gang
@@ -65,27 +65,50 @@ def _no_longer_held(
     return found
 
 
-def ready_by(state: State, allocation: Allocation) -> Timestamp:
-    """When a member that keeps its gang waiting is given up; 0 for any other allocation."""
-    if allocation.gang_started or not (holds_up_gang(allocation) and allocation.live):
+def start_by(state: State, allocation: Allocation) -> Timestamp:
+    """When a member that waits for its gang's start gives up; 0 for any other allocation."""
+    if not allocation.gang_id or allocation.gang_started or not allocation.live:
         return 0
-    room_is_free = allocation.create_time + preemption.time_for_victims(state, allocation)
-    return room_is_free + _group_of(state, allocation).gang_start_timeout
+    if holds_up_gang(allocation):
+        return _ready_by(state, allocation)
+    if allocation.index:
+        return 0
+    # All may be ready, and wait for an earlier attempt. The first member keeps that time.
+    return max((_ready_by(state, each) for each in members_of(state, allocation)), default=0)
 
 
-def fail_late(tx: Transaction, late: Allocation) -> None:
-    """The servers decide this, since its node may never have heard of it."""
-    limit = duration_text(_group_of(tx.state, late).gang_start_timeout)
-    node = tx.state.nodes[late.node_id].facts.name
-    reason = f'{NOT_READY} of {limit}: {late.name} on node "{node}" was not ready'
-    if late.client_description:
-        reason += f". Its last status: {late.client_description}"
+def _ready_by(state: State, member: Allocation) -> Timestamp:
+    room_is_free = member.create_time + preemption.time_for_victims(state, member)
+    return room_is_free + _group_of(state, member).gang_start_timeout
+
+
+def give_up(tx: Transaction, member: Allocation) -> None:
+    """Fail the gang's late member. The servers do this, since its node may not have heard of it."""
+    state = tx.state
+    unready = (state.allocs[each] for each in state.indexes.unready_by_gang.members(member.gang_id))
+    overdue = (each for each in unready if 0 < start_by(state, each) <= tx.now)
+    late = min(overdue, key=lambda each: each.index, default=member)
+    if late.client_status == "unknown":
+        nodes.expire_unknown(tx, late)
+        return
+    limit = duration_text(_group_of(state, late).gang_start_timeout)
+    reason = f"{NOT_READY} of {limit}: {_why_late(state, late)}"
     tx.instruct_alloc(late, client_status="failed", client_description=reason, services=())
     trigger(tx, late.job_key, "alloc-failure", node_id=late.node_id)
 
 
-def was_late(allocation: Allocation) -> bool:
-    return bool(allocation.gang_id) and allocation.client_description.startswith(NOT_READY)
+def _why_late(state: State, late: Allocation) -> str:
+    own = (each for each in state.job_allocs(late.job_key) if each.group == late.group)
+    stopping = next(filter(is_stopping, own), None)
+    # One that has never reported may have been withheld from its node for that reason.
+    if stopping and (late.gang_ready or not late.task_states):
+        return f"the earlier {stopping.id[:8]}, {_where(state, stopping)}, had not stopped"
+    last_status = f". Its last status: {late.client_description}" if late.client_description else ""
+    return f"{_where(state, late)} was not ready{last_status}"
+
+
+def _where(state: State, allocation: Allocation) -> str:
+    return f'{allocation.name} on node "{state.nodes[allocation.node_id].facts.name}"'
 
 
 def _group_of(state: State, member: Allocation) -> Group:

@@ -36,6 +36,11 @@ def end_reason(allocation: Allocation, job: Job) -> EndReason:
     return "preempted" if allocation.desired_status == "evict" else "stopped"
 
 
+def was_late(allocation: Allocation) -> bool:
+    """Whether the servers gave it up for keeping its gang from starting."""
+    return bool(allocation.gang_id) and allocation.client_description.startswith(NOT_READY)
+
+
 def deciding_exit(allocation: Allocation, job: Job) -> TaskEvent | None:
     """The last exit of the task that failed first, or else of the leader or a main task."""
     states = allocation.task_states

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from steppe_model.spec.dependencies import run_only_after_failure
-from steppe_model.spec.job import Job, JobResult, StoredJob
+from steppe_model.spec.job import JobResult, StoredJob
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.gang import current_attempt, was_stopped_with_gang
 
@@ -40,7 +40,7 @@ def current_allocations(stored: StoredJob, found: Sequence[Allocation]) -> list[
         return each.live, is_current, _has_succeeded(each), each.create_index
 
     best: dict[tuple[str, int | str], Allocation] = {}
-    for each in _without_other_attempts(job, found):
+    for each in _without_other_attempts(stored, found):
         if each.next_id or (each.job_revision < started_over and not each.live):
             continue
         is_current = each.job_revision == stored.revision
@@ -56,14 +56,17 @@ def current_allocations(stored: StoredJob, found: Sequence[Allocation]) -> list[
     return [each for each in found if each.id in chosen]
 
 
-def _without_other_attempts(job: Job, found: Sequence[Allocation]) -> list[Allocation]:
+def _without_other_attempts(stored: StoredJob, found: Sequence[Allocation]) -> list[Allocation]:
     """The successes of a gang's different attempts do not add up to one."""
-    gangs: dict[str, list[Allocation]] = {group.name: [] for group in job.groups if group.gang}
+    gangs: dict[str, list[Allocation]] = {each.name: [] for each in stored.job.groups if each.gang}
     kept: list[Allocation] = []
     for each in found:
         gangs.get(each.group, kept).append(each)
     for allocations in gangs.values():
-        kept += current_attempt(allocations)
+        # A restore takes up the members of later versions, which undo no success of this one.
+        own = current_attempt(each for each in allocations if each.job_revision <= stored.revision)
+        has_succeeded = own and all(each.succeeded for each in own)
+        kept += own if has_succeeded else current_attempt(allocations)
     return kept
 
 

@@ -66,7 +66,8 @@ class Leadership:
         jobs: dict[JobKey, None] = {}
         for table, key, old, new in changes:
             if table == "allocs":
-                if (new and new.disconnected_at) or (old and old.disconnected_at):
+                is_away = (new and new.disconnected_at) or (old and old.disconnected_at)
+                if is_away or (new or old).gang_id:
                     self._deadlines.arm(table, key, new)
             elif table in TIMED_TABLES:
                 self._deadlines.arm(table, key, new)

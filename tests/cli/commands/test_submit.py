@@ -139,3 +139,26 @@ def test_a_retry_prints_only_its_own_attempts(dev, tmp_path):
     (tmp_path / "mend").touch()
     retried = dev.cli("job", "retry", "-wait", "mended")
     assert retried.stdout == "g[1]/t: ok\n" and "broken" not in retried.stderr
+
+
+def test_a_gang_is_followed_through_its_restart(dev):
+    script = (
+        'echo "$RANK of $WORLD_SIZE, attempt $NOMAD_GANG_ATTEMPT"\n'
+        'case "$NOMAD_GANG_ATTEMPT $RANK" in "1 0") exec sleep 600;; "1 1") exit 7;; esac'
+    )
+    done = dev.cli("submit", "-gang", "-count", 2, "-retries", 1, "--", "sh", "-c", script)
+    assert set(done.stdout.splitlines()) >= {
+        "main[1]/main: 1 of 2, attempt 1",
+        "main[0]/main: 0 of 2, attempt 2",
+        "main[1]/main: 1 of 2, attempt 2",
+    }
+
+
+def test_a_gang_exits_with_the_code_of_the_member_that_failed(dev):
+    script = 'trap "exit 1" INT TERM; [ $RANK = 1 ] && exit 7; while :; do sleep 0.05; done'
+    done = dev.cli("submit", "-gang", "-count", 3, "--", "sh", "-c", script, rc=7)
+    assert "main[1] failed (exit code 7)" in done.stderr
+    assert len(dev.allocs(job_id(done))) == 3
+    assert "rank 1 failed" in dev.cli("job", "status", job_id(done)).stdout
+    assert dev.cli("job", "retry", "-wait", job_id(done), rc=7)
+    assert "cap" in dev.cli("submit", "-gang", "-max-running", 1, "true", rc=1).stderr

@@ -213,6 +213,9 @@ class TaskHandle:
         rng = self.alloc.host.rng
         await asyncio.sleep(rng.choice((0.002, 0.002, 0.3)) * rng.random())
         await self.driver.discard(spent_run_id)
+        if self.alloc.state.tasks[self.name].runs_with_gang:  # its image is pulled now
+            await asyncio.sleep(rng.choice((0.005, 0.05, 1.5)) * rng.random())
+            self.alloc.truth.gang_start.prepared(*self.key)
         self.post(events.TaskPrepared(*self.key))
 
     async def _start(self, run_id):

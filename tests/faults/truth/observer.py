@@ -10,6 +10,7 @@ from tests.faults.truth import gangs, processes
 from tests.faults.truth.batch import BatchTruth
 from tests.faults.truth.data import DataTruth
 from tests.faults.truth.disks import DiskTruth
+from tests.faults.truth.gang_start import GangStartTruth
 from tests.faults.truth.ledger import Ledger
 from tests.faults.truth.results import ResultTruth
 from tests.faults.virtual_loop import fail, now
@@ -25,6 +26,7 @@ class Truth:
         self.batch = BatchTruth(self.ledger, self.runs)
         self.data = DataTruth(self.ledger, self.hosts, self.batch)
         self.disks = DiskTruth(self.ledger)
+        self.gang_start = GangStartTruth(self.ledger, self.runs)
         self.results = ResultTruth(self.ledger)
         self.unordered = set()  # allocations that were restarted, or given a bound for their stop
         self._ended = {}  # by host and allocation: the agent that reported its end
@@ -85,6 +87,7 @@ class Truth:
         processes.check_generations(self.ledger, run)
         processes.check_room(self.ledger, run)
         gangs.check_start(self.ledger, self.runs, run)
+        self.gang_start.starting(run)
         self.batch.starting(run)
         if not self.runs[run.alloc.id]:
             self.data.first_start(run)

@@ -21,6 +21,7 @@ from steppe_cli.views import api_json, tables
 from steppe_cli.views import job as view
 from steppe_cli.views.batch_allocations import show_batch_allocations, with_jobs
 from steppe_cli.views.diff import show_diff
+from steppe_cli.views.gangs import show_gangs
 from steppe_cli.views.outcome import is_parent_job, outcome, with_outcomes
 from steppe_model.api import jobs
 from steppe_model.api.common import ALL_NAMESPACES, GetRequest, ListRequest, Page
@@ -84,6 +85,7 @@ def status(
         view.show_children(stored, summary, [row for row in launched if row[0].parent_id == job_id])
         return
     view.show_summary(summary)
+    show_gangs(stored.job, placed, verbose)
     if not stored.stop:
         view.show_problems(stored, evaluations, placed, verbose)
     if evals or verbose:

@@ -39,14 +39,13 @@ class _Restarter:
     no_shutdown_delay: bool
 
     def restart_batch(self, batch: Sequence[Allocation]) -> list[SteppeError]:
-        act = self._replace if self.reschedule else self._restart_in_place
         with ThreadPoolExecutor(_MAX_CONCURRENT) as pool:
-            started = {each.id: pool.submit(act, each) for each in batch}
+            started = {each.id: pool.submit(self._restart, each) for each in batch}
         failures = []
         for each in batch:
             try:
                 started[each.id].result()
-                if self.reschedule:
+                if self.replaces(each):
                     self._await_replacement(each)
             except SteppeError as error:
                 failures.append(error)
@@ -55,6 +54,32 @@ class _Restarter:
 
     def tasks_in(self, allocation: Allocation) -> list[str]:
         return [name for name in self.tasks if name in allocation.grant.tasks]
+
+    def replaces(self, allocation: Allocation) -> bool:
+        """A gang's main tasks restart only by the replacement of all its members."""
+        group = self.job.group(allocation.group)
+        if self.reschedule or not (allocation.gang_id and group):
+            return self.reschedule
+        main = (task.name for task in group.tasks if not task.lifecycle)
+        return not self.tasks or any(name in self.tasks for name in main)
+
+    def one_for_each_gang(self, targets: Sequence[Allocation]) -> list[Allocation]:
+        """The servers replace the other members with it."""
+        chosen: dict[str, Allocation] = {}
+        for each in targets:
+            chosen.setdefault((self.replaces(each) and each.gang_id) or each.id, each)
+        return list(chosen.values())
+
+    def describe(self, allocation: Allocation, verbose: bool) -> str:
+        if allocation.gang_id and self.replaces(allocation):
+            return f"gang {short_id(allocation.gang_id, verbose)} as a whole"
+        return short_id(allocation.id, verbose)
+
+    def _restart(self, allocation: Allocation) -> None:
+        if self.replaces(allocation):
+            self._replace(allocation)
+        else:
+            self._restart_in_place(allocation)
 
     def _restart_in_place(self, allocation: Allocation) -> None:
         before = self.session.get_allocation(allocation.id).task_states or {}
@@ -98,7 +123,7 @@ class _Restarter:
             read = Read(index=waited.index, wait=SECOND // 4)
             evaluations = find.evaluations_of(self.session, *stopped.job_key)
             replacement = self._replacement(stopped)
-            if replacement and replacement.client_status in ("running", "complete"):
+            if replacement and _has_started(replacement):
                 return
             if replacement and replacement.ended:
                 raise ConflictError(
@@ -119,6 +144,12 @@ class _Restarter:
             if is_same_group and each.create_index > stopped.create_index:
                 return each
         return None
+
+
+def _has_started(allocation: Allocation) -> bool:
+    """A gang's member counts as running as soon as a sidecar does."""
+    waits_for_gang = allocation.gang_id and not allocation.gang_started
+    return allocation.client_status in ("running", "complete") and not waits_for_gang
 
 
 def _why_unplaced(group: str, evaluations: Sequence[Evaluation]) -> str:
@@ -198,6 +229,7 @@ def restart(
             if each.client_status != "running":
                 echo(f"==> Leaving {short_id(each.id, verbose)} alone: it is {each.client_status}")
         targets = [each for each in targets if each.client_status == "running"]
+    total, targets = len(targets), restarter.one_for_each_gang(targets)
     length = _batch_length(batch_size, len(targets))
     failed = False
     for start in range(0, len(targets), length):
@@ -206,7 +238,7 @@ def restart(
                 confirm("Go on with the next batch?")
             time.sleep(pause / SECOND)
         batch = targets[start : start + length]
-        echo(f"==> Restarting {', '.join(short_id(each.id, verbose) for each in batch)}")
+        echo(f"==> Restarting {', '.join(restarter.describe(each, verbose) for each in batch)}")
         if restarter.restart_batch(batch):
             failed = True
             if on_error == "fail":
@@ -215,5 +247,5 @@ def restart(
                 confirm("Go on despite the error?")
     if failed:
         return 1
-    echo(f"==> Restarted {pluralize(len(targets), 'allocation')}", "green")
+    echo(f"==> Restarted {pluralize(total, 'allocation')}", "green")
     return 0

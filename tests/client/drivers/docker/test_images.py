@@ -209,3 +209,13 @@ async def test_an_image_that_someone_else_pulled_or_tagged_stays(bench, registry
         await driver._collecting
     assert driver._collector._pulled == {}
     assert all([await image_id(bench, each) for each in (theirs, adopted, "localhost/mine:1")])
+
+
+async def test_a_start_that_was_prepared_does_not_pull_again(bench, registry):
+    context = pulling(bench, registry.image, force_pull=True)
+    await bench.driver.prepare(context)
+    assert await bench.containers() == []
+    registry.state = "empty"
+    assert await bench.output(context) == "1\n"
+    with pytest.raises(SteppeError, match="could not be pulled"):
+        await bench.start(context)

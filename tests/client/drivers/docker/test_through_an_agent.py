@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from steppe_model.api import services
 from steppe_model.api.common import GetRequest
 from steppe_wire.results import upload
@@ -149,3 +151,38 @@ def test_a_submitted_command_runs_in_its_image_and_feeds_the_next(seen_path, eng
         script = 'cat "$NOMAD_INPUTS_DIR"/*/main/0/out; echo oops >&2; exit 7'
         second = cluster.cli(*submit, "-after", first.stdout.strip(), "sh", "-c", script, rc=7)
         assert second.stdout == "made\n" and "oops" in second.stderr.splitlines()
+
+
+@pytest.mark.parametrize("mode", ["host", "bridge"])
+def test_the_master_port_of_a_gang_of_containers_can_be_reached(seen_path, engine, mode):
+    script = (
+        "if [ $RANK = 0 ]; then cp $NOMAD_GANG_HOSTFILE /local/index.html; "
+        "exec httpd -f -p $MASTER_PORT -h /local; fi; exec sleep 600"
+    )
+    job = f"""job "ring" {{
+      type = "batch"
+      group "g" {{
+        count = 2
+        gang  = true
+        network {{ mode = "{mode}" }}
+        task "t" {{
+          driver       = "docker"
+          kill_timeout = "1s"
+          config {{
+            image        = "{IMAGE}"
+            network_mode = "{mode}"
+            entrypoint   = ["sh", "-c", "{script}"]
+          }}
+        }}
+      }}
+    }}"""
+    with Cluster(seen_path) as cluster:
+        cluster.start_servers(1)
+        plugin = f'plugin "docker" {{\n config {{ endpoint = "{engine.endpoint}" }}\n}}'
+        cluster.start_node("node", top=plugin)
+        cluster.cli("job", "run", "-detach", "-", stdin=job)
+        (port,) = (port for each in cluster.wait("ring", "running", 2) for port in each.grant.ports)
+        page = until(lambda: engine.page(port.host_ip, port.value), "the master port")
+        assert page == "127.0.0.1 slots=2\n"
+        cluster.cli("job", "stop", "-detach", "ring")
+        until(lambda: engine.containers() == [], "the containers to go")
