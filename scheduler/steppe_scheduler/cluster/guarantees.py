@@ -3,9 +3,9 @@
 from steppe_fsm.store.guarantees import GPUS, Share, added
 from steppe_fsm.store.state import State
 from steppe_model.spec.job import Group
-from steppe_model.spec.task import DeviceRequest
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.node import GPU
+from steppe_scheduler.feasibility.devices import least_thousandths
 from steppe_scheduler.resources.amounts import CORES, CPU, DEVICES, MEMORY
 from steppe_scheduler.resources.demand import Demand
 
@@ -17,13 +17,8 @@ def least_share(group: Group, demand: Demand) -> Share:
     """What one allocation of the group counts for, on the node where that is least."""
     amount = demand.amount(1)  # cores count for some MHz on any node
     requests = [each for task in group.tasks for each in task.resources.devices]
-    gpus = [each for each in requests if _is_for_gpus(each)]
-    thousandths = amount[DEVICES] if len(gpus) == len(requests) else len(gpus)
+    thousandths = sum(least_thousandths(each) for each in requests if each.type == GPU)
     return amount[CPU], amount[MEMORY], thousandths
-
-
-def _is_for_gpus(request: DeviceRequest) -> bool:
-    return request.name.split("/")[:2][-1] == GPU
 
 
 def keeps_its_room(state: State, allocation: Allocation) -> bool:

@@ -13,6 +13,7 @@ from steppe_scheduler.dry_run import DryRun
 from steppe_scheduler.explain.checks import Check, FactCheck, LimitCheck, RoomCheck, SingleCheck
 from steppe_scheduler.explain.gangs import gang_checks
 from steppe_scheduler.explain.guarantees import GUARANTEE, PROTECTED, GuaranteeCase
+from steppe_scheduler.feasibility.accessors import DeviceTypes
 from steppe_scheduler.feasibility.columns import Ints
 from steppe_scheduler.feasibility.rules import HasDevices, IsSchedulable
 from steppe_scheduler.feasibility.volumes import with_own_volumes
@@ -110,6 +111,9 @@ class PlacementCase:
         redundant = np.zeros(self.room.shape, bool)
         if self.spec.demand.amount(0)[CORES]:  # their MHz count as CPU
             redundant[:, CPU] = (self.amounts > self.room + self.evictable)[:, CORES]
+        if self.spec.demand.devices:  # enough GPUs and licences in sum says nothing
+            is_enough = (self.amounts <= self.room + self.evictable)[:, DEVICES]
+            redundant[:, DEVICES] = is_enough & (self.columns.numbers(DeviceTypes()) > 1)
         for check in facts:
             if isinstance(check, FactCheck) and isinstance(check.rule, HasDevices):
                 redundant[:, DEVICES] |= ~check.passed

@@ -118,6 +118,11 @@ class GpuCount(_Shared, frozen=True):
         return sum(len(each.ids) for each in node.facts.devices if each.type == GPU)
 
 
+class DeviceTypes(_Shared, frozen=True):
+    def of(self, node: Node) -> int:
+        return len({each.type for each in node.facts.devices})
+
+
 class SuitableDevices(Record, frozen=True):
     request: DeviceRequest
 

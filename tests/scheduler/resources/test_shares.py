@@ -8,6 +8,7 @@ import pytest
 from steppe_fsm.store.usage import Usage
 from steppe_model.spec.task import Affinity, DeviceRequest
 from steppe_model.state.node import Node
+from steppe_scheduler.cluster.guarantees import least_share
 from steppe_scheduler.resources.amounts import DEVICES, Shortage, amount_of
 from steppe_scheduler.resources.demand import Demand
 from steppe_scheduler.scheduler import Scheduler
@@ -158,3 +159,19 @@ def test_a_node_without_enough_whole_units_does_not_qualify(fields):
     world = one_node(LICENCES)
     world.run(asking("job", DeviceRequest("matlab", **fields)))
     assert [each.rule for each in explained(world, "job").refusals] == ['device "matlab"']
+
+
+def test_explain_does_not_add_licences_to_the_free_gpus():
+    world = one_node(cards("a"), LICENCES)
+    world.run(asking("job", gpu(), count=2))
+    explainer = world.scheduler.explainer(world.job("job"), world.now, "n")
+    while explainer.step():
+        pass
+    details = {each.rule: each.detail for each in explainer.judgements[0].verdicts}
+    assert "devices" not in details
+    assert details["ports and hardware"] == 'too few suitable "gpu" are wholly free'
+
+
+def test_a_guarantee_counts_the_gpus_of_a_task_that_also_has_licences():
+    group = make_group(task=task_with(gpu(count=2), DeviceRequest("matlab", 5)))
+    assert least_share(group, Demand(group, oversubscribe=False)) == (100, 100, 2000)
