@@ -13,6 +13,7 @@ from steppe_fsm.handlers import (
     deployments,
     drains,
     evaluations,
+    fair_share,
     gang_start,
     gangs,
     gates,
@@ -165,6 +166,12 @@ def _settle_gang_starts(tx: Transaction, touched: Touched) -> None:
         gang_start.settle(tx, changed.values())
 
 
+def _settle_usage(tx: Transaction, touched: Touched) -> None:
+    if touched.node_ids:
+        for namespace in dict.fromkeys(key[0] for key in touched.by_job):
+            fair_share.record(tx, namespace)
+
+
 # In order, each with the cluster level from which it runs.
 STEPS: tuple[tuple[Since, Callable[[Transaction, Touched], None]], ...] = (
     (Since(1), _settle_system_rollouts),
@@ -172,6 +179,7 @@ STEPS: tuple[tuple[Since, Callable[[Transaction, Touched], None]], ...] = (
     (Since(1), _settle_deployments),
     (Since(1), _settle_drains),
     (Since(2), _settle_gang_starts),
+    (Since(2), _settle_usage),
 )
 
 

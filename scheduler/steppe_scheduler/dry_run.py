@@ -7,6 +7,7 @@ from steppe_model.spec.job import StoredJob
 from steppe_model.state.evaluation import Evaluation
 from steppe_model.state.node import Node
 from steppe_model.state.plan import Plan
+from steppe_scheduler.admission.queue import Queue
 from steppe_scheduler.cluster.occupancy import Occupancy
 from steppe_scheduler.cluster.overlay import PlanOverlay
 from steppe_scheduler.planning import Planner
@@ -34,8 +35,14 @@ class DryRun:
         version: StoredJob,
         now: Timestamp,
         assumed: Sequence[Node] = (),
+        queue: Queue | None = None,
     ) -> None:
-        """`assumed` nodes stand in for the real ones of the same id, or beside them."""
+        """`assumed` nodes stand in for the real ones of the same id, or beside them.
+
+        With no `queue`, which knows only the real nodes, no other job is waiting.
+        """
+        assert not (assumed and queue)
+        self._queue = queue
         self.overlay = PlanOverlay(occupancy, version.job)
         self._version, self._now, self._assumed = version, now, assumed
 
@@ -50,7 +57,13 @@ class DryRun:
                 overlay.begin_slice()
                 if plan is None:
                     self.planner = Planner(
-                        overlay, version, evaluation, self._now, seed, always_counts=True
+                        overlay,
+                        version,
+                        evaluation,
+                        self._now,
+                        seed,
+                        queue=self._queue,
+                        always_counts=True,
                     )
                 plan = self.planner.next_slice()
                 overlay.carry()

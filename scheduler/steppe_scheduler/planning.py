@@ -12,8 +12,9 @@ from steppe_model.state.evaluation import Evaluation
 from steppe_model.state.placement import PlacementMetrics
 from steppe_model.state.plan import Outcome, Placement, Plan
 from steppe_scheduler import budget as costs
+from steppe_scheduler.admission.queue import Queue
 from steppe_scheduler.budget import Budget, SliceFull
-from steppe_scheduler.cluster.overlay import PlanOverlay
+from steppe_scheduler.cluster.overlay import PlanOverlay, Withheld
 from steppe_scheduler.commit.outcome import infeasible_groups, outcome_of
 from steppe_scheduler.commit.slices import UncommittedChanges, with_gangs
 from steppe_scheduler.placement.batches import Batch, batches_of
@@ -41,9 +42,15 @@ class Planner:
         now: Timestamp,
         seed: int,
         *,
+        queue: Queue | None,
         always_counts: bool = False,
     ) -> None:
-        """`always_counts` fills `alloc_counts` even if nothing is to be placed."""
+        """`always_counts` fills `alloc_counts` even if nothing is to be placed.
+
+        With no `queue`, the job is planned as if no other were waiting.
+        """
+        self._queue = queue if version and version.job.type == "batch" else None
+        self._now = now
         self.queries = ColumnQueries(overlay, version.job if version else Job())
         self.alloc_counts = AllocCounts()
         self.batches: list[Batch] = []
@@ -94,12 +101,20 @@ class Planner:
         placements: list[Placement] = []
         with suppress(SliceFull):
             while self._pending and not budget.spent:
-                self._place_first_batch(budget, placements)
+                with self._overlay.withholding(self._withheld_from(self._pending[0])):
+                    self._place_first_batch(budget, placements)
         if not placements:
             return plan
         plan = replace(plan, placements=tuple(placements), slice_index=state.index)
         gangs, self._placed_gangs = self._placed_gangs, []
         return with_gangs(plan, gangs) if gangs else plan
+
+    def _withheld_from(self, batch: Batch) -> Withheld | None:
+        if self._queue is None:
+            return None
+        if not self._queue.catch_up(self._now):
+            raise SliceFull
+        return self._queue.withheld_from(batch.spec, self._now, batch.replacing)
 
     def _place_first_batch(self, budget: Budget, placements: list[Placement]) -> None:
         batch, overlay, alloc_counts = self._pending[0], self._overlay, self.alloc_counts

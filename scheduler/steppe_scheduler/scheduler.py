@@ -9,6 +9,7 @@ from steppe_model.spec.job import Job, StoredJob
 from steppe_model.state.evaluation import Evaluation
 from steppe_model.state.plan import Plan
 from steppe_scheduler.admission.admit import Hold, admit
+from steppe_scheduler.admission.queue import Queue
 from steppe_scheduler.cluster.occupancy import Occupancy
 from steppe_scheduler.cluster.overlay import PlanOverlay
 from steppe_scheduler.commit.slices import AtomicPlan
@@ -20,12 +21,13 @@ from steppe_scheduler.planning import Planner
 class Scheduler:
     def __init__(self, state: State) -> None:
         self._state = state
-        self._occupancy: Occupancy | None = None  # a server that never plans never builds it
+        self._queue: Queue | None = None  # a server that never plans never builds it
 
     def observe(self, changes: Sequence[Change]) -> None:
         """To be called with the changes of every applied entry."""
-        if self._occupancy:
-            self._occupancy.observe(changes)
+        if self._queue:
+            self.occupancy.observe(changes)
+            self._queue.observe(changes)
 
     def plan(self, evaluation: Evaluation, now: Timestamp, seed: int) -> Iterator[Plan]:
         """Slices of the evaluation's plan. Commit each, whole, before asking for the next.
@@ -38,7 +40,7 @@ class Scheduler:
         version = self._state.jobs.get(evaluation.job_key)
         overlay = PlanOverlay(self.occupancy, version.job if version else Job())
         overlay.begin_slice()
-        planner = Planner(overlay, version, evaluation, now, seed)
+        planner = Planner(overlay, version, evaluation, now, seed, queue=self.queue)
         all_at_once = version is not None and version.job.all_at_once and self._state.level >= 2
         while True:
             if all_at_once:
@@ -73,12 +75,12 @@ class Scheduler:
 
     def release(self, plan: Plan) -> None:
         """To be called after every attempt to commit a slice."""
-        if self._occupancy:
-            self._occupancy.release(each.allocation for each in plan.placements)
+        if self._queue:
+            self.occupancy.release(each.allocation for each in plan.placements)
 
     def dry_run(self, version: StoredJob, now: Timestamp, seed: int) -> Iterator[Plan]:
         """What `plan` would do if this version were submitted. It reserves nothing."""
-        return DryRun(self.occupancy, version, now).slices(seed)
+        return DryRun(self.occupancy, version, now, queue=self.queue).slices(seed)
 
     def hold_of(self, version: StoredJob, now: Timestamp) -> Hold | None:
         """What would keep this version from the scheduler if it were submitted."""
@@ -87,9 +89,13 @@ class Scheduler:
 
     def explainer(self, version: StoredJob, now: Timestamp, node_id: str = "") -> Explainer:
         """Why the job's groups wait, and how each judges the node if one is named."""
-        return Explainer(self.occupancy, version, now, node_id)
+        return Explainer(self.queue, version, now, node_id)
 
     @property
     def occupancy(self) -> Occupancy:
-        self._occupancy = self._occupancy or Occupancy(self._state)
-        return self._occupancy
+        return self.queue.occupancy
+
+    @property
+    def queue(self) -> Queue:
+        self._queue = self._queue or Queue(Occupancy(self._state))
+        return self._queue

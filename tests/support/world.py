@@ -105,7 +105,7 @@ class World(Leader):
                 return
             else:
                 delayed = [each.wait_until for each in self.state.evals.values() if not each.ended]
-                moments = [at for at, *_ in deadlines] + delayed
+                moments = [at for at, *_ in deadlines] + delayed + [self.next_wake()]
                 self.now = min([end, *(at for at in moments if at > self.now)])
         raise AssertionError("a deadline keeps firing")
 

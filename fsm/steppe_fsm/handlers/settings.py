@@ -9,7 +9,7 @@ from steppe_fsm.commands import (
     PutNodePool,
     SetSchedulerConfig,
 )
-from steppe_fsm.handlers import gc, results
+from steppe_fsm.handlers import fair_share, gc, results
 from steppe_fsm.handlers.evaluations import trigger
 from steppe_fsm.store.lookup import find, require
 from steppe_fsm.store.state import State
@@ -70,6 +70,7 @@ def delete_namespace(tx: Transaction, command: DeleteNamespace) -> None:
     for key in [key for key in tx.state.collected_jobs if key[0] == command.name]:
         tx.delete(tx.state.collected_jobs, key)
     results.forget_namespace(tx, command.name)
+    fair_share.forget(tx, command.name)
     tx.delete(tx.state.namespaces, command.name)
 
 

@@ -4,6 +4,7 @@ from functools import cached_property
 from operator import attrgetter
 from typing import Annotated, Any
 
+from steppe_fsm.store.fair_share import RecentUsage
 from steppe_fsm.store.indexes import Indexes, VersionKey, version_key
 from steppe_fsm.store.results import ResultIndexes, StoredResult, StoredUpload
 from steppe_fsm.store.table import Table
@@ -158,6 +159,9 @@ class State:
         )
         self.uploads: Table[tuple[str, str], StoredUpload] = Table(
             "uploads", StoredUpload, attrgetter("namespace", "digest"), self.result_indexes.upload
+        )
+        self.recent_usage: Table[str, RecentUsage] = Table(
+            "recent_usage", RecentUsage, attrgetter("namespace")
         )
         self.marks: Table[str, Mark] = Table("marks", Mark, by_name)
         self.receipts: Table[str, Receipt] = Table("receipts", Receipt, attrgetter("request_id"))

@@ -1,4 +1,4 @@
-"""The first stage: which evaluations may go to the scheduler, and in which order.
+"""The first stage: which evaluations may go to the scheduler, in which order, and to which room.
 
-Start with `admit.py`, which the broker, plan, explain and simulate all ask.
+Start with `admit.py` and `queue.py`, which the broker, plan, explain and simulate all ask.
 """

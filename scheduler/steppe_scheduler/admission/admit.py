@@ -1,7 +1,7 @@
 """Whether an evaluation may go to the scheduler now, and in which order those that may will go."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from steppe_fsm.handlers import gates
@@ -9,12 +9,11 @@ from steppe_fsm.store.state import State
 from steppe_model.base import SECOND, Timestamp
 from steppe_model.spec.job import StoredJob
 from steppe_model.state.evaluation import Evaluation
-
-Rank = tuple[int, int]  # the lowest goes first
+from steppe_scheduler.admission.order import Place, place_of
 
 
 class Admit(NamedTuple):
-    rank: Rank
+    place: Place
 
 
 class Hold(NamedTuple):
@@ -66,14 +65,4 @@ def admit(
             if hold := rule(state, version, now):
                 assert hold.until or hold.row, "nothing would end this hold"
                 return hold
-    return Admit(rank_of(evaluation))
-
-
-def rank_of(evaluation: Evaluation) -> Rank:
-    """By priority, then age."""
-    return -evaluation.priority, evaluation.create_index
-
-
-def joint_rank(ranks: Sequence[Rank]) -> Rank:
-    """One run serves all of a job's evaluations, so it has the best of each part of their ranks."""
-    return min(first for first, _ in ranks), min(second for _, second in ranks)
+    return Admit(place_of(state, evaluation, now, version))

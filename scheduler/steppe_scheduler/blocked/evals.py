@@ -7,17 +7,18 @@ import numpy as np
 
 from steppe_fsm.store.state import State
 from steppe_fsm.store.table import Change
-from steppe_model.base import JobKey
+from steppe_model.base import JobKey, Timestamp
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.cluster import SchedulerConfig
 from steppe_model.state.evaluation import Evaluation
 from steppe_model.state.node import Node
-from steppe_model.state.plan import Plan
+from steppe_model.state.plan import Outcome, Plan
 from steppe_scheduler import budget
+from steppe_scheduler.admission.order import blocked_evaluation, place_of
 from steppe_scheduler.admission.turns import Match
-from steppe_scheduler.blocked.groups import BlockedEval
+from steppe_scheduler.admission.waiting import BlockedEval
 from steppe_scheduler.blocked.matching import Matching
-from steppe_scheduler.blocked.table import BlockedTable
+from steppe_scheduler.blocked.table import NEVER, BlockedTable
 from steppe_scheduler.cluster.preemption import priority_ceiling
 from steppe_scheduler.feasibility.columns import Columns, Ints, resized
 from steppe_scheduler.scheduler import Scheduler
@@ -32,10 +33,12 @@ class BlockedEvals:
     A clock ticks whenever a node may take more than before. Each node has the tick at which it
     last did, and each evaluation the tick up to which it has seen all nodes. A new leader's
     evaluations have seen nothing, so each is compared with every node, which writes nothing.
+
+    Of the equal jobs in one line of the queue, only the first is followed here.
     """
 
     def __init__(self, state: State, scheduler: Scheduler) -> None:
-        self._state, self._scheduler = state, scheduler
+        self._state, self._scheduler, self._queue = state, scheduler, scheduler.queue
         self._table = BlockedTable()
         # Observing only takes notes, as it happens while an entry is applied.
         self._unread: dict[JobKey, int] = dict.fromkeys(state.indexes.open_evals, NOTHING)
@@ -66,45 +69,74 @@ class BlockedEvals:
     def begin(self, key: JobKey) -> None:
         """The scheduler is about to plan for the job, for whichever of its evaluations."""
         self._begun[key] = self._tick
+        self._queue.end_run(key)
         state = self._state
         for revision in state.indexes.revisions.get(key, ()):  # a rollout may place an older one
             job = state.versions[*key, revision].job
             ceiling = priority_ceiling(job, state.scheduler_config)
             self._highest_ceiling = max(self._highest_ceiling, ceiling)
 
-    def planned(self, key: JobKey) -> None:
+    def planned(self, evaluation: Evaluation, outcome: Outcome, now: Timestamp) -> None:
         """It has reserved all that it found, so the rest of that room may go to others."""
+        self._queue.anticipate(evaluation, outcome, now)
+        self.give_way(evaluation.job_key)
+
+    def give_way(self, key: JobKey) -> None:
+        """The room that its run has seen may go to others."""
         seen = self._begun.get(key, NOTHING)
         if key in self._unread:
             self._unread[key] = seen
         elif rows := self._table.rows_of.get(key):
-            self._table.seen[rows] = seen
+            self._table.seen[rows] = seen if rows[0] in self._table.groups else NEVER
 
     def end(self, key: JobKey) -> None:
         self._begun.pop(key, None)
+        self._queue.end_run(key)
 
     def set_aside(self, key: JobKey) -> None:
         """The job may not run now. Whoever holds it back will have it planned afterwards."""
         self.begin(key)
-        self.planned(key)
+        self.give_way(key)
         self.end(key)
+        self._queue.set_aside(key)
 
     def refused(self, plan: Plan) -> None:
         """Others may have been kept from room that this plan reserved and did not take."""
         for placement in plan.placements:
             self._improve(placement.allocation.node_id)
 
-    def next(self, busy: Container[JobKey] = ()) -> Match | None:
-        """The first evaluation, by priority and age, that could now place something.
+    def next(self, now: Timestamp, busy: Container[JobKey] = ()) -> Match | None:
+        """The first evaluation, in the queue's order, that could now place something.
 
         It stays the first until `planned`. A job that is `busy` cannot run now, so the nodes that
         it could use are offered to nobody behind it. One call does a bounded amount of work.
         """
-        if not (self._unread or self._table.rows_of):
+        if not (self._unread or self._table.rows_of) and self._queue.is_idle:
             return None
-        if not self._catch_up():
+        if not self._catch_up(now):
             return Match(None)
-        return Matching(self._table, self._scheduler.occupancy, self._improved, busy).run()
+        match = Matching(self._table, self._queue, self._improved, busy, now).run()
+        if self._queue.pass_over_stuck_heads(lambda key: self._is_ruled_out(key, busy)):
+            return match or Match(None)
+        if match is None:
+            self._queue.give_turn(now)
+        return match
+
+    @property
+    def next_change(self) -> Timestamp:
+        """When to ask for the next again, though nothing has been observed; 0 for never."""
+        return self._queue.next_change
+
+    @property
+    def is_reading(self) -> bool:
+        """Whether batch work could not be planned yet, as under a new leader with a long queue."""
+        return self._queue.is_far_behind
+
+    def _is_ruled_out(self, key: JobKey, busy: Container[JobKey]) -> bool:
+        rows = self._table.rows_of.get(key)
+        if not rows or key in busy or len(self._state.indexes.open_evals.get(key, ())) > 1:
+            return False
+        return bool(self._table.seen[rows].min() >= self._improved.max(initial=0))
 
     def _improve(self, node_id: str) -> None:
         if node_id in self._state.nodes:
@@ -180,22 +212,24 @@ class BlockedEvals:
         key = row.job_key
         if key in self._table.rows_of:
             self._remove(key)
-        if _blocked_evaluation(self._state, key):
+        if blocked_evaluation(self._state, key):
             self._unread[key] = self._begun.get(key, NOTHING)
         else:
             self._unread.pop(key, None)
 
-    def _catch_up(self) -> bool:
+    def _catch_up(self, now: Timestamp) -> bool:
         """Does one step of the work that the notes call for. Returns whether all is done."""
         occupancy = self._scheduler.occupancy
-        for _ in occupancy.catching_up():
+        if not self._queue.catch_up(now):
             return False
-        occupancy.refresh()
-        for node_id in occupancy.take_vacated():
+        for node_id in (*occupancy.take_vacated(), *self._queue.take_released(now)):
             self._improve(node_id)
+        for key in self._queue.take_promoted():
+            self._unread.setdefault(key, NOTHING)
+            self._start_over(key)
         self._follow_nodes(occupancy.columns)
         for key in list(islice(self._unread, READ_AT_ONCE)):
-            self._read(key, self._unread.pop(key), occupancy.columns)
+            self._read(key, self._unread.pop(key), occupancy.columns, now)
         if self._unread:
             return False
         ceiling = int(self._table.ceiling.max(initial=0))
@@ -203,10 +237,12 @@ class BlockedEvals:
         limit = budget.MAX_WORK // budget.COUNT_ALLOCATION
         return not ceiling or occupancy.count_priorities(limit) < limit
 
-    def _read(self, key: JobKey, seen: int, columns: Columns) -> None:
-        if evaluation := _blocked_evaluation(self._state, key):
+    def _read(self, key: JobKey, seen: int, columns: Columns, now: Timestamp) -> None:
+        if self._queue.is_behind(key):
+            return
+        if evaluation := blocked_evaluation(self._state, key):
             blocked = BlockedEval(self._state, evaluation)
-            self._table.add(blocked, seen, columns)
+            self._table.add(blocked, place_of(self._state, evaluation, now), seen, columns)
             ceilings = (group.ceiling for group in blocked.groups)
             self._highest_ceiling = max(self._highest_ceiling, *ceilings, 0)
             if blocked.follows_datacenters:
@@ -230,10 +266,6 @@ class BlockedEvals:
             row = columns.row_of[node_id]
             self._improved[row] = tick if columns.nodes[row].schedulable else NOTHING
         self._news.clear()
-
-
-def _blocked_evaluation(state: State, key: JobKey) -> Evaluation | None:
-    return next((each for each in state.open_evals(key) if each.status == "blocked"), None)
 
 
 def _preemption(config: SchedulerConfig) -> tuple[bool, ...]:

@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from steppe_scheduler.blocked.groups import Feasibility
+from steppe_scheduler.admission.waiting import Feasibility
 from steppe_scheduler.feasibility.columns import Columns, Ints, Mask
 
 Value = TypeVar("Value", bound=Hashable)
@@ -17,7 +17,7 @@ class Codes(Generic[Value]):
     def __init__(self) -> None:
         self._codes: dict[Value, int] = {}
         self._users: list[int] = []
-        self._values: dict[int, Value] = {}
+        self.values: dict[int, Value] = {}
         self._unused: list[int] = []
 
     def acquire(self, value: Value) -> int:
@@ -27,15 +27,19 @@ class Codes(Generic[Value]):
                 self._unused.append(len(self._users))
                 self._users.append(0)
             code = self._codes[value] = self._unused.pop()
-            self._values[code] = value
+            self.values[code] = value
         self._users[code] += 1
         return code
 
     def release(self, code: int) -> None:
         self._users[code] -= 1
         if not self._users[code]:
-            del self._codes[self._values.pop(code)]
+            del self._codes[self.values.pop(code)]
             self._unused.append(code)
+
+    def code_of(self, value: Value) -> int:
+        """-1 for one that is not in use."""
+        return self._codes.get(value, -1)
 
     def is_shared(self, code: int) -> bool:
         return self._users[code] > 1

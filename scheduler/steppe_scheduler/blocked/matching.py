@@ -5,11 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from steppe_model.base import JobKey
+from steppe_model.base import JobKey, Timestamp
+from steppe_scheduler.admission.fair_share import share_of
+from steppe_scheduler.admission.queue import Queue
+from steppe_scheduler.admission.reservation import Reservation
+from steppe_scheduler.admission.slots import allowed, free_slots
 from steppe_scheduler.admission.turns import Match
-from steppe_scheduler.blocked.groups import Obstacle
+from steppe_scheduler.admission.waiting import Obstacle
 from steppe_scheduler.blocked.table import MUST_RUN, BlockedTable
-from steppe_scheduler.cluster.occupancy import Occupancy
 from steppe_scheduler.feasibility.columns import Ints, Mask
 from steppe_scheduler.resources.amounts import DIMENSIONS
 
@@ -21,7 +24,7 @@ FEW_NODES = 8  # for more, constraints are judged by column, at the cost of so m
 
 
 class Matching:
-    """Goes through the rows by priority and age, and marks those that it rules out as seen.
+    """Goes through the rows in order, and marks those that it rules out as seen.
 
     A row is compared only with the nodes that have improved since it was last seen.
     """
@@ -29,12 +32,14 @@ class Matching:
     def __init__(
         self,
         table: BlockedTable,
-        occupancy: Occupancy,
+        queue: Queue,
         improved: Ints,
         busy: Container[JobKey],
+        now: Timestamp,
     ) -> None:
         """`improved` has a tick for each node: 0 if it takes no allocations."""
-        self._table, self._occupancy, self._improved, self._busy = table, occupancy, improved, busy
+        self._table, self._queue, self._improved, self._busy = table, queue, improved, busy
+        self._occupancy, self._now = queue.occupancy, now
         self._tick = int(improved.max(initial=0))
         self._claimed: Mask = np.zeros(len(improved), bool)  # by a busy job that comes first
         self._checks = MAX_CHECKS
@@ -42,7 +47,8 @@ class Matching:
 
     def run(self) -> Match | None:
         table = self._table
-        rows = table.behind(self._tick)
+        state = self._occupancy.state
+        rows = table.behind(self._tick, lambda name: share_of(state, name, self._now).usage)
         for row in np.flatnonzero(table.seen[rows] == MUST_RUN):
             evaluation = table.owners[rows[row]].evaluation
             if evaluation.job_key not in self._busy:
@@ -123,20 +129,69 @@ class Matching:
 
     def _pairs(self, rows: Ints, nodes: Ints) -> Mask:
         """For each row and node, whether the node is news to it and may be feasible and roomy."""
-        table, occupancy = self._table, self._occupancy
+        table = self._table
         pairs = table.seen[rows, None] < self._improved[nodes]
         pairs &= table.feasible.possible(table.feasibility[rows], nodes)
-        room = occupancy.free[nodes][None]
-        if occupancy.kept or table.ceiling[rows].any():
-            room = self._room_by_row(rows, nodes)
-        least = table.least[rows]
-        for dimension in range(len(DIMENSIONS)):
-            pairs &= least[:, dimension, None] <= room[:, :, dimension]
+        room = self._room_by_row(rows, nodes)
+        pairs &= self._covers(rows, room)
+        if not table.place[rows[pairs.any(axis=1)], 0].any():  # only batch work is held back
+            return pairs
+        for reservation in self._queue.reservations(self._now):
+            withheld = reservation.withheld[nodes]
+            if withheld.any() and (bound := self._bound_by(reservation, rows)).any():
+                left = pairs & (self._covers(rows, room - withheld) | ~bound[:, None])
+                if np.count_nonzero(left) < np.count_nonzero(pairs):
+                    self._queue.enforce(reservation)
+                pairs = left
         return pairs
+
+    def _covers(self, rows: Ints, room: Ints) -> Mask:
+        least = self._table.least[rows]
+        covers: Mask = least[:, 0, None] <= room[:, :, 0]
+        for dimension in range(1, len(DIMENSIONS)):
+            covers &= least[:, dimension, None] <= room[:, :, dimension]
+        return covers
+
+    def _bound_by(self, reservation: Reservation, rows: Ints) -> Mask:
+        """`Reservation.binds`, for many rows at once."""
+        table, head = self._table, reservation.entry
+        is_batch, negative_priority, due, serial = table.place[rows].T
+        is_later = (due > head.place.due) | ((due == head.place.due) & (serial > head.place.serial))
+        is_later |= table.namespace[rows] != table.namespaces.code_of(head.key[0])
+        is_lower = negative_priority > head.place.negative_priority
+        follows = is_lower | ((negative_priority == head.place.negative_priority) & is_later)
+        limit = table.limit[rows]
+        ends_in_time = (limit > 0) & (limit <= reservation.longest_backfill(self._now))
+        bound: Mask = (is_batch > 0) & (follows | (not head.place.is_batch)) & ~ends_in_time
+        return bound
+
+    def _rule_out_gangs(self, position: int, rows: Ints, pairs: Mask) -> None:
+        """Clears the row, and larger gangs like it, unless all its members may have room."""
+        table, columns, row = self._table, self._occupancy.columns, rows[position : position + 1]
+        group, everywhere = table.groups[row[0]], np.arange(len(self._improved))
+        room = self._room_by_row(row, everywhere)[0]
+        alike = (table.feasibility[rows] == table.feasibility[row]) & ~self._has_vacancies[rows]
+        alike &= (table.shape[rows] == table.shape[row]) & (table.least[rows] == group.least).all(1)
+        withholding = []
+        for reservation in self._queue.reservations(self._now):
+            bound = self._bound_by(reservation, rows)
+            if bound[position]:
+                room, alike = room - reservation.withheld, alike & bound
+                withholding.append(reservation)
+        feasible = group.feasibility.mask(columns) & (self._improved > 0)
+        slots = free_slots(room, table.least[row], feasible)
+        self._checks -= 1 + len(everywhere) // PAIRS_PER_CHECK
+        if allowed(slots, group, columns) is None:
+            pairs[position] = False
+            pairs[alike & (table.members[rows] > slots.counts.sum())] = False
+            for reservation in withholding:
+                self._queue.enforce(reservation)
 
     def _room_by_row(self, rows: Ints, nodes: Ints) -> Ints:
         """What is free, plus what each row may evict, less what is kept from it."""
         table, occupancy = self._table, self._occupancy
+        if not (occupancy.kept or table.ceiling[rows].any()):
+            return occupancy.free[nodes][None]
         none = np.zeros_like(occupancy.free[nodes])
         ceiling = table.ceiling[rows].max()
         victims = sorted(priority for priority in occupancy.by_priority if priority <= ceiling)
@@ -161,6 +216,8 @@ class Matching:
         """Checks one row closely, and clears every pair that the checks rule out."""
         table, occupancy, row = self._table, self._occupancy, rows[position]
         group, code, shape = table.groups[row], table.feasibility[row], table.shape[row]
+        if group.members > 1:
+            self._rule_out_gangs(position, rows, pairs)
         alike: Mask | int = position
         if table.feasible.codes.is_shared(code):
             alike = table.feasibility[rows] == code

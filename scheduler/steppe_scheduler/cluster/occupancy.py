@@ -45,6 +45,7 @@ class Occupancy:
         self._kept_on: dict[str, list[Vacancy]] = {}
         self._vacated: dict[str, None] = {}
         self._uncounted: set[int] = set()
+        self.untimed: set[int] = set()  # rows that the queue has yet to read
         self._changed: set[str] = set()
         self._reserved: dict[str, dict[str, Allocation]] = {}
         self._lingering: dict[str, set[int]] = {}
@@ -90,6 +91,9 @@ class Occupancy:
             self._changed.add(allocation.node_id)
             if not on_node:
                 del self._reserved[allocation.node_id]
+
+    def reserved_on(self, node_id: str) -> Iterable[Allocation]:
+        return self._reserved.get(node_id, {}).values()
 
     def held(self, node_id: str) -> Usage:
         """Not to be changed."""
@@ -153,6 +157,7 @@ class Occupancy:
             self._uncounted |= rows
             self.victims.stale |= rows
             self.cards.stale |= rows
+            self.untimed |= rows
         if self.kept or self.vacancies.jobs:
             self._refresh_vacancies(rows)
 

@@ -1,7 +1,8 @@
 """The nodes as one evaluation would leave them."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from steppe_fsm.store.guarantees import HeldShares
 from steppe_fsm.store.usage import Usage, would_hold
 from steppe_model.base import JobKey
 from steppe_model.spec.job import Job
-from steppe_model.state.allocation import Allocation
+from steppe_model.state.allocation import Allocation, Grant
 from steppe_model.state.node import Node
 from steppe_scheduler.cluster.occupancy import Occupancy
 from steppe_scheduler.feasibility.columns import Ints
@@ -33,6 +34,14 @@ class Eviction(NamedTuple):
     amount: Amount
 
 
+class Withheld(NamedTuple):
+    """Room that is free, but not for the group that is being placed."""
+
+    room: Ints  # by row
+    hardware: dict[str, tuple[Grant, ...]]  # by node: ports, cores and devices
+    reason: str  # the key under which a failure counts a node that lacks only this
+
+
 class PlanOverlay:
     """Shared occupancy, plus this evaluation's changes that are not in the state yet.
 
@@ -50,6 +59,7 @@ class PlanOverlay:
         self.held = HeldShares(self.state)  # by namespaces with a guarantee
         # As it was at the start, so that a dry run scores as the slices that are committed do.
         self.gpu_work = self.state.indexes.gpu_mix.commonest()
+        self.withheld: Withheld | None = None
         self._arriving: dict[str, list[Allocation]] = {}
         self._carried: dict[str, Amount] = {}  # what earlier slices of a dry run freed
         self._hosts: dict[int, NodeView] = {}
@@ -102,6 +112,27 @@ class PlanOverlay:
 
         return roll_back
 
+    @contextmanager
+    def withholding(self, withheld: Withheld | None) -> Iterator[None]:
+        """Within the block, that room counts as taken."""
+        self.withheld = withheld
+        self._count_withheld(1)
+        try:
+            yield
+        finally:
+            self._count_withheld(-1)
+            self.withheld = None
+
+    def _count_withheld(self, step: int) -> None:
+        if self.withheld is None:
+            return
+        room = self.room()
+        room -= step * self.withheld.room
+        for row, host in self._hosts.items():
+            host.free = tuple(room[row].tolist())
+            if host.node.id in self.withheld.hardware:
+                host.usage = None
+
     def room(self) -> Ints:
         """What each node has free."""
         if self._unwritten:
@@ -124,6 +155,9 @@ class PlanOverlay:
             held = self.occupancy.held(node_id)
             kept = self.occupancy.kept_from(self._job, node_id)
             host.usage = would_hold(held, leaving, [*kept, *self._arriving.get(node_id, ())])
+            if self.withheld:
+                for grant in self.withheld.hardware.get(node_id, ()):
+                    host.usage.add(grant)
         return host.usage
 
     def lingering(self, host: NodeView) -> set[int]:

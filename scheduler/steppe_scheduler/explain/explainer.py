@@ -10,7 +10,7 @@ from steppe_model.base import Timestamp
 from steppe_model.spec.job import Group, StoredJob
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.explanation import GroupExplanation, NodeJudgement
-from steppe_scheduler.cluster.occupancy import Occupancy
+from steppe_scheduler.admission.queue import Queue
 from steppe_scheduler.dry_run import DryRun
 from steppe_scheduler.explain.case import PlacementCase
 from steppe_scheduler.explain.job_remedies import job_remedies
@@ -31,13 +31,11 @@ class Finding(NamedTuple):
 class Explainer:
     """Call `step` until it returns False. The state may change between steps."""
 
-    def __init__(
-        self, occupancy: Occupancy, version: StoredJob, now: Timestamp, node_id: str
-    ) -> None:
+    def __init__(self, queue: Queue, version: StoredJob, now: Timestamp, node_id: str) -> None:
         self.findings: list[Finding] = []
         self.judgements: list[NodeJudgement] = []
-        self._occupancy, self._version, self._node_id = occupancy, version, node_id
-        self._trials = Trials(occupancy, version, now)
+        self._occupancy, self._version, self._node_id = queue.occupancy, version, node_id
+        self._trials = Trials(queue, version, now)
         self._steps = self._explain()
 
     def step(self) -> bool:

@@ -8,7 +8,7 @@ from steppe_model import validation
 from steppe_model.base import Timestamp
 from steppe_model.spec.job import Job, StoredJob
 from steppe_model.state.placement import PlacementMetrics
-from steppe_scheduler.cluster.occupancy import Occupancy
+from steppe_scheduler.admission.queue import Queue
 from steppe_scheduler.dry_run import DryRun
 from steppe_scheduler.remedy import Remedy
 
@@ -20,8 +20,9 @@ Failures = dict[str, PlacementMetrics]
 class Trials:
     """Its generators yield after each slice of work."""
 
-    def __init__(self, occupancy: Occupancy, version: StoredJob, now: Timestamp) -> None:
-        self._occupancy, self._version, self._now = occupancy, version, now
+    def __init__(self, queue: Queue, version: StoredJob, now: Timestamp) -> None:
+        self._occupancy, self._version, self._now = queue.occupancy, version, now
+        self._queue = queue
         self._slices = MAX_SLICES
 
     def dry_runs(self, remedy: Remedy | None = None) -> list[DryRun]:
@@ -34,7 +35,8 @@ class Trials:
             versions.append(self._next(replace(job, groups=groups)))
             if edited and not any(each.update and each.update.canary for each in job.groups):
                 del versions[0]  # later batches may free the room that the first still lacks
-        return [DryRun(self._occupancy, each, self._now, nodes) for each in versions]
+        queue = None if remedy else self._queue  # a remedy makes room, and not a turn
+        return [DryRun(self._occupancy, each, self._now, nodes, queue) for each in versions]
 
     def _rolls(self, version: StoredJob) -> bool:
         state = self._occupancy.state

@@ -6,7 +6,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from steppe_model.state.placement import PlacementMetrics
-from steppe_scheduler.feasibility.columns import Ints
+from steppe_scheduler.cluster.overlay import PlanOverlay
+from steppe_scheduler.feasibility.columns import Ints, Mask
 from steppe_scheduler.feasibility.filtering import by_class
 from steppe_scheduler.feasibility.rules import MISSING_VOLUMES
 from steppe_scheduler.reconcile.result import Move
@@ -42,10 +43,7 @@ def diagnose(
         left = left[allowed]
 
     needed = scorer.spec.demand.amounts(overlay.occupancy.sizes[left, CORE_MHZ])
-    short = overlay.room()[left] < needed
-    lacking = short.any(axis=1)
-    first = np.bincount(short.argmax(axis=1)[lacking], minlength=len(DIMENSIONS)).tolist()
-    exhausted = Counter(dict(zip(DIMENSIONS, first, strict=True)))
+    lacking, exhausted = shortages(overlay, left, overlay.room()[left], needed)
     exhausted.update(refused[overlay.columns.nodes[row].id] for row in left[~lacking].tolist())
 
     turned_away = by_class(overlay.columns, np.setdiff1d(rows, left, assume_unique=True))
@@ -58,6 +56,21 @@ def diagnose(
         class_exhausted=_sum(before.class_exhausted, by_class(overlay.columns, left)),
         dimension_exhausted=_sum(before.dimension_exhausted, exhausted),
     )
+
+
+def shortages(
+    overlay: PlanOverlay, rows: Ints, room: Ints, needed: Ints
+) -> tuple[Mask, Counter[str]]:
+    """Which of these nodes have too little room, and how many for each reason."""
+    withheld = overlay.withheld
+    lacking: Mask = np.any(room < needed, axis=1)
+    short = (room + withheld.room[rows] if withheld else room) < needed
+    is_full = short.any(axis=1)
+    first = np.bincount(short.argmax(axis=1)[is_full], minlength=len(DIMENSIONS)).tolist()
+    exhausted = Counter(dict(zip(DIMENSIONS, first, strict=True)))
+    if withheld:
+        exhausted[withheld.reason] = int(np.count_nonzero(lacking & ~is_full))
+    return lacking, exhausted
 
 
 def _sum(first: dict[str, int], second: dict[str, int]) -> dict[str, int]:

@@ -16,8 +16,9 @@ from steppe_scheduler.cluster.preemption import priority_ceiling
 from steppe_scheduler.feasibility.columns import Ints
 from steppe_scheduler.feasibility.filtering import by_class, filter_nodes
 from steppe_scheduler.group_spec import GroupSpec
+from steppe_scheduler.placement.diagnosis import shortages
 from steppe_scheduler.placement.reach import Reach, count_victims, may_reclaim
-from steppe_scheduler.resources.amounts import CORE_MHZ, DEVICES, DIMENSIONS, times_fitting
+from steppe_scheduler.resources.amounts import CORE_MHZ, DEVICES, times_fitting
 from steppe_scheduler.topology.domains import Domain, domains_of, fewest
 
 
@@ -109,10 +110,7 @@ class GangRoom:
         domains = self._domains(fits)
         rows = domains[-1].rows if domains else self.feasible.rows
         left = self._reach[rows] - fits[rows, None] * self._amounts[rows]
-        short = left < self._amounts[rows]
-        is_full = short.any(axis=1)
-        first = np.bincount(short.argmax(axis=1)[is_full], minlength=len(DIMENSIONS)).tolist()
-        exhausted = Counter(dict(zip(DIMENSIONS, first, strict=True)))
+        is_full, exhausted = shortages(self._overlay, rows, left, self._amounts[rows])
         filtered = Counter(self.feasible.metrics.constraint_filtered)
         with_room = len(rows) - exhausted.total()  # but for the one member that each may have
         if any(rule.one_to_a_node for rule in spec.topology):

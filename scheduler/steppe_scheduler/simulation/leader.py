@@ -11,7 +11,8 @@ from steppe_fsm.store.table import Change
 from steppe_model.base import Timestamp
 from steppe_model.state.evaluation import Evaluation
 from steppe_model.state.plan import Outcome
-from steppe_scheduler.admission.admit import Admit, admit, rank_of
+from steppe_scheduler.admission.admit import Admit, admit
+from steppe_scheduler.admission.order import rank_of
 from steppe_scheduler.blocked.evals import BlockedEvals
 from steppe_scheduler.blocked.retries import changes_nothing
 from steppe_scheduler.scheduler import Scheduler
@@ -44,7 +45,7 @@ class Leader(ABC):
         return [self.state.evals[each] for each in ids]
 
     def next_blocked(self) -> Evaluation | None:
-        while match := self.blocked_evals.next():
+        while match := self.blocked_evals.next(self.now):
             evaluation = match.evaluation
             if evaluation is None:
                 continue
@@ -62,9 +63,15 @@ class Leader(ABC):
         waiting = map(self.state.evals.get, self._pending | self.woken)
         ready = [each for each in waiting if each and not each.ended]
         ready = [each for each in ready if self._is_admitted(each)]
-        if blocked := self.next_blocked():
-            ready = [each for each in ready if rank_of(each) < rank_of(blocked)] + [blocked]
-        return sorted(ready, key=lambda each: (rank_of(each), each.id))
+        blocked = self.next_blocked()
+        ranks = {it.id: rank_of(self.state, it, self.now) for it in (*ready, blocked) if it}
+        if blocked:
+            ready = [each for each in ready if ranks[each.id] < ranks[blocked.id]] + [blocked]
+        return sorted(ready, key=lambda each: (ranks[each.id], each.id))
+
+    def next_wake(self) -> Timestamp:
+        """When the queue may let a job go though nothing else has happened; 0 for never."""
+        return self.blocked_evals.next_change
 
     def evaluate(self, evaluation: Evaluation) -> Outcome | None:
         """One run of the scheduler, as a worker does it. None if a slice was refused."""
@@ -73,7 +80,7 @@ class Leader(ABC):
         self.blocked_evals.begin(key)
         for plan in self.scheduler.plan(evaluation, self.now, self.rng.getrandbits(32)):
             if plan.outcome:
-                self.blocked_evals.planned(key)
+                self.blocked_evals.planned(evaluation, plan.outcome, self.now)
             if changes_nothing(plan, evaluation):
                 continue
             refusal = self.apply(abridged(plan)).refusal

@@ -1,7 +1,6 @@
 """Hands admitted evaluations to workers, in order, and one per job at a time."""
 
 import asyncio
-import heapq
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -9,7 +8,9 @@ from steppe_fsm.handlers.evaluations import REQUESTED
 from steppe_fsm.store.table import Change
 from steppe_model.base import MILLISECOND, SECOND, JobKey, Timestamp
 from steppe_model.state.evaluation import Evaluation
-from steppe_scheduler.admission.admit import Admit, Hold, Rank, admit, cluster_hold, joint_rank
+from steppe_scheduler.admission.admit import Admit, Hold, admit, cluster_hold
+from steppe_scheduler.admission.order import Rank, joint_place, rank_of
+from steppe_scheduler.admission.pending import PendingJobs
 from steppe_scheduler.admission.turns import Turns
 from steppe_scheduler.blocked.evals import BlockedEvals
 from steppe_server.leader.timers import Timers
@@ -42,8 +43,7 @@ class Broker:
         self._blocked = blocked
         self._pacer = pacer
         self._turns = Turns()
-        self._heap: list[tuple[Rank, JobKey]] = []
-        self._queued: dict[JobKey, Rank] = {}
+        self._queued = PendingJobs()
         self._busy: set[JobKey] = set()
         self._resting: set[JobKey] = set()  # only what a user asks for is due meanwhile
         self._deliveries: dict[str, Delivery] = {}
@@ -62,12 +62,8 @@ class Broker:
             return
         due, next_time = self._due(key)
         self._timers.set(("evals", key), next_time, lambda: self.offer(key))
-        if due:
-            rank = joint_rank([verdict.rank for _, verdict in due])
-            if key not in self._queued or rank < self._queued[key]:
-                self._queued[key] = rank
-                heapq.heappush(self._heap, (rank, key))
-                self.notify()
+        if due and self._queued.add(key, joint_place([verdict.place for _, verdict in due])):
+            self.notify()
 
     def notify(self) -> None:
         """Something has changed, so a worker that found nothing to do should look again."""
@@ -120,17 +116,21 @@ class Broker:
 
     def _choose(self) -> Evaluation | None:
         pending, due = self._first_pending()
-        is_held = cluster_hold(self._store.state) is not None
-        match = None if is_held else self._blocked.next(self._busy | self._resting)
+        state, now = self._store.state, self._store.now()
+        is_held = cluster_hold(state) is not None
+        match = None if is_held else self._blocked.next(now, self._busy | self._resting)
+        self._timers.set("queue", 0 if is_held else self._blocked.next_change, self.notify)
+        if match and pending and pending.is_batch and self._blocked.is_reading:
+            pending = None  # it would only keep a worker from the services
         if is_held or not (pending or match):
             self._turns = Turns()
             self._has_news.clear()
             return None
-        if self._turns.pending_goes_first(pending, match):
+        blocked = match.evaluation if match else None
+        rank = rank_of(state, blocked, now) if blocked else None
+        if self._turns.pending_goes_first(pending, rank, is_searching=match is not None):
             return self._hand_out(due)
-        if match and match.evaluation:
-            return self._unblock(match.evaluation)
-        return None
+        return self._unblock(blocked) if blocked else None
 
     def _unblock(self, blocked: Evaluation) -> Evaluation | None:
         key = blocked.job_key
@@ -144,20 +144,18 @@ class Broker:
         return None
 
     def _first_pending(self) -> tuple[Rank | None, list[Evaluation]]:
-        while self._heap:
-            rank, key = self._heap[0]
-            if self._queued.get(key) == rank and (due := self._due(key)[0]):
+        while first := self._queued.first(self._store.state, self._store.now()):
+            rank, key = first
+            if due := self._due(key)[0]:
                 return rank, [evaluation for evaluation, _ in due]
-            heapq.heappop(self._heap)
-            if self._queued.get(key) == rank:
-                del self._queued[key]
-                self.offer(key)
+            self._queued.discard(key)
+            self.offer(key)
         return None, []
 
     def _hand_out(self, due: list[Evaluation]) -> Evaluation:
         # One run serves them all; its allocations should name the one that is watched.
         chosen = max(due, key=lambda each: (each.triggered_by in REQUESTED, each.create_index))
-        self._queued.pop(chosen.job_key, None)
+        self._queued.discard(chosen.job_key)
         self._busy.add(chosen.job_key)
         return chosen
 
@@ -189,5 +187,5 @@ class Broker:
             nacks = self._deliveries.get(evaluation.id, Delivery()).nacks
             delay = REDELIVERY_DELAYS[min(nacks, len(REDELIVERY_DELAYS) - 1)]
             self._deliveries[evaluation.id] = Delivery(nacks + 1, self._store.now() + delay)
-        self._blocked.planned(evaluation.job_key)  # the room does not wait for its redelivery
+        self._blocked.give_way(evaluation.job_key)  # the room does not wait for its redelivery
         self._release(evaluation.job_key)

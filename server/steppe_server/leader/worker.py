@@ -89,7 +89,7 @@ class Worker:
         slices = self._scheduler.plan(evaluation, now, store.rng.getrandbits(64))
         while plan := await self._pacer.run(lambda: next(slices, None), watch):
             if plan.outcome:
-                self._blocked.planned(evaluation.job_key)
+                self._blocked.planned(evaluation, plan.outcome, store.now())
                 self._broker.notify()
             if changes_nothing(plan, evaluation):
                 continue

@@ -5,13 +5,12 @@ import pytest
 from steppe_model.base import SECOND
 from steppe_model.spec.job import ReschedulePolicy
 from steppe_model.spec.task import Constraint
-from steppe_model.state.evaluation import Evaluation
 from steppe_scheduler import budget
 from steppe_scheduler.admission import turns
 from steppe_scheduler.admission.notes import queue_notes
-from steppe_scheduler.admission.turns import Match
+from steppe_scheduler.admission.order import Rank
+from steppe_scheduler.admission.waiting import BlockedGroup, Feasibility
 from steppe_scheduler.blocked.evals import BlockedEvals
-from steppe_scheduler.blocked.groups import BlockedGroup, Feasibility
 from steppe_scheduler.scheduler import Scheduler
 from tests.scheduler.building import (
     cluster,
@@ -137,9 +136,9 @@ def test_a_busy_job_keeps_its_place_in_line_but_only_for_nodes_that_it_could_use
     world.run(sized("small", 100, type="batch"))
     world.report(world.live("running")[0], "complete")
     busy = {("default", "j0")}
-    assert world.blocked_evals.next(busy) is None
+    assert world.blocked_evals.next(world.now, busy) is None
     world.add_node("tiny", cpu=100)
-    assert world.blocked_evals.next(busy).evaluation.job_id == "small"
+    assert world.blocked_evals.next(world.now, busy).evaluation.job_id == "small"
     assert world.next_blocked().job_id == "j0"
 
 
@@ -235,8 +234,9 @@ def test_a_job_is_told_what_it_waits_for_besides_nodes():
 
 @pytest.mark.parametrize(("priority", "later"), [(50, [True, False] * 2), (49, [False] * 4)])
 def test_a_long_row_of_blocked_evaluations_shares_the_workers_with_its_equals(priority, later):
-    sharing, older = turns.Turns(), Match(Evaluation(priority=50, create_index=1))
+    sharing, older = turns.Turns(), Rank(True, -50, 0.0, 0, 1)
     went = [
-        sharing.pending_goes_first((-priority, 2), older) for _ in range(turns.MAX_PASSED_OVER + 4)
+        sharing.pending_goes_first(Rank(True, -priority, 0.0, 0, 2), older, is_searching=True)
+        for _ in range(turns.MAX_PASSED_OVER + 4)
     ]
     assert went == [False] * turns.MAX_PASSED_OVER + later

@@ -1,7 +1,8 @@
 import pytest
 
 from steppe_model.spec.task import Constraint
-from steppe_scheduler.blocked import groups, matching
+from steppe_scheduler.admission import waiting
+from steppe_scheduler.blocked import matching
 from steppe_scheduler.blocked.evals import BlockedEvals
 from tests.scheduler.building import (
     BALANCED,
@@ -30,7 +31,7 @@ def planned(world, job):
     slices = start(world, job)
     world.blocked_evals.begin(job.key)
     plan = next(slices)
-    world.blocked_evals.planned(job.key)
+    world.blocked_evals.planned(world.state.evals[plan.eval_id], plan.outcome, world.now)
     return plan
 
 
@@ -120,7 +121,7 @@ def test_room_where_its_own_limits_forbid_it_does_not_wake_it(constraints):
 
 @pytest.mark.parametrize("constraints", [DISTINCT_HOSTS, BALANCED])
 def test_a_job_too_large_to_count_is_woken_by_any_room_and_comes_to_rest(constraints, monkeypatch):
-    monkeypatch.setattr(groups, "MAX_COUNTED", 0)
+    monkeypatch.setattr(waiting, "MAX_COUNTED", 0)
     world = cluster("dc1")
     world.run(make_job("batch", "batch"))
     world.run(make_job(count=2, constraints=constraints, datacenters=("dc1", "dc2")))

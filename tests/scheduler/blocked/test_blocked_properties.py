@@ -1,9 +1,9 @@
-"""No wake-up is lost, and room goes by priority and then age."""
+"""No wake-up is lost, and room goes in the order of the queue."""
 
 import pytest
 
 from steppe_scheduler import budget
-from steppe_scheduler.admission.admit import rank_of
+from steppe_scheduler.admission.order import rank_of
 from steppe_scheduler.blocked import evals, matching
 from steppe_scheduler.blocked.evals import BlockedEvals
 from steppe_scheduler.blocked.retries import changes_nothing
@@ -29,7 +29,7 @@ def fitting(world):
     """The blocked evaluations that a scheduler which starts from the state can place work for."""
     scheduler = Scheduler(world.state)
     found = []
-    for each in sorted(world.open_evals(), key=rank_of):
+    for each in world.open_evals():
         if each.status == "blocked":
             plans = scheduler.dry_run(world.state.jobs[each.job_key], world.now, 0)
             if any(plan.placements for plan in plans):
@@ -50,7 +50,7 @@ class Workers:
 
     def take(self):
         world = self.world
-        match = world.blocked_evals.next(self.runs)
+        match = world.blocked_evals.next(world.now, self.runs)
         ready = [
             each
             for each in world.open_evals()
@@ -75,7 +75,7 @@ class Workers:
         blocked.begin(evaluation.job_key)
         for plan in world.scheduler.plan(evaluation, world.now, self.rng.getrandbits(32)):
             if plan.outcome:
-                blocked.planned(evaluation.job_key)
+                blocked.planned(evaluation, plan.outcome, world.now)
             yield True
             if not changes_nothing(plan, evaluation) and commit(world, plan):
                 blocked.refused(plan)
@@ -123,5 +123,6 @@ def test_no_blocked_job_that_fits_is_passed_over(seed):
                 ready = [each for each in pending if each.wait_until <= world.now] or ready
             chosen = ready[0]
             if chosen.status == "blocked":
-                assert all(rank_of(each) >= rank_of(chosen) for each in fitting(world))
+                ranks = [rank_of(world.state, each, world.now) for each in fitting(world)]
+                assert all(each >= rank_of(world.state, chosen, world.now) for each in ranks)
             world.evaluate(chosen)

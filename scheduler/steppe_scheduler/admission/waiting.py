@@ -2,7 +2,9 @@
 
 from collections.abc import Hashable
 from enum import Enum, auto
+from functools import cached_property
 
+from steppe_fsm.store.fair_share import Amounts
 from steppe_fsm.store.state import State
 from steppe_fsm.store.usage import would_hold
 from steppe_model.base import Record
@@ -11,12 +13,13 @@ from steppe_model.state.node import Node
 from steppe_model.state.placement import WaitingGroup
 from steppe_scheduler.cluster.occupancy import Occupancy
 from steppe_scheduler.cluster.preemption import evictable, priority_ceiling
-from steppe_scheduler.feasibility.accessors import NODE_ID, ValueSet
+from steppe_scheduler.feasibility.accessors import NODE_ID, Target, ValueSet
 from steppe_scheduler.feasibility.columns import Columns, Mask
 from steppe_scheduler.feasibility.rules import Rule, passes
 from steppe_scheduler.group_spec import GroupSpec
-from steppe_scheduler.resources.amounts import Amount
+from steppe_scheduler.resources.amounts import CORES, CPU, DEVICES, MEMORY, Amount
 from steppe_scheduler.topology.counts import is_finished
+from steppe_scheduler.topology.limit import limits_of
 
 MAX_COUNTED = 20_000  # of a job's allocations; past it, the job's own limits are not checked
 
@@ -50,26 +53,74 @@ class BlockedGroup:
         self, spec: GroupSpec, limits: tuple[ValueSet, ...] = (), *, in_place: bool = False
     ) -> None:
         """`in_place` is for a node on which it would stop an allocation of its own."""
-        self._spec, self._in_place = spec, in_place
+        self.spec, self._in_place = spec, in_place
         self.job = spec.job
         self.feasibility = Feasibility(spec.requirements.rules, limits)
         self.ceiling = priority_ceiling(spec.job, spec.config)
         self.least: Amount = spec.demand.amount(0)  # that a node must have free
         if in_place:
             self.least = (0,) * len(self.least)
+        self.limit = spec.group.max_run_duration
+        self.members = spec.group.count if spec.group.gang and not in_place else 1  # at one time
 
     @property
+    def has_equals(self) -> bool:
+        """Whether nothing of the job's own, such as its allocations, decides where it may go."""
+        own_volumes = any(each.per_alloc for each in self.spec.group.volumes)
+        is_own = self._in_place or self.spec.topology or own_volumes
+        return self.job.type == "batch" and not is_own
+
+    @cached_property
+    def kind(self) -> Hashable:
+        """Of two groups of one kind, the second can be placed only if the first can."""
+        job, spec = self.job, self.spec
+        if not self.has_equals:
+            return job.key, spec.group.name, spec.version.revision, self._in_place, self.feasibility
+        resources = tuple(task.resources for task in spec.group.tasks)
+        return job.namespace, self.fit, self.shape, resources, self.limit
+
+    @cached_property
+    def fit(self) -> Hashable:
+        """All that decides whether the nodes could ever have the amounts that it needs."""
+        topology = tuple(self.caps), tuple(self.spec.required_properties)
+        return self.feasibility, self.least, self.members, topology, self.job.priority
+
+    @property
+    def may_reserve(self) -> bool:
+        return not (self._in_place or self.job.runs_on_every_node)
+
+    @property
+    def size(self) -> Amounts:
+        """What placing it would add to its namespace's usage."""
+        least, members = self.least, self.members
+        return members * least[CPU], members * least[MEMORY], members * least[DEVICES]
+
+    @property
+    def needs_hardware(self) -> bool:
+        """Whether it matters which ports, cores or devices are free, and not only how many."""
+        has_static_port = any(each.static for each in self.spec.demand.ports)
+        return has_static_port or bool(self.least[CORES] or self.least[DEVICES])
+
+    @cached_property
+    def caps(self) -> list[tuple[Target, int]]:
+        """At most so many of its members may share a value."""
+        if self.members == 1:
+            return []
+        caps = [(each.target, each.most) for each in limits_of(self.spec)]
+        return [(NODE_ID, 1), *caps] if self.spec.one_to_a_node else caps
+
+    @cached_property
     def shape(self) -> Hashable:
         """All that decides which ports, cores and devices it can have on a node."""
-        ports = tuple((each.static, each.host_network) for each in self._spec.demand.ports)
-        resources = [task.resources for task in self._spec.group.tasks]
+        ports = tuple((each.static, each.host_network) for each in self.spec.demand.ports)
+        resources = [task.resources for task in self.spec.group.tasks]
         hardware = tuple((each.cores, each.devices, each.numa) for each in resources)
-        owner = (self.job.key, self._spec.group.name) if self._in_place else None
+        owner = (self.job.key, self.spec.group.name) if self._in_place else None
         return ports, hardware, self.job.priority, self.ceiling, owner
 
     def obstacle(self, occupancy: Occupancy, node: Node) -> Obstacle | None:
         """Why a feasible node cannot hold it, if it cannot."""
-        state, job, spec = occupancy.state, self.job, self._spec
+        state, job, spec = occupancy.state, self.job, self.spec
         own = []
         if self._in_place or self.ceiling or job.runs_on_every_node:
             own = [each for each in state.node_allocs(node.id) if each.job_key == job.key]

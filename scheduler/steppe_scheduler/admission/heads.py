@@ -1,0 +1,159 @@
+"""Choosing the jobs that reserve room: the first that could fit, for each set of nodes."""
+
+import heapq
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping
+from itertools import islice
+from typing import TypeVar
+
+import numpy as np
+
+from steppe_fsm.store.state import State
+from steppe_model.base import Timestamp
+from steppe_scheduler.admission.fair_share import dominant_fraction, share_of
+from steppe_scheduler.admission.lines import SERVICES, Entry, Line, Lines
+from steppe_scheduler.admission.reservation import Reservation, Reserver
+from steppe_scheduler.admission.running import RunningWork
+from steppe_scheduler.admission.waiting import BlockedGroup
+from steppe_scheduler.cluster.occupancy import Occupancy
+from steppe_scheduler.feasibility.columns import Ints, Mask, cached
+from steppe_scheduler.feasibility.rules import IsSchedulable
+
+MAX_HEADS = 16
+MAX_DEPTH = 1000  # lines of one namespace
+MAX_LOOKS = 100  # at all nodes, in one search; what they find is remembered for the next
+REMEMBERED = 10_000  # kinds of groups
+
+Item = TypeVar("Item")
+
+
+def by_fair_share(
+    state: State,
+    streams: Mapping[str, Iterator[Item]],
+    describe: Callable[[Item], tuple[Entry, BlockedGroup]],
+    now: Timestamp,
+    keeping: Container[str] = (),
+) -> Iterator[Item]:
+    """Merges the namespaces' waiting work, charging each item to its namespace as it comes.
+
+    An item counts before it is chosen, so a large job waits until the others have had as much.
+    The first item of a namespace that is `keeping` its turn leads its tier.
+    """
+    if len(streams) == 1:
+        yield from next(iter(streams.values()))
+        return
+    heap: list[tuple[tuple[bool, int], bool, float, Timestamp, int, str, Item]] = []
+
+    def push(tenant: str, usage: float, leads: bool) -> None:
+        for item in islice(streams[tenant], 1):
+            entry, group = describe(item)
+            if tenant != SERVICES:
+                usage += dominant_fraction(state, group.size) / shares[tenant].weight
+            place = entry.place
+            heapq.heappush(
+                heap, (place.tier, not leads, usage, place.due, place.serial, tenant, item)
+            )
+
+    shares = {tenant: share_of(state, tenant, now) for tenant in streams}
+    for tenant, share in shares.items():
+        push(tenant, share.usage, tenant in keeping)
+    while heap:
+        _, _, usage, _, _, tenant, item = heapq.heappop(heap)
+        yield item
+        push(tenant, usage, False)
+
+
+class Heads:
+    def __init__(self, occupancy: Occupancy, running: RunningWork, lines: Lines) -> None:
+        self._occupancy, self._running, self._lines = occupancy, running, lines
+        # A head keeps its turn against other namespaces. Their usage falls as they make way, so
+        # they would otherwise take the room back.
+        self.keeping: dict[str, Entry] = {}
+        self._usable: dict[Hashable, Mask | None] = {}
+        self._passed_over: dict[Entry, None] = {}
+        self._drained: Ints = np.zeros(0, np.int64)  # what the nodes would have with no batch work
+        self._schedulable: Mask = np.zeros(0, bool)
+        self._looks = 0
+
+    def pass_over(self, entry: Entry) -> None:
+        """It lacks something else than room. That stands until nodes or services change."""
+        self._passed_over[entry] = None
+
+    def forget(self, entry: Entry) -> None:
+        self._passed_over.pop(entry, None)
+        if self.keeping.get(entry.tenant) is entry:
+            del self.keeping[entry.tenant]
+
+    def reservations(self, now: Timestamp) -> list[Reservation]:
+        found = self._search(now)
+        kept = [it.entry for it in found if it.withheld.any() or it.entry in self.keeping.values()]
+        self.keeping = {entry.tenant: entry for entry in reversed(kept)}
+        return found
+
+    def give_turn(self, now: Timestamp) -> None:
+        """While the nodes are full, usage is at its truest, and nobody asks for a reservation."""
+        if len(self._lines.lines_of) > 1 and not self.keeping:
+            firsts = (line.entries[0] for line in islice(self._in_order(now), 1))
+            self.keeping = {entry.tenant: entry for entry in firsts}
+
+    def usable_nodes(self, group: BlockedGroup, now: Timestamp) -> Mask | None:
+        """None if the group would not fit even with no batch work running."""
+
+        def look() -> Mask | None:
+            self._looks -= 1
+            feasible = group.feasibility.mask(self._occupancy.columns) & self._schedulable
+            return Reserver(self._occupancy, self._running, group, now).usable_nodes(feasible)
+
+        return cached(self._usable, group.fit, look, REMEMBERED)
+
+    def _follow_nodes(self) -> None:
+        occupancy = self._occupancy
+        drained = occupancy.free + self._running.held - sum(occupancy.kept.values())
+        # The columns make this mask anew whenever a node changes.
+        schedulable = occupancy.columns.mask(IsSchedulable())
+        if schedulable is not self._schedulable or not np.array_equal(drained, self._drained):
+            self._drained, self._schedulable = drained, schedulable
+            self._usable.clear()
+            self._passed_over.clear()
+
+    def _search(self, now: Timestamp) -> list[Reservation]:
+        """A later head reserves only on nodes that are of no use to the earlier ones."""
+        lines = self._in_order(now)
+        occupancy, found, open_nodes = self._occupancy, [], self._schedulable
+        for line in lines:
+            usable = self.usable_nodes(line.group, now)
+            assert usable is not None
+            if not (nodes := usable & open_nodes).any():
+                continue
+            self._looks -= 1
+            reserver = Reserver(occupancy, self._running, line.group, now)
+            if reservation := reserver.reserve(line.entries[0], nodes):
+                found.append(reservation)
+                open_nodes = open_nodes & ~usable
+            if len(found) == MAX_HEADS or self._looks <= 0 or not open_nodes.any():
+                break
+        return found
+
+    def _in_order(self, now: Timestamp) -> Iterator[Line]:
+        """The lines whose first job could fit."""
+        self._follow_nodes()
+        self._looks = MAX_LOOKS
+        lines_of, keeping = self._lines.lines_of, []
+        for tenant, entry in self.keeping.items():
+            first = next(self._fitting(lines_of[tenant], now), None)
+            if first and first.entries[0] is entry:
+                keeping.append(tenant)
+        streams = {tenant: self._fitting(lines, now) for tenant, lines in lines_of.items()}
+        return by_fair_share(self._occupancy.state, streams, _describe, now, keeping)
+
+    def _fitting(self, lines: list[Line], now: Timestamp) -> Iterator[Line]:
+        for line in islice(lines, MAX_DEPTH):
+            if line.entries[0] in self._passed_over or not line.group.may_reserve:
+                continue
+            if self._looks <= 0 and line.group.fit not in self._usable:
+                return
+            if self.usable_nodes(line.group, now) is not None:
+                yield line
+
+
+def _describe(line: Line) -> tuple[Entry, BlockedGroup]:
+    return line.entries[0], line.group

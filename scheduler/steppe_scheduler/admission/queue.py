@@ -1,0 +1,240 @@
+"""The queue: the jobs that wait for room, and what they keep from those behind them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+from msgspec.structs import replace
+
+from steppe_fsm.store.table import Change
+from steppe_model.base import JobKey, Timestamp
+from steppe_model.state.allocation import Grant
+from steppe_model.state.evaluation import Evaluation
+from steppe_model.state.plan import Outcome
+from steppe_scheduler.admission.heads import Heads, by_fair_share
+from steppe_scheduler.admission.lines import SERVICES, Entry, Lines
+from steppe_scheduler.admission.order import (
+    batch_place,
+    blocked_evaluation,
+    place_of,
+    waiting_since,
+)
+from steppe_scheduler.admission.reservation import Reservation
+from steppe_scheduler.admission.running import RunningWork
+from steppe_scheduler.admission.waiting import BlockedEval, BlockedGroup
+from steppe_scheduler.cluster.occupancy import Occupancy
+from steppe_scheduler.cluster.overlay import Withheld
+from steppe_scheduler.group_spec import GroupSpec
+from steppe_scheduler.resources.amounts import UNLIMITED
+
+READ_AT_ONCE = 50  # jobs, in one step
+BEHIND = "queue: an equal job is ahead"
+RESERVED = "queue: reserved for a job ahead"
+
+
+class Queue:
+    """It follows from the blocked evaluations in the state, so any server can work it out.
+
+    `observe` only takes notes. `catch_up` does the work, and must be done before any question.
+    """
+
+    def __init__(self, occupancy: Occupancy) -> None:
+        self.occupancy, self._state = occupancy, occupancy.state
+        self.lines = Lines()
+        self.running = RunningWork(occupancy)
+        self.heads = Heads(occupancy, self.running, self.lines)
+        self._unread: dict[JobKey, None] = dict.fromkeys(self._state.indexes.open_evals)
+        self._anticipated: set[JobKey] = set()  # their entries are ahead of the state
+        self._counting: set[JobKey] = set()  # their entries depend on their own allocations
+        self._promoted: dict[JobKey, None] = {}
+        self._reservations: list[Reservation] = []
+        self._enforced: set[Reservation] = set()  # those that have kept someone from room
+        self._released: dict[str, None] = {}
+        self._reserved_at: int | None = None  # the revision of the running work
+
+    def observe(self, changes: Sequence[Change]) -> None:
+        self.running.observe(changes)
+        for table, key, old, new in changes:
+            if table == "evals":
+                if "blocked" in ((new or old).status, old and old.status):
+                    self._note((new or old).job_key)
+            elif table == "jobs":
+                if key in self.lines.entries or (old and old.is_held):
+                    self._note(key)
+            elif table == "allocs":
+                if self._counting and (new or old).job_key in self._counting:
+                    self._note((new or old).job_key)
+            elif table in ("namespaces", "settings"):
+                self._reserved_at = None
+
+    def _note(self, key: JobKey) -> None:
+        if key in self.lines.entries or key in self._state.indexes.open_evals:
+            self._unread[key] = None
+        else:
+            self._unread.pop(key, None)
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self._unread or self.lines.entries or self._enforced)
+
+    @property
+    def is_far_behind(self) -> bool:
+        return len(self._unread) > READ_AT_ONCE
+
+    def catch_up(self, now: Timestamp) -> bool:
+        """Does one step. Returns whether all is done."""
+        for _ in self.occupancy.catching_up():
+            return False
+        self.occupancy.refresh()
+        for key in list(islice(self._unread, READ_AT_ONCE)):
+            del self._unread[key]
+            if key not in self._anticipated:
+                self._enter(key, blocked_evaluation(self._state, key), now)
+        return not self._unread and (not self.lines.entries or self.running.catch_up(now))
+
+    def catching_up(self, now: Timestamp) -> Iterator[None]:
+        while not self.catch_up(now):
+            yield
+
+    def anticipate(self, evaluation: Evaluation, outcome: Outcome, now: Timestamp) -> None:
+        """A plan is on its way into the log. The jobs behind it need not wait for that."""
+        key = evaluation.job_key
+        entry = self.lines.entries.get(key)
+        if entry is None and outcome.blockage is None:
+            return
+        if entry and any(work.place for work in outcome.work.values()):
+            self.heads.forget(entry)
+            self._reserved_at = None
+        stored = self._state.jobs.get(key)
+        blocked = None
+        if stored and outcome.blockage:
+            blocked = blocked_evaluation(self._state, key) or evaluation
+            blocked = replace(blocked, priority=stored.job.priority, blockage=outcome.blockage)
+        self._anticipated.add(key)
+        self._enter(key, blocked, now)
+
+    def set_aside(self, key: JobKey) -> None:
+        """The job is held, so until its next run it keeps nobody waiting."""
+        self._anticipated.add(key)
+        self._enter(key, None, 0)
+
+    def end_run(self, key: JobKey) -> None:
+        """The state says again whether the job waits."""
+        if key in self._anticipated:
+            self._anticipated.remove(key)
+            self._note(key)
+
+    def _enter(self, key: JobKey, blocked: Evaluation | None, now: Timestamp) -> None:
+        state, old = self._state, self.lines.entries.get(key)
+        stored, new = state.jobs.get(key), None
+        if blocked and blocked.blockage and stored and not (stored.stop or stored.is_held):
+            since = waiting_since(state, stored, now)
+            new = Entry(key, place_of(state, blocked, now), since, blocked.blockage.groups)
+        is_same = old and new and (old.place, old.waiting) == (new.place, new.waiting)
+        if is_same and key not in self._counting:
+            return
+        waiting = BlockedEval(state, blocked) if blocked and new else None
+        groups = waiting.groups if waiting else []
+        if old and is_same and {it.kind for it in groups} == {it.kind for it in old.lines}:
+            return
+        if old:
+            self._promoted.update(dict.fromkeys(self.lines.remove(key)))
+            self._promoted.pop(key, None)
+            self._counting.discard(key)
+            self.heads.forget(old)
+        if new and waiting and groups:
+            self.lines.add(new, groups)
+            if waiting.counts_own:
+                self._counting.add(key)
+        # It may have been told to wait for an equal job that has left meanwhile.
+        if any(each.has_equals for each in groups) and not self.lines.is_behind(key):
+            self._promoted[key] = None
+        self._reserved_at = None
+
+    def in_order(self, now: Timestamp) -> Iterator[Entry]:
+        """The waiting batch jobs. The queue must not catch up before the last has been taken."""
+        entries = self.lines.entries_of
+        streams = {name: iter(each) for name, each in entries.items() if name != SERVICES}
+        return by_fair_share(
+            self._state, streams, lambda it: (it, it.lines[0].group), now, self.heads.keeping
+        )
+
+    def reservations(self, now: Timestamp) -> list[Reservation]:
+        expiry = min((each.expires for each in self._reservations if each.expires), default=0)
+        if self._reserved_at != self.running.revision or 0 < expiry <= now:
+            self._reserved_at = self.running.revision
+            self._reservations = self.heads.reservations(now) if self.lines.entries else []
+            self._release_what_is_looser()
+        return self._reservations
+
+    def _release_what_is_looser(self) -> None:
+        earlier, self._enforced = self._enforced, set()
+        for old in earlier:
+            if same := [each for each in self._reservations if each.is_as_strict_as(old)]:
+                self._enforced.add(same[0])
+            else:
+                self._released.update(dict.fromkeys(old.node_ids))
+
+    def enforce(self, reservation: Reservation) -> None:
+        """It may have kept a job from room, so that room is offered again when it loosens."""
+        self._enforced.add(reservation)
+
+    def withheld_from(self, spec: GroupSpec, now: Timestamp, replacing: bool) -> Withheld | None:
+        """The room that a group must leave to the jobs ahead of it."""
+        job, free = spec.job, self.occupancy.free
+        if job.type != "batch" or not self.lines.entries:
+            return None
+        group, version = BlockedGroup(spec), self._state.jobs.get(job.key)
+        if version is None or version.revision < spec.version.revision:
+            version = spec.version
+        place = batch_place(self._state, version, now, version.job.priority)
+        line = self.lines.by_kind.get(group.kind)
+        follows = line and line.entries[0].key != job.key and line.order < (place, job.key)
+        if follows and not (replacing or self._has_own_room(job.key)):
+            return Withheld(np.full_like(free, UNLIMITED), {}, BEHIND)
+        room = np.zeros_like(free)
+        hardware: dict[str, tuple[Grant, ...]] = {}
+        for each in self.reservations(now):
+            if each.binds(job.key, place, group.limit, now):
+                self.enforce(each)
+                room += each.withheld
+                hardware |= each.hardware
+        return Withheld(room, hardware, RESERVED) if hardware or room.any() else None
+
+    def is_behind(self, key: JobKey) -> bool:
+        """Whether the job need not be tried before an equal one has been placed."""
+        return self.lines.is_behind(key) and not self._has_own_room(key)
+
+    def _has_own_room(self, key: JobKey) -> bool:
+        return key in self.occupancy.vacancies.jobs
+
+    def give_turn(self, now: Timestamp) -> None:
+        """For when nothing can be placed."""
+        if not self._anticipated:  # or usage would leave out what is on its way into the log
+            self.heads.give_turn(now)
+
+    def pass_over_stuck_heads(self, is_ruled_out: Callable[[JobKey], bool]) -> bool:
+        """Those that have their room and still cannot be placed. Returns whether there were any."""
+        ready = [each.entry for each in self._reservations if each.is_ready]
+        stuck = [each for each in ready if is_ruled_out(each.key)] if self._enforced else []
+        for entry in stuck:
+            self.heads.pass_over(entry)
+            self._reserved_at = None
+        return bool(stuck)
+
+    def take_promoted(self) -> list[JobKey]:
+        """The jobs that have become the first of a line since the last call."""
+        promoted, self._promoted = list(self._promoted), {}
+        return promoted
+
+    def take_released(self, now: Timestamp) -> list[str]:
+        """The nodes whose reserved room has become open to more work since the last call."""
+        if self._enforced:
+            self.reservations(now)
+        released, self._released = list(self._released), {}
+        return released
+
+    @property
+    def next_change(self) -> Timestamp:
+        """When time alone may let a waiting job start; 0 if it never will."""
+        return min((each.expires for each in self._enforced if each.expires), default=0)
