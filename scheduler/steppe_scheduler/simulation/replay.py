@@ -114,7 +114,7 @@ class Replay(Leader):
 
     def _advance(self) -> None:
         next_end = self._running[0][0] if self._running else None
-        times = [each for each in (self._next_submission(), next_end) if each]
+        times = [each for each in (self._next_submission(), next_end, self.next_wake()) if each]
         assert times, "jobs wait on an idle machine"
         self.now = min(times)
         if self.now > BEGINNING + MAX_YEARS * YEAR:
@@ -136,6 +136,7 @@ class Replay(Leader):
                     self.evaluate(evaluation)
                 while self._placed:
                     self._start(self._placed.popleft())
+        assert not 0 < self.next_wake() <= self.now, "the clock would stand still"
 
     def _start(self, key: JobKey) -> None:
         logged, members = self._waiting.pop(key), self.state.job_allocs(key)

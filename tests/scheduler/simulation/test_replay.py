@@ -63,6 +63,25 @@ def test_a_job_of_no_length_still_waits_for_its_processors():
     assert schedule(jobs, 2) == [(0, 10), (10, 10), (10, 15)]
 
 
+def test_backfill_goes_by_the_limit_and_not_by_the_run_time():
+    running, head = job(0, 100, 3, 100), job(10, 50, 4, 60)
+    would_have_fitted, ends_in_time = job(20, 5, 1, 200), job(30, 40, 1, 70)
+    found = schedule([running, head, would_have_fitted, ends_in_time], 4)
+    assert found == [(0, 100), (100, 150), (150, 155), (30, 70)]
+
+
+def test_the_queue_is_asked_again_when_only_time_has_passed():
+    endless, head, short = job(0, 10_000, 1), job(1, 10, 2, 60), job(2, 10, 1, 100)
+    _, (head_start, _), (short_start, _) = schedule([endless, head, short], 2)
+    assert 2 < short_start < head_start == 10_000
+
+
+def test_a_second_user_has_a_fair_share_only_in_a_namespace_of_its_own():
+    jobs = [*(job(0, 100, 1, 100, user=1) for _ in range(5)), job(50, 100, 1, 100, user=2)]
+    assert schedule(jobs, 1)[-1] == (500, 600)
+    assert schedule(jobs, 1, per="user")[-1][0] <= 200
+
+
 def test_a_job_takes_whole_nodes():
     jobs = [job(0, 10, 5, 60), job(1, 10, 1, 60)]
     assert schedule(jobs, 8) == [(0, 10), (1, 11)]
