@@ -12,6 +12,7 @@ from steppe_model.state.evaluation import Evaluation
 from steppe_model.state.placement import PlacementMetrics
 from steppe_model.state.plan import Outcome, Placement, Plan
 from steppe_scheduler import budget as costs
+from steppe_scheduler.admission.claims import Claims
 from steppe_scheduler.admission.queue import Queue
 from steppe_scheduler.budget import Budget, SliceFull
 from steppe_scheduler.cluster.overlay import PlanOverlay, Withheld
@@ -49,8 +50,9 @@ class Planner:
 
         With no `queue`, the job is planned as if no other were waiting.
         """
-        self._queue = queue if version and version.job.type == "batch" else None
-        self._now = now
+        self._claims = None
+        if queue and version and version.job.type == "batch":
+            self._claims = Claims(queue, version, now)
         self.queries = ColumnQueries(overlay, version.job if version else Job())
         self.alloc_counts = AllocCounts()
         self.batches: list[Batch] = []
@@ -89,6 +91,8 @@ class Planner:
             self.batches = yield from batches_of(
                 result.requests, version, queries, overlay, self.alloc_counts
             )
+        if self._claims and self.batches:
+            yield from self._claims.read()
         self._work, self._progress = result.work, result.progress
         self._changes = UncommittedChanges(result)
         self._pending = list(self.batches)
@@ -110,11 +114,7 @@ class Planner:
         return with_gangs(plan, gangs) if gangs else plan
 
     def _withheld_from(self, batch: Batch) -> Withheld | None:
-        if self._queue is None:
-            return None
-        if not self._queue.catch_up(self._now):
-            raise SliceFull
-        return self._queue.withheld_from(batch.spec, self._now, batch.replacing)
+        return self._claims.withheld_from(batch.spec, batch.replacing) if self._claims else None
 
     def _place_first_batch(self, budget: Budget, placements: list[Placement]) -> None:
         batch, overlay, alloc_counts = self._pending[0], self._overlay, self.alloc_counts

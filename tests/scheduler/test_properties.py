@@ -30,6 +30,9 @@ def test_every_choice_is_the_best_by_a_plain_reference(seed):
             world.stop_job(f"job{churn.rng.randrange(number)}")
         world.settle()
         job = random_job(churn.rng, f"job{number}", ("service", "batch")[number % 3 == 2])
+        while job.type == "batch" and (ahead := list(world.scheduler.queue.lines.entries)):
+            world.stop_job(ahead[0][1])  # the reference knows no queue
+            world.settle()
         reference = Reference(world.state, job)
         for plan in start(world, job):
             for placement in plan.placements:

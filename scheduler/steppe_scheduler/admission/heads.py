@@ -85,7 +85,7 @@ class Heads:
 
     def reservations(self, now: Timestamp) -> list[Reservation]:
         found = self._search(now)
-        kept = [it.entry for it in found if it.withheld.any() or it.entry in self.keeping.values()]
+        kept = [it.entry for it in found if it.collects or it.entry in self.keeping.values()]
         self.keeping = {entry.tenant: entry for entry in reversed(kept)}
         return found
 

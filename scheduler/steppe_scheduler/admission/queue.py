@@ -3,18 +3,16 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
-import numpy as np
 from msgspec.structs import replace
 
 from steppe_fsm.store.table import Change
 from steppe_model.base import JobKey, Timestamp
-from steppe_model.state.allocation import Grant
 from steppe_model.state.evaluation import Evaluation
 from steppe_model.state.plan import Outcome
 from steppe_scheduler.admission.heads import Heads, by_fair_share
 from steppe_scheduler.admission.lines import SERVICES, Entry, Lines
 from steppe_scheduler.admission.order import (
-    batch_place,
+    Place,
     blocked_evaluation,
     place_of,
     waiting_since,
@@ -23,13 +21,8 @@ from steppe_scheduler.admission.reservation import Reservation
 from steppe_scheduler.admission.running import RunningWork
 from steppe_scheduler.admission.waiting import BlockedEval, BlockedGroup
 from steppe_scheduler.cluster.occupancy import Occupancy
-from steppe_scheduler.cluster.overlay import Withheld
-from steppe_scheduler.group_spec import GroupSpec
-from steppe_scheduler.resources.amounts import UNLIMITED
 
 READ_AT_ONCE = 50  # jobs, in one step
-BEHIND = "queue: an equal job is ahead"
-RESERVED = "queue: reserved for a job ahead"
 
 
 class Queue:
@@ -179,27 +172,11 @@ class Queue:
         """It may have kept a job from room, so that room is offered again when it loosens."""
         self._enforced.add(reservation)
 
-    def withheld_from(self, spec: GroupSpec, now: Timestamp, replacing: bool) -> Withheld | None:
-        """The room that a group must leave to the jobs ahead of it."""
-        job, free = spec.job, self.occupancy.free
-        if job.type != "batch" or not self.lines.entries:
-            return None
-        group, version = BlockedGroup(spec), self._state.jobs.get(job.key)
-        if version is None or version.revision < spec.version.revision:
-            version = spec.version
-        place = batch_place(self._state, version, now, version.job.priority)
-        line = self.lines.by_kind.get(group.kind)
-        follows = line and line.entries[0].key != job.key and line.order < (place, job.key)
-        if follows and not (replacing or self._has_own_room(job.key)):
-            return Withheld(np.full_like(free, UNLIMITED), {}, BEHIND)
-        room = np.zeros_like(free)
-        hardware: dict[str, tuple[Grant, ...]] = {}
-        for each in self.reservations(now):
-            if each.binds(job.key, place, group.limit, now):
-                self.enforce(each)
-                room += each.withheld
-                hardware |= each.hardware
-        return Withheld(room, hardware, RESERVED) if hardware or room.any() else None
+    def has_equal_ahead(self, group: BlockedGroup, place: Place) -> bool:
+        key, line = group.job.key, self.lines.by_kind.get(group.kind)
+        if line is None or line.entries[0].key == key or self._has_own_room(key):
+            return False
+        return line.order < (place, key)
 
     def is_behind(self, key: JobKey) -> bool:
         """Whether the job need not be tried before an equal one has been placed."""

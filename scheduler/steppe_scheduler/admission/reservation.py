@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from steppe_fsm.store.usage import would_hold
 from steppe_model.base import MINUTE, SECOND, Duration, JobKey, Timestamp
-from steppe_model.state.allocation import Grant
+from steppe_model.state.allocation import AssignedDevice, Grant, TaskGrant
 from steppe_scheduler.admission.lines import Entry
 from steppe_scheduler.admission.order import MAX_OVERTAKING, Place
 from steppe_scheduler.admission.running import NOTHING, Ending, RunningWork, start_of
@@ -39,6 +39,11 @@ class Reservation:
     @property
     def is_ready(self) -> bool:
         return not (self.blockers_end or self.unlimited)
+
+    @property
+    def collects(self) -> bool:
+        """Whether it keeps anything from others."""
+        return bool(self.hardware) or bool(self.withheld.any())
 
     def start(self, now: Timestamp) -> Timestamp | None:
         """By when the head will have its room, if limits say so."""
@@ -150,6 +155,8 @@ class Reserver:
             return _Claim(members, endings[:position])
         for reach in range(position, len(endings) + 1):
             if hardware := self._hardware(row, members, endings[:reach]):
+                if reach and endings[reach - 1].unlimited:
+                    hardware += self._alike_devices(row, hardware)
                 return _Claim(members, endings[:reach], hardware)
         return None
 
@@ -169,6 +176,15 @@ class Reserver:
             hardware.append(replace(grant, cpu=0, memory_mb=0, disk_mb=0, ports=ports))
         return tuple(hardware)
 
+    def _alike_devices(self, row: int, hardware: tuple[Grant, ...]) -> tuple[Grant, ...]:
+        """All of the node's cards of those models, as nobody knows which will be free first."""
+        tasks = (task for grant in hardware for task in grant.tasks.values())
+        used = {instance for task in tasks for each in task.devices for instance in each.ids}
+        groups = self._occupancy.columns.nodes[row].facts.devices
+        ids = tuple(each for group in groups if used.intersection(group.ids) for each in group.ids)
+        devices = (AssignedDevice(ids=ids, thousandths=UNLIMITED),)
+        return (Grant(tasks={"": TaskGrant(devices=devices)}),) if ids else ()
+
     def _reservation(self, entry: Entry, claims: dict[int, _Claim]) -> Reservation:
         nodes, rows = self._occupancy.columns.nodes, sorted(claims)
         last = [each.endings[-1] for each in claims.values() if each.endings]
@@ -177,9 +193,6 @@ class Reserver:
         members = np.array([claims[row].members for row in rows])
         withheld = np.zeros_like(self._free)
         withheld[rows] = np.maximum(members[:, None] * self._need[rows] - released, 0)
-        for row in rows:
-            if self._need[row, DEVICES] and any(it.unlimited for it in claims[row].endings[-1:]):
-                withheld[row, DEVICES] = UNLIMITED  # nobody knows which card will be free first
         window, expires = self._window(entry, [each for each in last if each.unlimited])
         return Reservation(
             entry,

@@ -77,6 +77,7 @@ class RunningWork:
         self.table: Ints = np.zeros((0, RELEASED.stop), np.int64)  # a line not in use is all 0
         self.held: Ints = np.zeros((0, len(DIMENSIONS)), np.int64)  # by batch work, on each node
         self.revision = 0  # rises whenever either changes
+        self.exits = 0  # allocations that have ended without being told to
         self.endings_of: dict[int, list[Ending]] = {}  # by the node's row
         self._lines_of: dict[int, list[int]] = {}
         self._unused: list[int] = []
@@ -87,6 +88,8 @@ class RunningWork:
             if table == "allocs":
                 if old and new and new.live and old.client_status != new.client_status:
                     self._started_on.add(new.node_id)
+                elif old and new and old.live and new.ended:
+                    self.exits += 1
             elif table == "nodes" and new is None:
                 self._started_on.discard(key)
 

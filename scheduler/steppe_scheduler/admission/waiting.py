@@ -50,7 +50,12 @@ class BlockedGroup:
     """In doubt it fits: a needless run is cheap, and a missed one waits for ever."""
 
     def __init__(
-        self, spec: GroupSpec, limits: tuple[ValueSet, ...] = (), *, in_place: bool = False
+        self,
+        spec: GroupSpec,
+        limits: tuple[ValueSet, ...] = (),
+        *,
+        replacing: bool = False,
+        in_place: bool = False,
     ) -> None:
         """`in_place` is for a node on which it would stop an allocation of its own."""
         self.spec, self._in_place = spec, in_place
@@ -61,7 +66,8 @@ class BlockedGroup:
         if in_place:
             self.least = (0,) * len(self.least)
         self.limit = spec.group.max_run_duration
-        self.members = spec.group.count if spec.group.gang and not in_place else 1  # at one time
+        # Those that need room at one time. A gang that replaces itself brings some room along.
+        self.members = spec.group.count if spec.group.gang and not (replacing or in_place) else 1
 
     @property
     def has_equals(self) -> bool:
@@ -173,7 +179,7 @@ class BlockedEval:
         elif group.replacing:  # the allocation that it replaces makes way within the limits too
             hosts = frozenset(each.node_id for each in state.job_allocs(key) if each.live)
             on_previous_node = BlockedGroup(spec, (ValueSet(NODE_ID, hosts),), in_place=True)
-            self.groups += BlockedGroup(spec), on_previous_node
+            self.groups += BlockedGroup(spec, replacing=True), on_previous_node
         else:
             values = [rule.open_values(state, spec, group) for rule in spec.topology]
             self.groups.append(BlockedGroup(spec, tuple(filter(None, values))))

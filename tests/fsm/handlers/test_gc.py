@@ -1,5 +1,7 @@
 """What is forgotten, and what must not be."""
 
+import dataclasses
+
 from steppe_fsm import commands
 from steppe_fsm.handlers import gates, gc
 from steppe_fsm.handlers.gc import COLLECTABLE
@@ -15,9 +17,19 @@ def collect(world, age=0):
 
 
 def sizes(world):
+    """Of every table and index. A namespace keeps its one row of usage."""
     state = world.state
-    tables = {name: len(table) for name, table in state.tables.items()}
-    return tables | {name: len(index) for name, index in vars(state.indexes).items()}
+    tables = {name: len(table) for name, table in state.tables.items() if name != "recent_usage"}
+    return tables | index_sizes(state.indexes)
+
+
+def index_sizes(index):
+    if hasattr(index, "__len__"):
+        return len(index)
+    if dataclasses.is_dataclass(index):
+        names = (each.name for each in dataclasses.fields(index))
+        return {name: index_sizes(getattr(index, name)) for name in names}
+    return index
 
 
 def test_a_year_of_launches_leaves_the_state_flat(monkeypatch):

@@ -15,6 +15,7 @@ from steppe_scheduler.scheduler import Scheduler
 from tests.scheduler.building import blocked, commit, configure, hosts, start
 from tests.scheduler.gpus import LICENCES, add_node, asking, cards, gpu, held, task_with
 from tests.support.records import make_facts, make_group
+from tests.support.reports import succeed
 from tests.support.world import World
 
 
@@ -66,8 +67,7 @@ def test_two_cards_leftovers_are_no_share_and_the_job_starts_when_one_has_room()
     found = explained(world, "half")
     assert [each.detail for each in found.refusals] == ['no single suitable "gpu" has 0.5 free']
     assert found.suggestion == 'Lower the fraction of device "gpu" of task "main" to 0.4.'
-    world.report(world.live("big")[1], "complete")
-    world.settle()
+    succeed(world, world.live("big")[1])
     assert held(world, "half") == {"b": 500}
 
 
@@ -148,6 +148,8 @@ def test_a_counted_resource_is_handed_out_by_the_unit_under_one_id():
     world.run(asking("job", DeviceRequest("matlab", 2000), count=3))
     assert held(world, "job") == {"matlab": 4_000_000}
     world.run(asking("rest", DeviceRequest("matlab", 1000)))
+    assert not hosts(world, "rest")  # the units are kept for the job's third allocation
+    world.run(asking("job", DeviceRequest("matlab", 2000), count=2))
     world.run(asking("one", DeviceRequest("matlab")))
     assert (hosts(world, "rest"), hosts(world, "one")) == (["n"], [])
     assert world.state.indexes.capacity.devices == {("", "matlab", ""): 5_000_000}

@@ -69,7 +69,7 @@ async def test_a_backlog_that_finds_room_lets_younger_work_in_between(tmp_path, 
         await with_backlog(server)
         await pause(server, True)
         await asyncio.gather(*(server.add_node(f"n{number}") for number in range(JOBS)))
-        await server.submit(sized("web", 10))
+        await server.submit(sized("web", 10, type="batch"))
         blocked = await server.remote.call(EXPLAIN, ExplainRequest("j7"))
         pending = await server.remote.call(EXPLAIN, ExplainRequest("web"))
         assert "waits for its turn" in blocked.notes[0]
