@@ -1,8 +1,10 @@
 """A gang's start on real agents, through the `steppe` command."""
 
 import json
+import subprocess
 
-from tests.cli.helpers import QuickCluster, job_text, read_json
+from tests.cli.helpers import QuickCluster, environment, job_text, read_json
+from tests.support.cluster import STEPPE
 from tests.support.waiting import until
 
 GANG = """count = 2
@@ -94,3 +96,24 @@ def test_a_member_that_is_never_ready_fails_its_gang_by_name(tmp_path):
 
         until(lambda: set(states()) == {"dead"}, "every task to end")
         assert runs(tmp_path) == []
+
+
+def test_wait_follows_a_gang_through_the_loss_of_a_node(tmp_path):
+    script = 'echo "attempt $NOMAD_GANG_ATTEMPT"; [ $NOMAD_GANG_ATTEMPT != 1 ] || exec sleep 600'
+    with QuickCluster(tmp_path) as cluster:
+        cluster.start_servers(1)
+        started = map(cluster.start_node, ("one", "two", "three"))
+        nodes = {cluster.node_id(each): each for each in started}
+        (tmp_path / "job.hcl").write_text(job_text("train", script, "batch", group=GANG))
+        command = [STEPPE, "job", "run", "-wait", tmp_path / "job.hcl"]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        with subprocess.Popen(command, env=environment(cluster), **pipes) as waiting:
+            try:
+                assert all(waiting.stdout.readline().endswith("attempt 1\n") for _ in range(2))
+                nodes[member(cluster, 1).node_id].power_off()
+                printed, said = waiting.communicate(timeout=120)
+            finally:
+                waiting.kill()
+        assert waiting.returncode == 0, said
+        assert "Some output of g[1]/t is missing" in said
+        assert all(f"g[{rank}]/t: attempt " in printed for rank in range(2))

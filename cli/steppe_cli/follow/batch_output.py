@@ -2,7 +2,7 @@
 
 import queue
 import threading
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from functools import partial
 
@@ -24,10 +24,12 @@ class BatchOutput:
     """Copies tasks' logs, each in a thread. Several tasks' lines are labelled, and never mixed."""
 
     def __init__(self, session: Session, labelled: bool) -> None:
-        self.incomplete = False
+        self.incomplete: set[str] = set()  # the allocations of which some output is missing
         self._session, self._labelled = session, labelled
         self._known: set[tuple[str, str]] = set()
         self._queue: queue.Queue[tuple[Allocation, str, bool]] = queue.Queue()
+        self._unfinished: dict[tuple[str, str, bool], Allocation] = {}  # queued or being copied
+        self._progressed = threading.Condition()
         self._write_lock = threading.Lock()
         self._threads = 0
         self.progress = BatchProgress()
@@ -41,13 +43,20 @@ class BatchOutput:
                 continue
             self._known.add((allocation.id, task))
             for stderr in (False, True):
+                with self._progressed:
+                    self._unfinished[allocation.id, task, stderr] = allocation
                 self._queue.put((allocation, task, stderr))
                 if self._threads < _MAX_STREAMS:
                     self._threads += 1
                     threading.Thread(target=self._work, daemon=True).start()
 
-    def finish(self) -> None:
-        self._queue.join()
+    def finish(self, lost: Container[str]) -> None:
+        """Wait for all the output, but not for the nodes of these allocations to return."""
+        with self._progressed:
+            self._progressed.wait_for(lambda: all(key[0] in lost for key in self._unfinished))
+            left = {key[:2]: each for key, each in self._unfinished.items()}
+        for (_, task), allocation in left.items():
+            self._missing(allocation, _label(allocation, task), "its node was lost")
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -62,7 +71,7 @@ class BatchOutput:
     def _work(self) -> None:
         while True:
             allocation, task, stderr = self._queue.get()
-            name = f"{allocation.group}[{allocation.index}]/{task}"
+            name = _label(allocation, task)
             try:
                 self._copy(allocation, ReadLogs(task=task, stderr=stderr, follow=True), name)
             except BrokenPipeError:
@@ -70,13 +79,15 @@ class BatchOutput:
             except Exception as error:  # whatever it is, the output is not whole
                 if isinstance(error, UnavailableError):
                     self._unreachable_nodes.add(allocation.node_id)
-                self._missing(name, str(error))
+                self._missing(allocation, name, str(error))
             finally:
-                self._queue.task_done()
+                with self._progressed:
+                    del self._unfinished[allocation.id, task, stderr]
+                    self._progressed.notify()
 
     def _copy(self, allocation: Allocation, request: ReadLogs, name: str) -> None:
         timeout_s = 0 if allocation.node_id in self._unreachable_nodes else NODE_TIMEOUT_S
-        on_gap = partial(self._missing, name)
+        on_gap = partial(self._missing, allocation, name)
         chunks: Iterator[bytes] = iterate_sync(
             log_chunks(self._session.api, allocation.id, request, on_gap, timeout_s)
         )
@@ -86,10 +97,14 @@ class BatchOutput:
             with self.writing():
                 write_bytes(data, to_stderr=request.stderr)
 
-    def _missing(self, name: str, reason: str) -> None:
-        self.incomplete = True
+    def _missing(self, allocation: Allocation, name: str, reason: str) -> None:
+        self.incomplete.add(allocation.id)
         with self.writing():
             print_error(f"Some output of {name} is missing: {reason}")
+
+
+def _label(allocation: Allocation, task: str) -> str:
+    return f"{allocation.group}[{allocation.index}]/{task}"
 
 
 def _with_label(chunks: Iterator[bytes], name: str) -> Iterator[bytes]:

@@ -94,8 +94,10 @@ def wait_for_result(
         shown = [each for each in placed if each.id not in earlier]
         for each in shown:
             output.add(each, stored.job)
+        # A gang's next attempt does all the work again, so the loss of a node costs it nothing.
+        lost = {it.id for it in placed if it.gang_id and it.next_id and it.client_status == "lost"}
         if ended:
-            output.finish()
+            output.finish(lost)
         for problem, affected in task_problems(shown).items():
             if (problem, affected[-1].id) not in reported:
                 reported.add((problem, affected[-1].id))
@@ -110,7 +112,7 @@ def wait_for_result(
     if failure:
         print_error(failure)
         return _exit_status(placed, stored.job)
-    if output.incomplete:
+    if output.incomplete - lost:
         print_error(f'Job "{job_id}" succeeded, but some of its output is missing.')
         return 1
     echo_stderr(f'==> Job "{job_id}" succeeded')

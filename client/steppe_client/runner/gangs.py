@@ -19,13 +19,18 @@ def take(alloc: AllocationState, gang: Gang | None) -> None:
         alloc.changed()
 
 
+def is_waiting(alloc: AllocationState) -> bool:
+    """Whether it is a member whose gang has not started, and still may."""
+    record = alloc.record
+    if not record.alloc.gang_id or record.gang_started_at or alloc.is_leaving:
+        return False
+    return not lifecycle.reason_to_end(alloc.group, alloc.states)
+
+
 def is_ready(alloc: AllocationState) -> bool:
     """Whether nothing but the other members keeps its main tasks from starting, or ever did."""
-    record = alloc.record
-    if record.gang_started_at or not record.alloc.gang_id:
-        return bool(record.gang_started_at)
-    if alloc.is_leaving or lifecycle.reason_to_end(alloc.group, alloc.states):
-        return False
+    if not is_waiting(alloc):
+        return bool(alloc.record.gang_started_at)
     return all(
         task.phase == "ready"
         and lifecycle.may_start(alloc.group, alloc.states, alloc.tasks_up, task.spec)

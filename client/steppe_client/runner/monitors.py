@@ -1,6 +1,6 @@
 """Rules that hold in several of an allocation's phases: its services, health and time limit."""
 
-from steppe_client.runner import health, lifecycle
+from steppe_client.runner import gangs, health, lifecycle
 from steppe_client.runner.instructions import OfferServices, Provider
 from steppe_client.runner.state import AllocationState
 from steppe_model.base import SECOND
@@ -12,8 +12,8 @@ def run_monitors(alloc: AllocationState) -> None:
     record = alloc.record
     if any(task.phase == "recovering" for task in alloc.tasks.values()):
         return  # it may have ended in time while no agent ran
-    # The wait for a predecessor or its data does not count against the healthy_deadline.
-    if record.failure or (record.prepared and not record.stop):
+    # The wait for a predecessor, its data or its gang does not count against the healthy_deadline.
+    if record.failure or (record.prepared and not record.stop and not gangs.is_waiting(alloc)):
         _update_health(alloc)
         _limit_run(alloc)
 

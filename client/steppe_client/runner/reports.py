@@ -101,7 +101,7 @@ def _waiting_for(alloc: AllocationState) -> str:
         waits = [wait for wait in map(_task_waiting_for, alloc.tasks.values()) if wait]
         if waits:
             return f"Stopping: waiting for {', and for '.join(waits)}"
-    if gangs.is_ready(alloc) and not alloc.record.gang_started_at:
+    if gangs.is_waiting(alloc) and gangs.is_ready(alloc):
         return gangs.WAITING
     return alloc.record.waiting_for
 

@@ -163,3 +163,15 @@ def test_its_time_limit_runs_from_the_start_of_the_gang():
     node.tell(events.Poll())
     assert node.asked(instructions.SignalRun) == ["main"]
     assert node.report.client_description.startswith(TIMED_OUT)
+
+
+def test_its_time_to_become_healthy_runs_from_the_start_of_the_gang():
+    node = Member(type="service")
+    node.hear(deployment_id="rollout")
+    node.now += 20 * MINUTE
+    node.tell(events.Poll())
+    node.hear(deployment_id="rollout", gang_started=True)
+    node.tell(events.RunStarted(ID, "main"))
+    node.now += MINUTE
+    node.tell(events.Poll())
+    assert node.report.healthy is True
