@@ -9,6 +9,7 @@ from steppe_nomad_json.values import time_text
 
 def evaluation_json(evaluation: Evaluation) -> Json:
     blockage = evaluation.blockage or Blockage()
+    quotas = (each.quota for each in evaluation.failures.values() if each.quota)
     return {
         "ID": evaluation.id,
         "Namespace": evaluation.namespace,
@@ -29,6 +30,7 @@ def evaluation_json(evaluation: Evaluation) -> Json:
         "QueuedAllocations": {g: failed.unplaced for g, failed in evaluation.failures.items()},
         "ClassEligibility": blockage.class_eligibility or None,
         "EscapedComputedClass": blockage.escaped,
+        "QuotaLimitReached": next(quotas, "") if evaluation.blockage else "",
         "SnapshotIndex": evaluation.snapshot_index,
         "CreateIndex": evaluation.create_index,
         "ModifyIndex": evaluation.modify_index,
@@ -52,7 +54,7 @@ def metrics_json(metrics: PlacementMetrics) -> Json:
         "ConstraintFiltered": metrics.constraint_filtered or None,
         "ClassExhausted": metrics.class_exhausted or None,
         "DimensionExhausted": metrics.dimension_exhausted or None,
-        "QuotaExhausted": None,
+        "QuotaExhausted": metrics.quota_exhausted or None,
         "ResourcesExhausted": None,
         "Scores": None,
         "ScoreMetaData": None,

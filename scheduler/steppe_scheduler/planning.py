@@ -14,6 +14,7 @@ from steppe_model.state.plan import Outcome, Placement, Plan
 from steppe_scheduler import budget as costs
 from steppe_scheduler.admission.claims import Claims
 from steppe_scheduler.admission.queue import Queue
+from steppe_scheduler.admission.quotas import QuotaGate, ledger_of
 from steppe_scheduler.budget import Budget, SliceFull
 from steppe_scheduler.cluster.overlay import PlanOverlay, Withheld
 from steppe_scheduler.commit.outcome import infeasible_groups, outcome_of
@@ -50,6 +51,7 @@ class Planner:
 
         With no `queue`, the job is planned as if no other were waiting.
         """
+        self._quotas = queue.quotas if queue else None
         self._claims = None
         if queue and version and version.job.type == "batch":
             self._claims = Claims(queue, version, now)
@@ -106,6 +108,7 @@ class Planner:
         with suppress(SliceFull):
             while self._pending and not budget.spent:
                 with self._overlay.withholding(self._withheld_from(self._pending[0])):
+                    self._limit_by_quota(self._pending[0])
                     self._place_first_batch(budget, placements)
         if not placements:
             return plan
@@ -115,6 +118,19 @@ class Planner:
 
     def _withheld_from(self, batch: Batch) -> Withheld | None:
         return self._claims.withheld_from(batch.spec, batch.replacing) if self._claims else None
+
+    def _limit_by_quota(self, batch: Batch) -> None:
+        overlay = self._overlay
+        if overlay.quota is None:
+            overlay.quota = ledger_of(overlay, batch.spec.job)
+            if overlay.quota and self._claims:
+                self._claims.keep_quota(overlay.quota)
+        if overlay.quota and batch.quota is None:
+            batch.quota = QuotaGate(overlay, batch.spec, self._note_refusal)
+
+    def _note_refusal(self) -> None:
+        if self._quotas and self._evaluation.id:  # a dry run leaves nothing to wake
+            self._quotas.note_refusal(self._evaluation.job_key)
 
     def _place_first_batch(self, budget: Budget, placements: list[Placement]) -> None:
         batch, overlay, alloc_counts = self._pending[0], self._overlay, self.alloc_counts

@@ -77,6 +77,7 @@ class Scheduler:
         """To be called after every attempt to commit a slice."""
         if self._queue:
             self.occupancy.release(each.allocation for each in plan.placements)
+            self._queue.quotas.released(plan)
 
     def dry_run(self, version: StoredJob, now: Timestamp, seed: int) -> Iterator[Plan]:
         """What `plan` would do if this version were submitted. It reserves nothing."""

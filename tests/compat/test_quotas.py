@@ -52,3 +52,23 @@ def test_the_stock_cli_forbids_devices_and_variables(op):
     (limit,) = op.get(f"/v1/quota/{op.id}")["Limits"]
     assert limit["RegionLimit"]["Devices"] == [{"Name": "gpu", "Count": 0}]
     expect(op, "var put -namespace {id} a b=c -> 1 forbids variables", id=op.id)
+
+
+def test_a_job_waits_for_its_quota_and_starts_when_that_is_raised(op):
+    op.cli("quota", "apply", "-", stdin=quota_text(op.id, "memory = 70"))
+    attach(op)
+    file = op.jobfile(count=3, job=f'namespace = "{op.id}"')
+    hit = r"Quota limit hit .*memory exhausted \(96 needed > 70 limit\)"
+    table = f"""
+        job plan {{file}} -> 1 {hit}
+        job run -detach {{file}} -> 0"""
+    expect(op, table, file=file)
+    op.wait("running", 2, namespace=op.id)
+    table = f"""
+        job status -namespace {{job}} {{job}} -> 0 {hit}
+        quota status {{job}} -> 0 64 / 70"""
+    expect(op, table)
+    evaluations = op.get(f"/v1/job/{op.id}/evaluations", namespace=op.id)
+    assert [it["QuotaLimitReached"] for it in evaluations if it["Status"] == "blocked"] == [op.id]
+    op.cli("quota", "apply", "-", stdin=quota_text(op.id, "memory = 96"))
+    op.wait("running", 3, namespace=op.id)

@@ -6,6 +6,7 @@ from steppe_client.runner.health import policy_for
 from steppe_client.runner.lifecycle import is_long_running
 from steppe_server.access.identity import digest_of
 from steppe_server.raft.replica import Signal
+from tests.faults import quotas
 from tests.faults.linearizability import first_impossible_call
 from tests.faults.virtual_loop import fail
 from tests.faults.witness import Witness
@@ -24,6 +25,7 @@ class StateWitness(Witness):
         self.cluster_id = ""
         self.committed = Signal()
         self.dispatched = set()
+        self.quota_use, self.quota_waits = None, set()
         self.silences = []  # the indexes at which a node was given up
 
     def watch(self, machine):
@@ -65,6 +67,10 @@ class StateWitness(Witness):
             assert all(node.schedulable for node in nodes.values()), "placed on a closed node"
             if not state.cluster.restore:  # what it takes up was placed long before
                 check_evictions(state, [each for each in changed if each.id not in known])
+        if state.quotas:
+            self._follow_quota(
+                state, any(it.create_index == index for it in changed if it.id not in known)
+            )
         self.truth.applied(state, changed)
         if state.jobs.index == index:
             children = (each for each in state.jobs.values() if each.parent_id == "task")
@@ -73,6 +79,14 @@ class StateWitness(Witness):
             self.silences.append(index)
         if index % REBUILD_EVERY == 0:
             check_indexes(state)
+
+    def _follow_quota(self, state, has_placed):
+        before, self.quota_use = self.quota_use, quotas.use_of(state)
+        if has_placed:
+            quotas.check_within_quota(state, before, self.quota_use)
+        for each in state.evals.values():
+            if each.blockage and any(failure.quota for failure in each.failures.values()):
+                self.quota_waits.add(each.id)
 
 
 def check_replicas(states):

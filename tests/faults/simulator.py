@@ -17,6 +17,7 @@ from tests.faults.machines import Fleet, simulate
 from tests.faults.nemesis import Nemesis
 from tests.faults.nodes.host import Site, facts_of
 from tests.faults.nodes.nemesis import NodeNemesis
+from tests.faults.quotas import QuotaOperator
 from tests.faults.tenants import Tenants
 from tests.faults.truth.observer import Truth
 from tests.faults.virtual_loop import now
@@ -28,7 +29,7 @@ CALM_WITHIN_S = 300
 ROOMY = 16  # a node's size
 SERVER_SEED_EVERY = 10
 SEEDS_IN_TESTS = 160
-PIPELINES, GUARANTEES, GANGS = "pipelines", "guarantees", "gangs"
+PIPELINES, GUARANTEES, GANGS, QUOTAS = "pipelines", "guarantees", "gangs", "quotas"
 # Small enough that snapshots, trimming and the send window all come into play.
 RAFT = {
     "batch_bytes": 8_000,
@@ -64,13 +65,15 @@ def run_seed(seed, only=None, story=None):
     """`only` names the one kind of fault to inject into the servers, and makes it about them.
 
     Or it is PIPELINES, which adds a pipeline to the seed's jobs, or GUARANTEES, which adds
-    namespaces that take room from each other, or GANGS, which makes most jobs gangs.
+    namespaces that take room from each other, or GANGS, which makes most jobs gangs, or QUOTAS,
+    which puts the jobs under a quota.
     """
-    fault = None if only in (PIPELINES, GUARANTEES, GANGS) else only
+    fault = None if only in (PIPELINES, GUARANTEES, GANGS, QUOTAS) else only
     simulation = Simulation(seed, bool(fault) or is_about_servers(seed), story)
     simulation.has_pipeline = only == PIPELINES
     simulation.has_tenants = only == GUARANTEES
     simulation.has_gangs = only == GANGS
+    simulation.has_quota = only == QUOTAS
     try:
         return simulate(simulation.run(fault), simulation.is_expected)
     except Exception as error:
@@ -90,7 +93,7 @@ class Simulation:
         self.site = Site(self.fleet, self.truth)
         self.client = Client(self.fleet)
         self.was_emptied = self.was_rewound = False
-        self.has_pipeline = self.has_tenants = self.has_gangs = False
+        self.has_pipeline = self.has_tenants = self.has_gangs = self.has_quota = False
 
     def is_expected(self, logged):
         """A registration may also arrive late, from a boot that has since been succeeded."""
@@ -117,6 +120,8 @@ class Simulation:
                 tenants = Tenants(workload)
                 await tenants.begin()
                 workload.job_actions |= tenants.actions
+            if self.has_quota:
+                await QuotaOperator(workload).begin()
             await self.storm()
             self.site.is_stormy = False
             await self.check_nothing_was_forgotten()
@@ -131,6 +136,7 @@ class Simulation:
             "guarantees taken back": sum(
                 it.alloc.reclaimed for it in self.truth.ledger.placed.values()
             ),
+            "waits for a quota": len(self.witness.quota_waits),
             "runs": sum(map(len, self.truth.runs.values())),
             "leaders": len(fleet.leaders),
             "emptied clusters": int(self.was_emptied),
@@ -245,6 +251,9 @@ class Simulation:
         for host in self.site.in_use:
             host.change(facts_of(host.node_id, ROOMY))
         self.site.add(ROOMY)
+        if self.has_quota:
+            await self.at_rest(_deployment_under_way)
+            await QuotaOperator(self.workload).lift()
         state = await self.at_rest(_deployment_under_way)
         for name in self.workload.job_names:
             stored = state.jobs.get(("default", name))

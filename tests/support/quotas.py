@@ -2,7 +2,10 @@
 
 from steppe_fsm import commands
 from steppe_model.state.cluster import Namespace
+from steppe_model.state.node import LEVEL_ATTRIBUTE
 from steppe_model.state.quota import Quota, QuotaResources
+
+AT_LEVEL_2 = {LEVEL_ATTRIBUTE: "2"}  # a node's attributes
 
 
 def quota_text(name, limits):

@@ -15,6 +15,8 @@ def reasons(metrics: PlacementMetrics) -> Iterator[str]:
             f"A gang starts whole, and there is room for at most {metrics.members_fitting:,}"
             f" of its {metrics.unplaced:,} members"
         )
+    for each in metrics.quota_exhausted:
+        yield f'Quota "{metrics.quota}": {each}'
     if not metrics.nodes_evaluated:
         yield "No nodes were eligible: none is ready in the job's datacenters and node pool"
     for datacenter, available in sorted(metrics.nodes_available.items()):

@@ -1,4 +1,4 @@
-"""Applying a plan. Each placement is checked again, so no leader can overbook a node."""
+"""Applying a plan. Each placement is checked again, so no leader can overbook a node or a quota."""
 
 from collections.abc import Container, Iterable
 
@@ -14,9 +14,11 @@ from steppe_fsm.handlers import (
     evaluations,
     gangs,
     preemption,
+    quotas,
     summaries,
 )
 from steppe_fsm.store.indexes import version_key
+from steppe_fsm.store.quotas import quota_of
 from steppe_fsm.store.state import State
 from steppe_fsm.store.transaction import Transaction
 from steppe_fsm.store.usage import PORT_COLLISION, Usage, refusal, would_hold
@@ -43,6 +45,7 @@ def apply_plan(tx: Transaction, command: ApplyPlan) -> Result:
     chosen_at = plan.slice_index or plan.snapshot_index
     if plan.atomic and (refused_whole := _atomic_refusal(tx, command, chosen_at)):
         return Result(refusal=refused_whole)
+    quota = _quota_check(state, plan)
     if plan.deployment:
         deployments.start(tx, plan.deployment)
     no_delay_before = _no_delay_before(tx, evaluation.job_key) if plan.stops else 0
@@ -63,7 +66,10 @@ def apply_plan(tx: Transaction, command: ApplyPlan) -> Result:
         desire_index=tx.index,
     ):
         reason = placement_refusal(state, placement, chosen_at)
-        if reason := reason or preemption.refusal(state, placement):
+        reason = reason or preemption.refusal(state, placement)
+        if quota and not reason:
+            reason = quota.refusal(placement.allocation, _displaced_by(placement))
+        if reason:
             refused = refused or reason
             _announce_collision(tx, placement, reason)
         else:
@@ -94,14 +100,23 @@ def _atomic_refusal(tx: Transaction, command: ApplyPlan, chosen_at: int) -> str 
                 usage_of(state.allocs[each].node_id).add(state.allocs[each].grant, -1)
 
     count_out(stop.alloc_id for stop in command.plan.stops)
+    quota = _quota_check(state, command.plan)
     for placement in placements_of(command):
         usage = usage_of(placement.allocation.node_id)
-        if reason := placement_refusal(state, placement, chosen_at, usage, gone):
+        reason = placement_refusal(state, placement, chosen_at, usage, gone)
+        if quota and not reason:
+            reason = quota.refusal(placement.allocation, _displaced_by(placement))
+        if reason:
             _announce_collision(tx, placement, reason)
             return reason
         count_out(_displaced_by(placement))
         usage.add(placement.allocation.grant)
     return preemption.atomic_refusal(state, command.plan.stops, placements_of(command))
+
+
+def _quota_check(state: State, plan: Plan) -> quotas.PlanCheck | None:
+    quota = quota_of(state, plan.placements[0].allocation.namespace) if plan.placements else None
+    return quotas.PlanCheck(state, quota, (each.alloc_id for each in plan.stops)) if quota else None
 
 
 def _displaced_by(placement: Placement) -> tuple[str, ...]:

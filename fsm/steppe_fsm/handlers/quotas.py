@@ -59,11 +59,6 @@ class PlanCheck:
         self._gone: set[str] = set()
         self._count_out(stopped)
 
-    @classmethod
-    def of(cls, state: State, namespace: str, stopped: Iterable[str]) -> "PlanCheck | None":
-        quota = quota_of(state, namespace)
-        return cls(state, quota, stopped) if quota else None
-
     def refusal(self, new: Allocation, displaced: Iterable[str]) -> str | None:
         """Unless it refuses, the placement counts as made."""
         ledger = self._ledger

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from steppe_fsm.store.indexes import version_key
 from steppe_fsm.store.state import State
 from steppe_fsm.store.totals import DeviceKind, Totals
 from steppe_model.base import ALL_POOLS, DEFAULT_POOL
@@ -12,6 +13,7 @@ from steppe_model.state.quota import MIB, Quota, QuotaResources, QuotaUsage, dev
 Charge = tuple[int, ...]  # an amount for each limit of a quota
 UNCAPPED = "uncapped"  # counts the tasks whose memory_max is -1, which no limit on it can hold
 OVERSUBSCRIBED = "oversubscribed"  # memory_max beyond memory, which a negative limit forbids
+NEVER_FITS = "it can never fit this quota"
 
 
 def is_kind(kind: DeviceKind, name: str) -> bool:
@@ -128,11 +130,12 @@ class Ledger:
     A plan may not raise it past a limit. Past one that was lowered, it may replace what it stops.
     """
 
-    def __init__(self, state: State, quota: Quota) -> None:
+    def __init__(self, state: State, quota: Quota, unstored_pool: str = DEFAULT_POOL) -> None:
+        """A dry run gives the pool of its job version, which is not in the state."""
         self.name = quota.name
         self.limits = tuple(limits_of(quota))
         self.namespaces = state.indexes.quotas.namespaces.get(quota.name, {})
-        self._state = state
+        self._state, self._unstored_pool = state, unstored_pool
         held = held_by_pool(state, quota.name).items()
         self.used = [
             sum(each.amount(totals, pool) for pool, totals in held) for each in self.limits
@@ -152,7 +155,8 @@ class Ledger:
         return self._last[2]
 
     def charge_of(self, allocation: Allocation) -> Charge:
-        pool = self._state.indexes.quotas.pool_of(allocation)
+        is_stored = version_key(allocation) in self._state.versions
+        pool = self._state.indexes.quotas.pool_of(allocation) if is_stored else self._unstored_pool
         return self.charge_of_grant(allocation.grant, pool)
 
     def count(self, charge: Charge, step: int) -> None:
@@ -185,10 +189,16 @@ class Ledger:
         ]
 
     def exhausted(self, charge: Charge) -> tuple[str, ...]:
-        """Why it does not fit, if it does not. What is kept for other work counts as needed."""
+        """Why it does not fit, if it does not."""
         reasons = []
         for position in self.exceeded(charge):
             limit = self.limits[position]
             kept = limit.most - self._allowed[position]
-            reasons.append(limit.exhausted(self.used[position] + kept + charge[position]))
+            needed = self.used[position] + charge[position]
+            if charge[position] > limit.most:
+                reasons.append(f"{limit.exhausted(charge[position])}; {NEVER_FITS}")
+            elif needed > limit.most:
+                reasons.append(limit.exhausted(needed))
+            else:
+                reasons.append(f"{limit.exhausted(needed + kept)}, with room kept for other jobs")
         return tuple(reasons)

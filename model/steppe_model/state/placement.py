@@ -45,6 +45,8 @@ class PlacementMetrics(Record, frozen=True):
     chosen_by: str = ""
     # Of a gang, which waits whole: at most so many of its members would have a place.
     members_fitting: Annotated[int, Since(2)] = 0
+    quota: Annotated[str, Since(2)] = ""  # the name of the quota that refused it, if one did
+    quota_exhausted: Annotated[tuple[str, ...], Since(2)] = ()  # a phrase for each of its limits
 
 
 class WaitingGroup(Record, frozen=True):

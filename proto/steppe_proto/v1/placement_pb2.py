@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fsteppe_proto/v1/placement.proto\x12\tsteppe.v1\"\xd7\x01\n\x05Score\x12\r\n\x05\x66inal\x18\x01 \x01(\x01\x12\x0b\n\x03\x66it\x18\x02 \x01(\x01\x12\x12\n\nsame_group\x18\x03 \x01(\x01\x12\x12\n\nreschedule\x18\x04 \x01(\x01\x12\x10\n\x08\x61\x66\x66inity\x18\x05 \x01(\x01\x12\x0e\n\x06spread\x18\x06 \x01(\x01\x12\x35\n\x0bother_terms\x18\x07 \x03(\x0b\x32 .steppe.v1.Score.OtherTermsEntry\x1a\x31\n\x0fOtherTermsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\xcb\x06\n\x10PlacementMetrics\x12\x15\n\rnodes_in_pool\x18\x01 \x01(\x03\x12\x17\n\x0fnodes_evaluated\x18\x02 \x01(\x03\x12\x16\n\x0enodes_filtered\x18\x03 \x01(\x03\x12\x17\n\x0fnodes_exhausted\x18\x04 \x01(\x03\x12H\n\x0fnodes_available\x18\x05 \x03(\x0b\x32/.steppe.v1.PlacementMetrics.NodesAvailableEntry\x12\x46\n\x0e\x63lass_filtered\x18\x06 \x03(\x0b\x32..steppe.v1.PlacementMetrics.ClassFilteredEntry\x12P\n\x13\x63onstraint_filtered\x18\x07 \x03(\x0b\x32\x33.steppe.v1.PlacementMetrics.ConstraintFilteredEntry\x12H\n\x0f\x63lass_exhausted\x18\x08 \x03(\x0b\x32/.steppe.v1.PlacementMetrics.ClassExhaustedEntry\x12P\n\x13\x64imension_exhausted\x18\t \x03(\x0b\x32\x33.steppe.v1.PlacementMetrics.DimensionExhaustedEntry\x12\x10\n\x08unplaced\x18\n \x01(\x03\x12\x11\n\tchosen_by\x18\x0b \x01(\t\x12\x17\n\x0fmembers_fitting\x18\x0c \x01(\x03\x1a\x35\n\x13NodesAvailableEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1a\x34\n\x12\x43lassFilteredEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1a\x39\n\x17\x43onstraintFilteredEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1a\x35\n\x13\x43lassExhaustedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1a\x39\n\x17\x44imensionExhaustedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"j\n\x0cWaitingGroup\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x0cjob_revision\x18\x02 \x01(\x03\x12\x0e\n\x06\x63\x61nary\x18\x03 \x01(\x08\x12\x11\n\treplacing\x18\x04 \x01(\x08\x12\x13\n\x0b\x64\x61tacenters\x18\x05 \x03(\t\"\xc3\x01\n\x08\x42lockage\x12\x44\n\x11\x63lass_eligibility\x18\x01 \x03(\x0b\x32).steppe.v1.Blockage.ClassEligibilityEntry\x12\x0f\n\x07\x65scaped\x18\x02 \x01(\x08\x12\'\n\x06groups\x18\x03 \x03(\x0b\x32\x17.steppe.v1.WaitingGroup\x1a\x37\n\x15\x43lassEligibilityEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x08:\x02\x38\x01\"\xa4\x01\n\tGroupWork\x12\r\n\x05place\x18\x01 \x01(\x03\x12\x0c\n\x04stop\x18\x02 \x01(\x03\x12\x0f\n\x07migrate\x18\x03 \x01(\x03\x12\x10\n\x08in_place\x18\x04 \x01(\x03\x12\x13\n\x0b\x64\x65structive\x18\x05 \x01(\x03\x12\x0e\n\x06\x63\x61nary\x18\x06 \x01(\x03\x12\x13\n\x0bpreemptions\x18\x07 \x01(\x03\x12\x0e\n\x06ignore\x18\x08 \x01(\x03\x12\r\n\x05rerun\x18\t \x01(\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fsteppe_proto/v1/placement.proto\x12\tsteppe.v1\"\xd7\x01\n\x05Score\x12\r\n\x05\x66inal\x18\x01 \x01(\x01\x12\x0b\n\x03\x66it\x18\x02 \x01(\x01\x12\x12\n\nsame_group\x18\x03 \x01(\x01\x12\x12\n\nreschedule\x18\x04 \x01(\x01\x12\x10\n\x08\x61\x66\x66inity\x18\x05 \x01(\x01\x12\x0e\n\x06spread\x18\x06 \x01(\x01\x12\x35\n\x0bother_terms\x18\x07 \x03(\x0b\x32 .steppe.v1.Score.OtherTermsEntry\x1a\x31\n\x0fOtherTermsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\xf3\x06\n\x10PlacementMetrics\x12\x15\n\rnodes_in_pool\x18\x01 \x01(\x03\x12\x17\n\x0fnodes_evaluated\x18\x02 \x01(\x03\x12\x16\n\x0enodes_filtered\x18\x03 \x01(\x03\x12\x17\n\x0fnodes_exhausted\x18\x04 \x01(\x03\x12H\n\x0fnodes_available\x18\x05 \x03(\x0b\x32/.steppe.v1.PlacementMetrics.NodesAvailableEntry\x12\x46\n\x0e\x63lass_filtered\x18\x06 \x03(\x0b\x32..steppe.v1.PlacementMetrics.ClassFilteredEntry\x12P\n\x13\x63onstraint_filtered\x18\x07 \x03(\x0b\x32\x33.steppe.v1.PlacementMetrics.ConstraintFilteredEntry\x12H\n\x0f\x63lass_exhausted\x18\x08 \x03(\x0b\x32/.steppe.v1.PlacementMetrics.ClassExhaustedEntry\x12P\n\x13\x64imension_exhausted\x18\t \x03(\x0b\x32\x33.steppe.v1.PlacementMetrics.DimensionExhaustedEntry\x12\x10\n\x08unplaced\x18\n \x01(\x03\x12\x11\n\tchosen_by\x18\x0b \x01(\t\x12\x17\n\x0fmembers_fitting\x18\x0c \x01(\x03\x12\r\n\x05quota\x18\r \x01(\t\x12\x17\n\x0fquota_exhausted\x18\x0e \x03(\t\x1a\x35\n\x13NodesAvailableEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1a\x34\n\x12\x43lassFilteredEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1a\x39\n\x17\x43onstraintFilteredEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1a\x35\n\x13\x43lassExhaustedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1a\x39\n\x17\x44imensionExhaustedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"j\n\x0cWaitingGroup\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x0cjob_revision\x18\x02 \x01(\x03\x12\x0e\n\x06\x63\x61nary\x18\x03 \x01(\x08\x12\x11\n\treplacing\x18\x04 \x01(\x08\x12\x13\n\x0b\x64\x61tacenters\x18\x05 \x03(\t\"\xc3\x01\n\x08\x42lockage\x12\x44\n\x11\x63lass_eligibility\x18\x01 \x03(\x0b\x32).steppe.v1.Blockage.ClassEligibilityEntry\x12\x0f\n\x07\x65scaped\x18\x02 \x01(\x08\x12\'\n\x06groups\x18\x03 \x03(\x0b\x32\x17.steppe.v1.WaitingGroup\x1a\x37\n\x15\x43lassEligibilityEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x08:\x02\x38\x01\"\xa4\x01\n\tGroupWork\x12\r\n\x05place\x18\x01 \x01(\x03\x12\x0c\n\x04stop\x18\x02 \x01(\x03\x12\x0f\n\x07migrate\x18\x03 \x01(\x03\x12\x10\n\x08in_place\x18\x04 \x01(\x03\x12\x13\n\x0b\x64\x65structive\x18\x05 \x01(\x03\x12\x0e\n\x06\x63\x61nary\x18\x06 \x01(\x03\x12\x13\n\x0bpreemptions\x18\x07 \x01(\x03\x12\x0e\n\x06ignore\x18\x08 \x01(\x03\x12\r\n\x05rerun\x18\t \x01(\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -50,23 +50,23 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SCORE_OTHERTERMSENTRY']._serialized_start=213
   _globals['_SCORE_OTHERTERMSENTRY']._serialized_end=262
   _globals['_PLACEMENTMETRICS']._serialized_start=265
-  _globals['_PLACEMENTMETRICS']._serialized_end=1108
-  _globals['_PLACEMENTMETRICS_NODESAVAILABLEENTRY']._serialized_start=828
-  _globals['_PLACEMENTMETRICS_NODESAVAILABLEENTRY']._serialized_end=881
-  _globals['_PLACEMENTMETRICS_CLASSFILTEREDENTRY']._serialized_start=883
-  _globals['_PLACEMENTMETRICS_CLASSFILTEREDENTRY']._serialized_end=935
-  _globals['_PLACEMENTMETRICS_CONSTRAINTFILTEREDENTRY']._serialized_start=937
-  _globals['_PLACEMENTMETRICS_CONSTRAINTFILTEREDENTRY']._serialized_end=994
-  _globals['_PLACEMENTMETRICS_CLASSEXHAUSTEDENTRY']._serialized_start=996
-  _globals['_PLACEMENTMETRICS_CLASSEXHAUSTEDENTRY']._serialized_end=1049
-  _globals['_PLACEMENTMETRICS_DIMENSIONEXHAUSTEDENTRY']._serialized_start=1051
-  _globals['_PLACEMENTMETRICS_DIMENSIONEXHAUSTEDENTRY']._serialized_end=1108
-  _globals['_WAITINGGROUP']._serialized_start=1110
-  _globals['_WAITINGGROUP']._serialized_end=1216
-  _globals['_BLOCKAGE']._serialized_start=1219
-  _globals['_BLOCKAGE']._serialized_end=1414
-  _globals['_BLOCKAGE_CLASSELIGIBILITYENTRY']._serialized_start=1359
-  _globals['_BLOCKAGE_CLASSELIGIBILITYENTRY']._serialized_end=1414
-  _globals['_GROUPWORK']._serialized_start=1417
-  _globals['_GROUPWORK']._serialized_end=1581
+  _globals['_PLACEMENTMETRICS']._serialized_end=1148
+  _globals['_PLACEMENTMETRICS_NODESAVAILABLEENTRY']._serialized_start=868
+  _globals['_PLACEMENTMETRICS_NODESAVAILABLEENTRY']._serialized_end=921
+  _globals['_PLACEMENTMETRICS_CLASSFILTEREDENTRY']._serialized_start=923
+  _globals['_PLACEMENTMETRICS_CLASSFILTEREDENTRY']._serialized_end=975
+  _globals['_PLACEMENTMETRICS_CONSTRAINTFILTEREDENTRY']._serialized_start=977
+  _globals['_PLACEMENTMETRICS_CONSTRAINTFILTEREDENTRY']._serialized_end=1034
+  _globals['_PLACEMENTMETRICS_CLASSEXHAUSTEDENTRY']._serialized_start=1036
+  _globals['_PLACEMENTMETRICS_CLASSEXHAUSTEDENTRY']._serialized_end=1089
+  _globals['_PLACEMENTMETRICS_DIMENSIONEXHAUSTEDENTRY']._serialized_start=1091
+  _globals['_PLACEMENTMETRICS_DIMENSIONEXHAUSTEDENTRY']._serialized_end=1148
+  _globals['_WAITINGGROUP']._serialized_start=1150
+  _globals['_WAITINGGROUP']._serialized_end=1256
+  _globals['_BLOCKAGE']._serialized_start=1259
+  _globals['_BLOCKAGE']._serialized_end=1454
+  _globals['_BLOCKAGE_CLASSELIGIBILITYENTRY']._serialized_start=1399
+  _globals['_BLOCKAGE_CLASSELIGIBILITYENTRY']._serialized_end=1454
+  _globals['_GROUPWORK']._serialized_start=1457
+  _globals['_GROUPWORK']._serialized_end=1621
 # @@protoc_insertion_point(module_scope)

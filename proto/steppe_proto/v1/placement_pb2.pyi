@@ -32,7 +32,7 @@ class Score(_message.Message):
     def __init__(self, final: _Optional[float] = ..., fit: _Optional[float] = ..., same_group: _Optional[float] = ..., reschedule: _Optional[float] = ..., affinity: _Optional[float] = ..., spread: _Optional[float] = ..., other_terms: _Optional[_Mapping[str, float]] = ...) -> None: ...
 
 class PlacementMetrics(_message.Message):
-    __slots__ = ("nodes_in_pool", "nodes_evaluated", "nodes_filtered", "nodes_exhausted", "nodes_available", "class_filtered", "constraint_filtered", "class_exhausted", "dimension_exhausted", "unplaced", "chosen_by", "members_fitting")
+    __slots__ = ("nodes_in_pool", "nodes_evaluated", "nodes_filtered", "nodes_exhausted", "nodes_available", "class_filtered", "constraint_filtered", "class_exhausted", "dimension_exhausted", "unplaced", "chosen_by", "members_fitting", "quota", "quota_exhausted")
     class NodesAvailableEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -80,6 +80,8 @@ class PlacementMetrics(_message.Message):
     UNPLACED_FIELD_NUMBER: _ClassVar[int]
     CHOSEN_BY_FIELD_NUMBER: _ClassVar[int]
     MEMBERS_FITTING_FIELD_NUMBER: _ClassVar[int]
+    QUOTA_FIELD_NUMBER: _ClassVar[int]
+    QUOTA_EXHAUSTED_FIELD_NUMBER: _ClassVar[int]
     nodes_in_pool: int
     nodes_evaluated: int
     nodes_filtered: int
@@ -92,7 +94,9 @@ class PlacementMetrics(_message.Message):
     unplaced: int
     chosen_by: str
     members_fitting: int
-    def __init__(self, nodes_in_pool: _Optional[int] = ..., nodes_evaluated: _Optional[int] = ..., nodes_filtered: _Optional[int] = ..., nodes_exhausted: _Optional[int] = ..., nodes_available: _Optional[_Mapping[str, int]] = ..., class_filtered: _Optional[_Mapping[str, int]] = ..., constraint_filtered: _Optional[_Mapping[str, int]] = ..., class_exhausted: _Optional[_Mapping[str, int]] = ..., dimension_exhausted: _Optional[_Mapping[str, int]] = ..., unplaced: _Optional[int] = ..., chosen_by: _Optional[str] = ..., members_fitting: _Optional[int] = ...) -> None: ...
+    quota: str
+    quota_exhausted: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, nodes_in_pool: _Optional[int] = ..., nodes_evaluated: _Optional[int] = ..., nodes_filtered: _Optional[int] = ..., nodes_exhausted: _Optional[int] = ..., nodes_available: _Optional[_Mapping[str, int]] = ..., class_filtered: _Optional[_Mapping[str, int]] = ..., constraint_filtered: _Optional[_Mapping[str, int]] = ..., class_exhausted: _Optional[_Mapping[str, int]] = ..., dimension_exhausted: _Optional[_Mapping[str, int]] = ..., unplaced: _Optional[int] = ..., chosen_by: _Optional[str] = ..., members_fitting: _Optional[int] = ..., quota: _Optional[str] = ..., quota_exhausted: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class WaitingGroup(_message.Message):
     __slots__ = ("name", "job_revision", "canary", "replacing", "datacenters")

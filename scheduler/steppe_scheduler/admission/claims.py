@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from steppe_fsm.store.quotas import Ledger
 from steppe_model.base import Timestamp
 from steppe_model.spec.job import StoredJob
 from steppe_model.state.allocation import Grant
@@ -51,6 +52,11 @@ class Claims:
                 room += each.withheld
                 hardware |= each.hardware
         return Withheld(room, hardware, RESERVED) if hardware or room.any() else None
+
+    def keep_quota(self, ledger: Ledger) -> None:
+        """Once the queue has caught up."""
+        for need in self._queue.quotas.kept_for_head(self._key, self._place, self._now):
+            ledger.keep(need)
 
     def _reservations(self) -> list[Reservation]:
         queue = self._queue

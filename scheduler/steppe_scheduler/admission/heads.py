@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from steppe_fsm.store.state import State
-from steppe_model.base import Timestamp
+from steppe_model.base import JobKey, Timestamp
 from steppe_scheduler.admission.fair_share import dominant_fraction, share_of
 from steppe_scheduler.admission.lines import SERVICES, Entry, Line, Lines
 from steppe_scheduler.admission.reservation import Reservation, Reserver
@@ -69,14 +69,18 @@ class Heads:
         # they would otherwise take the room back.
         self.keeping: dict[str, Entry] = {}
         self._usable: dict[Hashable, Mask | None] = {}
+        self._has_hardware: dict[Hashable, bool] = {}
         self._passed_over: dict[Entry, None] = {}
         self._drained: Ints = np.zeros(0, np.int64)  # what the nodes would have with no batch work
         self._schedulable: Mask = np.zeros(0, bool)
         self._looks = 0
+        self.epoch = 0  # it rises whenever `could_start` may answer otherwise
+        self.waits_for_quota: Callable[[JobKey, BlockedGroup, Timestamp], bool] = lambda *_: False
 
     def pass_over(self, entry: Entry) -> None:
         """It lacks something else than room. That stands until nodes or services change."""
         self._passed_over[entry] = None
+        self.epoch += 1
 
     def forget(self, entry: Entry) -> None:
         self._passed_over.pop(entry, None)
@@ -105,7 +109,21 @@ class Heads:
 
         return cached(self._usable, group.fit, look, REMEMBERED)
 
-    def _follow_nodes(self) -> None:
+    def could_start(self, line: Line, now: Timestamp) -> bool:
+        """Whether the nodes would take its first job, with no batch work running."""
+        if line.entries[0] in self._passed_over or not line.group.may_reserve:
+            return False
+        usable = self.usable_nodes(line.group, now)
+        if usable is None or not line.group.needs_hardware:
+            return usable is not None
+
+        def look() -> bool:
+            reserver = Reserver(self._occupancy, self._running, line.group, now)
+            return reserver.reserve(line.entries[0], usable) is not None
+
+        return cached(self._has_hardware, line.kind, look, REMEMBERED)
+
+    def follow_nodes(self) -> None:
         occupancy = self._occupancy
         drained = occupancy.free + self._running.held - sum(occupancy.kept.values())
         # The columns make this mask anew whenever a node changes.
@@ -113,7 +131,9 @@ class Heads:
         if schedulable is not self._schedulable or not np.array_equal(drained, self._drained):
             self._drained, self._schedulable = drained, schedulable
             self._usable.clear()
+            self._has_hardware.clear()
             self._passed_over.clear()
+            self.epoch += 1
 
     def _search(self, now: Timestamp) -> list[Reservation]:
         """A later head reserves only on nodes that are of no use to the earlier ones."""
@@ -135,7 +155,7 @@ class Heads:
 
     def _in_order(self, now: Timestamp) -> Iterator[Line]:
         """The lines whose first job could fit."""
-        self._follow_nodes()
+        self.follow_nodes()
         self._looks = MAX_LOOKS
         lines_of, keeping = self._lines.lines_of, []
         for tenant, entry in self.keeping.items():
@@ -148,6 +168,8 @@ class Heads:
     def _fitting(self, lines: list[Line], now: Timestamp) -> Iterator[Line]:
         for line in islice(lines, MAX_DEPTH):
             if line.entries[0] in self._passed_over or not line.group.may_reserve:
+                continue
+            if self.waits_for_quota(line.entries[0].key, line.group, now):
                 continue
             if self._looks <= 0 and line.group.fit not in self._usable:
                 return

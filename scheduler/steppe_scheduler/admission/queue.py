@@ -17,6 +17,7 @@ from steppe_scheduler.admission.order import (
     place_of,
     waiting_since,
 )
+from steppe_scheduler.admission.quota_queue import QuotaQueue
 from steppe_scheduler.admission.reservation import Reservation
 from steppe_scheduler.admission.running import RunningWork
 from steppe_scheduler.admission.waiting import BlockedEval, BlockedGroup
@@ -36,6 +37,8 @@ class Queue:
         self.lines = Lines()
         self.running = RunningWork(occupancy)
         self.heads = Heads(occupancy, self.running, self.lines)
+        self.quotas = QuotaQueue(occupancy, self.lines, self.heads)
+        self.heads.waits_for_quota = self.quotas.holds
         self._unread: dict[JobKey, None] = dict.fromkeys(self._state.indexes.open_evals)
         self._anticipated: set[JobKey] = set()  # their entries are ahead of the state
         self._counting: set[JobKey] = set()  # their entries depend on their own allocations
@@ -47,6 +50,7 @@ class Queue:
 
     def observe(self, changes: Sequence[Change]) -> None:
         self.running.observe(changes)
+        self.quotas.observe(changes)
         for table, key, old, new in changes:
             if table == "evals":
                 if "blocked" in ((new or old).status, old and old.status):
@@ -57,7 +61,7 @@ class Queue:
             elif table == "allocs":
                 if self._counting and (new or old).job_key in self._counting:
                     self._note((new or old).job_key)
-            elif table in ("namespaces", "settings"):
+            elif table in ("namespaces", "quotas", "settings"):
                 self._reserved_at = None
 
     def _note(self, key: JobKey) -> None:
@@ -83,7 +87,12 @@ class Queue:
             del self._unread[key]
             if key not in self._anticipated:
                 self._enter(key, blocked_evaluation(self._state, key), now)
-        return not self._unread and (not self.lines.entries or self.running.catch_up(now))
+        if self._unread or (self.lines.entries and not self.running.catch_up(now)):
+            return False
+        if woken := self.quotas.take_woken(now):
+            self._promoted.update(dict.fromkeys(woken))
+            self._reserved_at = None
+        return True
 
     def catching_up(self, now: Timestamp) -> Iterator[None]:
         while not self.catch_up(now):
@@ -97,6 +106,7 @@ class Queue:
             return
         if entry and any(work.place for work in outcome.work.values()):
             self.heads.forget(entry)
+            self.quotas.note(key, entry)
             self._reserved_at = None
         stored = self._state.jobs.get(key)
         blocked = None
@@ -130,6 +140,7 @@ class Queue:
         groups = waiting.groups if waiting else []
         if old and is_same and {it.kind for it in groups} == {it.kind for it in old.lines}:
             return
+        self.quotas.note(key, old)
         if old:
             self._promoted.update(dict.fromkeys(self.lines.remove(key)))
             self._promoted.pop(key, None)
@@ -193,20 +204,24 @@ class Queue:
     def pass_over_stuck_heads(self, is_ruled_out: Callable[[JobKey], bool]) -> bool:
         """Those that have their room and still cannot be placed. Returns whether there were any."""
         ready = [each.entry for each in self._reservations if each.is_ready]
-        stuck = [each for each in ready if is_ruled_out(each.key)] if self._enforced else []
+        stuck = [each for each in ready if is_ruled_out(each.key)] if self._holds_any else []
         for entry in stuck:
             self.heads.pass_over(entry)
             self._reserved_at = None
         return bool(stuck)
 
+    @property
+    def _holds_any(self) -> bool:
+        return bool(self._enforced) or self.quotas.is_keeping
+
     def take_promoted(self) -> list[JobKey]:
-        """The jobs that have become the first of a line since the last call."""
+        """The jobs that have come to lead a line, or got room in a quota, since the last call."""
         promoted, self._promoted = list(self._promoted), {}
         return promoted
 
     def take_released(self, now: Timestamp) -> list[str]:
         """The nodes whose reserved room has become open to more work since the last call."""
-        if self._enforced:
+        if self._holds_any:
             self.reservations(now)
         released, self._released = list(self._released), {}
         return released

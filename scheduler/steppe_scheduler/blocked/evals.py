@@ -18,7 +18,7 @@ from steppe_scheduler.admission.order import blocked_evaluation, place_of
 from steppe_scheduler.admission.turns import Match
 from steppe_scheduler.admission.waiting import BlockedEval
 from steppe_scheduler.blocked.matching import Matching
-from steppe_scheduler.blocked.table import NEVER, BlockedTable
+from steppe_scheduler.blocked.table import MUST_RUN, NEVER, BlockedTable
 from steppe_scheduler.cluster.preemption import priority_ceiling
 from steppe_scheduler.feasibility.columns import Columns, Ints, resized
 from steppe_scheduler.scheduler import Scheduler
@@ -227,6 +227,9 @@ class BlockedEvals:
         for key in self._queue.take_promoted():
             self._unread.setdefault(key, NOTHING)
             self._start_over(key)
+        for key in self._queue.quotas.take_outdated():  # even a try in vain renews their reason
+            self._start_over(key)
+            self._unread[key] = MUST_RUN
         self._follow_nodes(occupancy.columns)
         for key in list(islice(self._unread, READ_AT_ONCE)):
             self._read(key, self._unread.pop(key), occupancy.columns, now)

@@ -99,7 +99,11 @@ class Matching:
         found, done = None, len(rows)
         for position in self._positions(pairs, nodes):
             evaluation = table.owners[rows[position]].evaluation
-            if evaluation.job_key in self._busy:
+            if self._queue.quotas.holds(
+                evaluation.job_key, table.groups[rows[position]], self._now
+            ):
+                pairs[position] = False
+            elif evaluation.job_key in self._busy:
                 self._claimed[nodes[pairs[position]]] = True
             elif self._fits_any(position, rows, nodes, pairs):
                 found, done = Match(evaluation), position

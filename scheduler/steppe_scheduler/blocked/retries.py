@@ -23,5 +23,5 @@ def changes_nothing(plan: Plan, evaluation: Evaluation) -> bool:
     )
 
 
-def _unplaced(failures: dict[str, PlacementMetrics]) -> dict[str, int]:
-    return {group: failure.unplaced for group, failure in failures.items()}
+def _unplaced(failures: dict[str, PlacementMetrics]) -> dict[str, tuple[int, str]]:
+    return {group: (failure.unplaced, failure.quota) for group, failure in failures.items()}

@@ -95,6 +95,9 @@ class Occupancy:
     def reserved_on(self, node_id: str) -> Iterable[Allocation]:
         return self._reserved.get(node_id, {}).values()
 
+    def reserved(self) -> list[Allocation]:
+        return [each for on_node in self._reserved.values() for each in on_node.values()]
+
     def held(self, node_id: str) -> Usage:
         """Not to be changed."""
         usage, reserved = self.state.node_usage(node_id), self._reserved.get(node_id)

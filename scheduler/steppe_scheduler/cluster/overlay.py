@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from steppe_fsm.store.guarantees import HeldShares
+from steppe_fsm.store.quotas import Ledger
 from steppe_fsm.store.usage import Usage, would_hold
 from steppe_model.base import JobKey
 from steppe_model.spec.job import Job
@@ -60,6 +61,7 @@ class PlanOverlay:
         # As it was at the start, so that a dry run scores as the slices that are committed do.
         self.gpu_work = self.state.indexes.gpu_mix.commonest()
         self.withheld: Withheld | None = None
+        self.quota: Ledger | None = None  # the job's, once a slice begins to place
         self._arriving: dict[str, list[Allocation]] = {}
         self._carried: dict[str, Amount] = {}  # what earlier slices of a dry run freed
         self._hosts: dict[int, NodeView] = {}
@@ -68,6 +70,7 @@ class PlanOverlay:
 
     def begin_slice(self) -> None:
         self.occupancy.refresh()
+        self.quota = None
         self._free = self.occupancy.free_for(self._job)
         self._hosts, self._unwritten, self._room = {}, {}, self._free.copy()
         row_of = self.columns.row_of
@@ -101,12 +104,14 @@ class PlanOverlay:
         leaving = {node_id: dict(each) for node_id, each in self.leaving.items()}
         arriving = {node_id: list(each) for node_id, each in self._arriving.items()}
         evicted, evictions, room = list(self.evicted), self.evictions.copy(), self.room().copy()
-        held = self.held.copy()
+        held, used = self.held.copy(), list(self.quota.used if self.quota else ())
 
         def roll_back() -> None:
             self.leaving, self._arriving, self.held = leaving, arriving, held
             self.evicted, self.evictions = evicted, evictions
             self._room, self._unwritten = room, {}
+            if self.quota:
+                self.quota.used = used
             for row, host in self._hosts.items():
                 host.free, host.usage = tuple(room[row].tolist()), None
 
@@ -193,6 +198,14 @@ class PlanOverlay:
         self.evicted.append(Eviction(allocation.node_id, priority, amount_of(allocation.grant)))
         self.evictions[allocation.job_key, allocation.group] += 1
 
+    def arrivals(self) -> list[Allocation]:
+        return [each for on_node in self._arriving.values() for each in on_node]
+
+    def departures(self) -> list[Allocation]:
+        """An earlier slice may name allocations that have ended since."""
+        found = (self.state.allocs.get(id) for on_node in self.leaving.values() for id in on_node)
+        return [each for each in found if each and each.live]
+
     def holds(self, allocation: Allocation) -> bool:
         return allocation.live and allocation.id not in self.leaving.get(allocation.node_id, ())
 
@@ -200,4 +213,6 @@ class PlanOverlay:
         host.free = plus(host.free, amount, -step)
         if host.usage is not None:
             host.usage.add(allocation.grant, step)
+        if self.quota:
+            self.quota.count_all((allocation,), step)
         self._unwritten[host.row] = host.free

@@ -106,6 +106,11 @@ class Vacancies:
     def nodes_of(self, key: JobKey) -> set[str]:
         return set(self._by_job.get(key, {}).values())
 
+    def of(self, key: JobKey) -> list[Vacancy]:
+        job = self._state.jobs[key].job
+        left = (self._state.allocs[each] for each in self._by_job.get(key, ()))
+        return [Vacancy(each, job.priority) for each in left if _is_wanted(each, job)]
+
     def on(self, node: Node, held: Usage) -> list[Vacancy]:
         """Those that the node still has room for: a higher priority may have taken some."""
         if node.id not in self._by_node:

@@ -24,8 +24,11 @@ def outcome_of(
 ) -> Outcome:
     failures: dict[str, PlacementMetrics] = {}
     for batch in batches:
-        if batch.failure:
-            known = failures.get(batch.role.group, batch.failure)
+        failure = batch.failure
+        if batch.quota and batch.unplaced:
+            failure = batch.quota.noted_in(failure)
+        if failure:
+            known = failures.get(batch.role.group, failure)
             unplaced = known.unplaced + len(batch.unplaced)
             failures[batch.role.group] = replace(known, unplaced=unplaced)
     waiting = [batch for batch in batches if batch.unplaced]

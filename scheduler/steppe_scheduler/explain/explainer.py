@@ -10,11 +10,13 @@ from steppe_model.base import Timestamp
 from steppe_model.spec.job import Group, StoredJob
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.explanation import GroupExplanation, NodeJudgement
+from steppe_model.state.placement import PlacementMetrics
 from steppe_scheduler.admission.queue import Queue
 from steppe_scheduler.dry_run import DryRun
 from steppe_scheduler.explain.case import PlacementCase
 from steppe_scheduler.explain.job_remedies import job_remedies
 from steppe_scheduler.explain.node_remedies import node_remedies
+from steppe_scheduler.explain.quotas import quota_refusal, quota_remedy, waits_only_for_quota
 from steppe_scheduler.explain.trials import Failures, Trials
 from steppe_scheduler.placement.batches import Batch
 from steppe_scheduler.placement.reach import count_victims
@@ -26,6 +28,13 @@ from steppe_scheduler.topology.counts import AllocRole
 class Finding(NamedTuple):
     explanation: GroupExplanation
     remedy: Remedy | None
+    tells_of_nodes: bool = True
+
+
+def _quota_finding(group: str, failure: PlacementMetrics) -> Finding:
+    refusals, suggestion = (quota_refusal(failure),), quota_remedy(failure)
+    found = GroupExplanation(group, failure.unplaced, refusals, suggestion=suggestion)
+    return Finding(found, None, tells_of_nodes=False)
 
 
 class Explainer:
@@ -55,10 +64,17 @@ class Explainer:
         for ending in endings:
             outcomes[ending] = yield from self._trials.failures(ending)
         for group in (each for each in groups if each.name in waiting):
+            if waits_only_for_quota(waiting[group.name]):
+                self.findings.append(_quota_finding(group.name, waiting[group.name]))
+                continue
             yield from self._begin_step(present)
             with closing(self._waiting_case(present, group.name)) as case:
                 found = GroupExplanation(
                     group.name, waiting[group.name].unplaced, case.refusals(), case.near_misses()
+                )
+            if waiting[group.name].quota:
+                found = replace(
+                    found, refusals=(quota_refusal(waiting[group.name]), *found.refusals)
                 )
             if self._occupancy.state.nodes and not found.refusals:
                 continue  # a place has come free since the dry run

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from steppe_model.spec.job import StoredJob
 from steppe_model.state.placement import PlacementMetrics
+from steppe_scheduler.admission.quotas import QuotaGate
 from steppe_scheduler.cluster.overlay import PlanOverlay
 from steppe_scheduler.feasibility.filtering import filter_nodes
 from steppe_scheduler.group_spec import GroupSpec
@@ -31,6 +32,7 @@ class Batch:
     passed_over: list[PlacementRequest] = field(default_factory=list)
     failure: PlacementMetrics | None = None
     gang: GangAttempt | None = None
+    quota: QuotaGate | None = None  # set if the job has a quota
     tried: set[Hashable] = field(default_factory=set)  # the domains that a gang did not fit
     # Of a gang that waits: by node, the members that would fit.
     fitting: dict[str, int] = field(default_factory=dict)

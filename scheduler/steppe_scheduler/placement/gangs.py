@@ -49,7 +49,8 @@ class GangPlacer:
         batch = self._batch
         with self._tentatively() as keep:
             self._count_out_replaced()
-            placements = self._on_first_option()
+            is_forbidden = batch.quota and batch.quota.forbids(len(batch.requests))
+            placements = [] if is_forbidden else self._on_first_option()
             if placements:
                 keep()
         if placements:

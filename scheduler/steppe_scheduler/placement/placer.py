@@ -44,6 +44,7 @@ class Placer:
         self._alloc_counts, self._budget = alloc_counts, budget
         self._eval_id, self._rng = eval_id, rng
         self._overlay, self._spec = scorer.overlay, batch.spec
+        batch.spec.demand.veto = batch.quota.veto if batch.quota else None
         self._search = Search(scorer, batch.requests, batch.refused, budget, rng)
         group = batch.spec.group
         self._sticky = group.ephemeral_disk.follows
@@ -92,15 +93,26 @@ class Placer:
         if not self._is_open(row, only):
             self._batch.passed_over.append(request)
             return None
+        if self._waits_for_quota(request):
+            return None
         choice = self._search.on_node(self._overlay.host(row), evict=True)
         if choice is None:
             self._fail(request, np.array([row]), only)
         return choice
 
+    def _waits_for_quota(self, request: PlacementRequest) -> bool:
+        if self._batch.quota and self._batch.quota.forbids():
+            self._batch.unplaced.append(request)
+            return True
+        return False
+
     def _is_open(self, row: int, only: Ints | None) -> bool:
         return row in self._feasible and (only is None or row in only) and self._scorer.allows(row)
 
     def _on_best_node(self, request: PlacementRequest) -> Choice | None:
+        if self._waits_for_quota(request):
+            self.full = not self._batch.replacing
+            return None
         search, previous, only = self._search, request.previous, self._with_own_volumes(request)
         if previous or request.reschedules or search.penalised:
             search.penalise(self._failed_on(request))

@@ -72,6 +72,7 @@ class Demand:
         grant = self.grant
         self._amount = grant.cpu, grant.memory_mb, grant.disk_mb, self._cores, devices
         self.plain = not (self.ports or self._parts)  # whether `grant` is the same on any node
+        self.veto: Callable[[Grant], Shortage | None] | None = None  # a quota's, on a node's grant
         self._grants: dict[object, Grant] = {}
 
     def amount(self, core_mhz: int) -> Amount:
@@ -106,8 +107,9 @@ class Demand:
             if isinstance(ports, Shortage):
                 return ports
             grant = Grant(grant.cpu, grant.memory_mb, grant.disk_mb, ports, grant.tasks)
-        reason = refusal(facts, usage, grant)
-        return Shortage(reason, reason) if reason else grant
+        if reason := refusal(facts, usage, grant):
+            return Shortage(reason, reason)
+        return (self.veto(grant) if self.veto else None) or grant
 
     def obstacle(
         self, node: Node, held: Usage, leaving: Sequence[Allocation] = ()

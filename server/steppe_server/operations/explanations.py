@@ -33,5 +33,7 @@ async def explain(context: Context, request: ExplainRequest) -> Explanation:
 
 def _counts_only(finding: Finding) -> GroupExplanation:
     """A constraint would otherwise read out any node's attributes for whoever may submit a job."""
+    if not finding.tells_of_nodes:
+        return finding.explanation
     refusals = tuple(Refusal(each.rule, each.nodes) for each in finding.explanation.refusals)
     return replace(finding.explanation, refusals=refusals, near_misses=(), suggestion="")

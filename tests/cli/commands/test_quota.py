@@ -4,7 +4,9 @@ import re
 
 import pytest
 
-from tests.cli.helpers import one_sentence, read_json
+from tests.cli.helpers import job_text, one_sentence, read_json
+from tests.support.quotas import quota_text
+from tests.support.waiting import until
 
 
 @pytest.mark.parametrize("flags", [(), ("-json",)])
@@ -30,3 +32,24 @@ def test_the_example_is_applied_attached_read_and_deleted(dev, tmp_path, flags):
     dev.cli("quota", "delete", name)
     dev.cli("namespace", "delete", "a")
     assert read_json(dev, "quota", "list") == []
+
+
+def test_every_command_that_tells_of_a_wait_names_the_quota(dev):
+    (dev.folder / "tight.hcl").write_text(quota_text("tight", "cpu = 150"))
+    dev.cli("quota", "apply", "tight.hcl")
+    dev.cli("namespace", "apply", "-quota", "tight", "tight")
+    text = job_text("limited", job='namespace = "tight"', group="count = 2")
+    (dev.folder / "limited.hcl").write_text(text)
+    for words in (
+        "job plan limited.hcl",
+        "simulate limited.hcl",
+        "job run limited.hcl",
+        "job status -namespace tight limited",
+        "job explain -namespace tight limited",
+    ):
+        output = dev.cli(*words.split(), rc=None).stdout
+        assert re.search(r'(?i)quota "tight".*cpu exhausted \(200 needed > 150 limit\)', output)
+        assert not re.search("(?i)add a node|exhausted on", output)
+    dev.cli("job", "stop", "-purge", "-namespace", "tight", "limited")
+    until(lambda: dev.cli("namespace", "delete", "tight", rc=None).returncode == 0, "its end")
+    dev.cli("quota", "delete", "tight")

@@ -44,6 +44,8 @@ export function failures(title, groups) {
       Group,
       Waiting: metrics.CoalescedFailures + 1,
       Refusals: [
+        ...(metrics.QuotaExhausted ?? []).map((Detail) =>
+          ({ Rule: "quota", Nodes: metrics.NodesEvaluated - metrics.NodesFiltered, Detail })),
         ...counted(metrics.ConstraintFiltered, "not met"),
         ...counted(metrics.DimensionExhausted, "exhausted"),
       ],

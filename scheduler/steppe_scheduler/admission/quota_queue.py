@@ -1,0 +1,287 @@
+"""The waiting jobs of each quota: whom it holds back, for whom it keeps room, and whom to wake."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from steppe_fsm.store.quotas import Charge, Ledger, quota_of
+from steppe_fsm.store.table import Change
+from steppe_model.base import JobKey, Timestamp
+from steppe_model.state.allocation import Allocation
+from steppe_model.state.plan import Plan
+from steppe_model.state.quota import Quota
+from steppe_scheduler.admission.heads import MAX_DEPTH, Heads, by_fair_share
+from steppe_scheduler.admission.lines import SERVICES, Entry, Line, Lines
+from steppe_scheduler.admission.order import Place
+from steppe_scheduler.admission.quotas import (
+    Kept,
+    kept_for_replacements,
+    kept_from,
+    least_charge,
+    total,
+)
+from steppe_scheduler.admission.waiting import BlockedGroup
+from steppe_scheduler.cluster.occupancy import Occupancy
+
+
+class QuotaHead(NamedTuple):
+    """The first waiting job that could fit the quota. Batch work behind it leaves it its `need`."""
+
+    entry: Entry
+    need: Charge
+
+    def binds(self, key: JobKey, place: Place) -> bool:
+        head = self.entry
+        if key == head.key or not place.is_batch:
+            return False
+        return head.place < place if key[0] == head.key[0] else head.place.tier <= place.tier
+
+
+class _Account:
+    """One quota, for as long as its limits and its namespaces stay the same."""
+
+    def __init__(self, occupancy: Occupancy, quota: Quota) -> None:
+        self._occupancy, self._state, self.quota = occupancy, occupancy.state, quota
+        self.ledger = Ledger(self._state, quota)
+        self.kept: dict[JobKey, Kept] = {}
+        self.head: QuotaHead | None = None
+        self.refused: dict[JobKey, None] = {}  # to be woken when it has room for them
+        self.needs: dict[Entry, dict[Hashable, Charge]] = {}  # by the kind of group
+        self.has_vacancies = False  # it may have kept room for replacements from someone
+        self.is_stale, self.has_more_room = True, False
+        self._services = Ledger(self._state, quota)  # only what does not end by itself
+        self._services.used = [0] * len(self._services.limits)
+        self._service_charges: dict[str, Charge] = {}
+        for key, allocations in self._state.indexes.allocs_by_job.items():
+            stored = self._state.jobs.get(key) if key[0] in self.ledger.namespaces else None
+            if stored and not stored.job.runs_to_completion:
+                for each in allocations.values():
+                    self.follow(each.id)
+
+    def follow(self, alloc_id: str) -> None:
+        if charge := self._service_charges.pop(alloc_id, None):
+            self._services.count(charge, -1)
+        found = self._state.allocs.get(alloc_id)
+        if found and found.live and not self._state.version_of(found).job.runs_to_completion:
+            charge = self._service_charges[alloc_id] = self._services.charge_of(found)
+            self._services.count(charge, 1)
+
+    def recount(self) -> None:
+        self.ledger = Ledger(self._state, self.quota)
+        self.ledger.count_as_held(self._occupancy.reserved())
+        self.kept = kept_for_replacements(self._occupancy, self.ledger)
+        self.has_vacancies = bool(self.kept)
+
+    def could_fit(self, need: Charge) -> bool:
+        """Whether it would, with no batch work running."""
+        limits = zip(self.ledger.limits, self._services.used, need, strict=True)
+        return all(amount <= 0 or used + amount <= each.most for each, used, amount in limits)
+
+    def need(self, entry: Entry, group: BlockedGroup) -> Charge:
+        """The least by which its next placement would raise the quota's use."""
+        needs = self.needs.setdefault(entry, {})
+        if group.kind not in needs:
+            least = least_charge(self.ledger, group.spec, self._occupancy)
+            freed = self._most_freed(entry, group) or (0,) * len(least)
+            pairs = zip(least, freed, strict=True)
+            needs[group.kind] = tuple(max(group.members * each - less, 0) for each, less in pairs)
+        return needs[group.kind]
+
+    def _most_freed(self, entry: Entry, group: BlockedGroup) -> Charge:
+        names = {each.name for each in entry.waiting if each.replacing}
+        own = self._state.job_allocs(entry.key) if names else ()
+        charges = [self.ledger.charge_of(it) for it in own if it.live and it.group in names]
+        if group.spec.group.gang:
+            return total(charges)
+        return tuple(map(max, zip(*charges, strict=True)))
+
+
+class QuotaQueue:
+    """Part of the queue, and like it caught up before any question. It costs nothing unasked."""
+
+    def __init__(self, occupancy: Occupancy, lines: Lines, heads: Heads) -> None:
+        self._occupancy, self._state = occupancy, occupancy.state
+        self._lines, self._heads = lines, heads
+        self._accounts: dict[str, _Account] = {}  # by quota
+        self._changed: dict[_Account, None] = {}
+        self._epoch = heads.epoch
+        self._outdated: dict[JobKey, None] = {}
+
+    def observe(self, changes: Sequence[Change]) -> None:
+        if not self._accounts:
+            return
+        for table, key, old, new in changes:
+            if table == "allocs":
+                self._observe_allocation(old, new)
+            elif table in ("evals", "jobs"):
+                if account := self._open_account(
+                    key[0] if table == "jobs" else (new or old).namespace
+                ):
+                    self._note(account, has_more_room=account.has_vacancies)
+            elif table == "quotas":
+                self._close(key)
+            elif table == "namespaces" and (old and old.quota) != (new and new.quota):
+                for row in filter(None, (old, new)):
+                    self._close(row.quota)
+
+    def _observe_allocation(self, old: Allocation | None, new: Allocation | None) -> None:
+        row = new or old
+        assert row is not None
+        if old and new and old.live and new.live and old.job_revision == new.job_revision:
+            return
+        if account := self._open_account(row.namespace):
+            account.follow(row.id)
+            self._note(account, has_more_room=bool(old and (old.live or account.has_vacancies)))
+
+    def released(self, plan: Plan) -> None:
+        """What a plan had in flight and did not place is free again."""
+        account = plan.placements and self._open_account(plan.placements[0].allocation.namespace)
+        if account and any(it.allocation.id not in self._state.allocs for it in plan.placements):
+            self._note(account, has_more_room=True)
+
+    def note(self, key: JobKey, entry: Entry | None) -> None:
+        """The job has joined the queue, or its `entry` has placed something or left."""
+        if account := self._open_account(key[0]):
+            was_head = bool(account.head and account.head.entry is entry)
+            if entry:
+                account.needs.pop(entry, None)
+            if was_head:
+                account.head = None
+            self._note(account, has_more_room=was_head)
+
+    def note_refusal(self, key: JobKey) -> None:
+        """The scheduler has found no room in the job's quota."""
+        if account := self._account(key[0]):
+            account.refused[key] = None
+            account.has_vacancies |= bool(self._occupancy.vacancies.jobs)
+            self._note(account, has_more_room=False)
+
+    def _note(self, account: _Account, *, has_more_room: bool) -> None:
+        account.is_stale = True
+        account.has_more_room |= has_more_room
+        self._changed[account] = None
+
+    def _close(self, quota: str) -> None:
+        if account := self._accounts.pop(quota, None):
+            self._changed.pop(account, None)
+            self._outdated |= account.refused
+
+    def _open_account(self, namespace: str) -> _Account | None:
+        found = self._state.namespaces.get(namespace) if self._accounts else None
+        return self._accounts.get(found.quota) if found and found.quota else None
+
+    def _account(self, namespace: str) -> _Account | None:
+        quota = quota_of(self._state, namespace)
+        if quota and quota.name not in self._accounts:
+            self._accounts[quota.name] = _Account(self._occupancy, quota)
+        return self._accounts[quota.name] if quota else None
+
+    def holds(self, key: JobKey, group: BlockedGroup, now: Timestamp) -> bool:
+        """Whether the quota has no room for the waiting group. If so, the job will be woken."""
+        entry = self._lines.entries.get(key)
+        account = self._account(key[0]) if entry else None
+        if account is None or entry is None or not self._is_held(account, entry, group, now):
+            return False
+        account.refused[key] = None
+        return True
+
+    def _is_held(
+        self, account: _Account, entry: Entry, group: BlockedGroup, now: Timestamp
+    ) -> bool:
+        for_head = self.kept_for_head(entry.key, entry.place, now)
+        need = account.need(entry, group)
+        kept = kept_from(entry.key, group.job.priority, account.kept) + for_head
+        wanted = zip(need, total([need, *kept]), strict=True)
+        return bool(
+            account.ledger.exceeded(tuple(with_kept if own else 0 for own, with_kept in wanted))
+        )
+
+    def kept_for_head(self, key: JobKey, place: Place, now: Timestamp) -> list[Charge]:
+        account = self._account(key[0])
+        if account is None:
+            return []
+        self._refresh(account, now)
+        head = account.head
+        # A gang that restarts takes back its own part.
+        return [head.need] if head and head.binds(key, place) and key not in account.kept else []
+
+    @property
+    def is_keeping(self) -> bool:
+        """Whether some head may be what another job waits for."""
+        return any(each.head and each.refused for each in self._accounts.values())
+
+    def _refresh(self, account: _Account, now: Timestamp) -> None:
+        if not account.is_stale:
+            return
+        account.is_stale = False
+        account.recount()
+        before, account.head = account.head, self._head(account, now)
+        if before and before != account.head:
+            account.has_more_room = True
+            self._changed[account] = None
+
+    def _head(self, account: _Account, now: Timestamp) -> QuotaHead | None:
+        lines_of = self._lines.lines_of
+        tenants = [
+            each for each in (SERVICES, *sorted(account.ledger.namespaces)) if each in lines_of
+        ]
+        if tenants:
+            self._heads.follow_nodes()
+        streams = {each: self._fitting(account, lines_of[each], now) for each in tenants}
+        keeping = [account.head.entry.tenant] if account.head else []
+        for line in by_fair_share(
+            self._state, streams, lambda it: (it.entries[0], it.group), now, keeping
+        ):
+            return QuotaHead(line.entries[0], account.need(line.entries[0], line.group))
+        return None
+
+    def _fitting(self, account: _Account, lines: list[Line], now: Timestamp) -> Iterator[Line]:
+        for line in islice(lines, MAX_DEPTH):
+            entry = line.entries[0]
+            if entry.key[0] in account.ledger.namespaces:
+                need = account.need(entry, line.group)
+                if any(need) and account.could_fit(need) and self._heads.could_start(line, now):
+                    yield line
+
+    def take_woken(self, now: Timestamp) -> list[JobKey]:
+        """The jobs that a quota has refused, and may now have room for."""
+        if not self._accounts:
+            return []
+        self._follow_nodes()
+        woken = []
+        for account in list(self._changed):
+            if account.refused:
+                self._refresh(account, now)
+            if account.has_more_room:
+                woken += self._wake(account, now)
+            account.has_more_room = False
+        self._changed.clear()
+        return woken
+
+    def _follow_nodes(self) -> None:
+        """They decide who can be a head, and what its cores and devices come to."""
+        if self._lines.entries:
+            self._heads.follow_nodes()
+        if self._epoch != self._heads.epoch:
+            self._epoch = self._heads.epoch
+            for account in self._accounts.values():
+                account.needs.clear()
+                self._note(account, has_more_room=True)
+
+    def _wake(self, account: _Account, now: Timestamp) -> list[JobKey]:
+        woken = []
+        for key in list(account.refused):
+            entry = self._lines.entries.get(key)
+            if self._lines.is_behind(key) and key not in account.kept:
+                del account.refused[key]  # its turn comes with its line's
+            elif not entry or not all(
+                self._is_held(account, entry, it.group, now) for it in entry.lines
+            ):
+                del account.refused[key]
+                woken.append(key)
+        return woken
+
+    def take_outdated(self) -> list[JobKey]:
+        """The jobs that were refused by a quota that has changed, or is no longer theirs."""
+        outdated, self._outdated = list(self._outdated), {}
+        return outdated
