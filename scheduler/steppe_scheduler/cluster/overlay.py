@@ -63,6 +63,7 @@ class PlanOverlay:
         self.withheld: Withheld | None = None
         self.quota: Ledger | None = None  # the job's, once a slice begins to place
         self._arriving: dict[str, list[Allocation]] = {}
+        self._revived: dict[str, list[Allocation]] = {}
         self._carried: dict[str, Amount] = {}  # what earlier slices of a dry run freed
         self._hosts: dict[int, NodeView] = {}
         self._unwritten: dict[int, Amount] = {}
@@ -72,10 +73,30 @@ class PlanOverlay:
         self.occupancy.refresh()
         self.quota = None
         self._free = self.occupancy.free_for(self._job)
-        self._hosts, self._unwritten, self._room = {}, {}, self._free.copy()
         row_of = self.columns.row_of
+        self._revived = {id: self._revived_on(id) for id in self.leaving if id in row_of}
+        for node_id, allocations in self._revived.items():
+            for each in allocations:
+                self._free[row_of[node_id]] -= amount_of(each.grant)
+        self._hosts, self._unwritten, self._room = {}, {}, self._free.copy()
         if carried := {row_of[id]: more for id, more in self._carried.items() if id in row_of}:
             self._room[list(carried)] += list(carried.values())
+
+    def _revived_on(self, node_id: str) -> list[Allocation]:
+        """Vacancies that had lost their room, and get it back from what earlier slices stop."""
+        occupancy, allocs = self.occupancy, self.state.allocs
+        if not occupancy.vacancies.jobs:
+            return []
+        leaving = [allocs[each] for each in self.leaving[node_id] if each in allocs]
+        held = would_hold(occupancy.held(node_id), leaving, self._arriving.get(node_id, ()))
+        kept = {each.id for each in occupancy.kept_from(self._job, node_id)}
+        return [
+            each.allocation
+            for each in occupancy.vacancies.on(
+                self.columns.nodes[self.columns.row_of[node_id]], held
+            )
+            if each.is_kept_from(self._job) and each.allocation.id not in kept
+        ]
 
     def carry(self) -> None:
         """End a slice that will not be committed."""
@@ -158,7 +179,7 @@ class PlanOverlay:
             # A dry run's earlier slices may name allocations that have ended since.
             leaving = [allocs[each] for each in self.leaving.get(node_id, ()) if each in allocs]
             held = self.occupancy.held(node_id)
-            kept = self.occupancy.kept_from(self._job, node_id)
+            kept = self.occupancy.kept_from(self._job, node_id) + self._revived.get(node_id, [])
             host.usage = would_hold(held, leaving, [*kept, *self._arriving.get(node_id, ())])
             if self.withheld:
                 for grant in self.withheld.hardware.get(node_id, ()):

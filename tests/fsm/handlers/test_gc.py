@@ -27,7 +27,7 @@ def index_sizes(index):
     if hasattr(index, "__len__"):
         return len(index)
     if dataclasses.is_dataclass(index):
-        names = (each.name for each in dataclasses.fields(index))
+        names = (each.name for each in dataclasses.fields(index) if each.compare)
         return {name: index_sizes(getattr(index, name)) for name in names}
     return index
 
