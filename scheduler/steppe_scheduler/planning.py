@@ -23,6 +23,7 @@ from steppe_scheduler.placement.batches import Batch, batches_of
 from steppe_scheduler.placement.gangs import GangPlacer
 from steppe_scheduler.placement.node_queries import ColumnQueries
 from steppe_scheduler.placement.placer import Placer
+from steppe_scheduler.placement.reach import may_reclaim
 from steppe_scheduler.reconcile.job import reconcile
 from steppe_scheduler.reconcile.result import GangAttempt, ReconcileResult
 from steppe_scheduler.scoring.node_scorer import NodeScorer
@@ -107,17 +108,20 @@ class Planner:
         placements: list[Placement] = []
         with suppress(SliceFull):
             while self._pending and not budget.spent:
-                with self._overlay.withholding(self._withheld_from(self._pending[0])):
-                    self._limit_by_quota(self._pending[0])
-                    self._place_first_batch(budget, placements)
+                batch = self._pending[0]
+                guaranteed = self._is_guaranteed(batch)
+                with self._overlay.withholding(self._withheld_from(batch, guaranteed)):
+                    self._limit_by_quota(batch)
+                    self._place_first_batch(budget, placements, guaranteed)
         if not placements:
             return plan
         plan = replace(plan, placements=tuple(placements), slice_index=state.index)
         gangs, self._placed_gangs = self._placed_gangs, []
         return with_gangs(plan, gangs) if gangs else plan
 
-    def _withheld_from(self, batch: Batch) -> Withheld | None:
-        return self._claims.withheld_from(batch.spec, batch.replacing) if self._claims else None
+    def _is_guaranteed(self, batch: Batch) -> bool:
+        """Whether its next placement is within its namespace's guarantee."""
+        return may_reclaim(self._overlay, batch.spec, len(batch.requests) if batch.gang else 1)
 
     def _limit_by_quota(self, batch: Batch) -> None:
         overlay = self._overlay
@@ -132,7 +136,13 @@ class Planner:
         if self._quotas and self._evaluation.id:  # a dry run leaves nothing to wake
             self._quotas.note_refusal(self._evaluation.job_key)
 
-    def _place_first_batch(self, budget: Budget, placements: list[Placement]) -> None:
+    def _withheld_from(self, batch: Batch, guaranteed: bool) -> Withheld | None:
+        claims = self._claims
+        return claims.withheld_from(batch.spec, batch.replacing, guaranteed) if claims else None
+
+    def _place_first_batch(
+        self, budget: Budget, placements: list[Placement], guaranteed: bool
+    ) -> None:
         batch, overlay, alloc_counts = self._pending[0], self._overlay, self.alloc_counts
         if batch.gang:
             placements += self._place_gang(batch, batch.gang, budget)
@@ -150,6 +160,8 @@ class Planner:
             if placer.full:
                 batch.unplaced += requests
                 requests.clear()
+            if guaranteed and not self._is_guaranteed(batch):
+                break  # the rest must leave room to other namespaces' reservations
         batches_read = len(self._pending) if any(it.looks_ahead for it in scorer.tallies) else 1
         budget.work -= batches_read * (costs.PREPARE + len(overlay.columns.nodes) // 5)
         if not requests:

@@ -19,7 +19,7 @@ MUTANTS = {
         guarantees.is_within, "others[each] + work[each]", "work[each]", "more than its guarantee"
     ),
     "a guarantee takes any work": Mutant(
-        holdings._runs_again, "return job.type", "return True or job.type", "does not run again"
+        holdings.runs_again, "return job.type", "return True or job.type", "does not run again"
     ),
 }
 

@@ -35,8 +35,11 @@ class Claims:
             yield MAX_WORK
         self._reservations()
 
-    def withheld_from(self, spec: GroupSpec, replacing: bool) -> Withheld | None:
-        """Raises SliceFull while the queue is catching up."""
+    def withheld_from(self, spec: GroupSpec, replacing: bool, guaranteed: bool) -> Withheld | None:
+        """A placement that is `guaranteed` leaves no room to other namespaces.
+
+        Raises SliceFull while the queue is catching up.
+        """
         queue, now = self._queue, self._now
         if not queue.catch_up(now):
             raise SliceFull
@@ -48,7 +51,8 @@ class Claims:
         room = np.zeros_like(free)
         hardware: dict[str, tuple[Grant, ...]] = {}
         for each in self._reservations():
-            if each.binds(self._key, self._place, group.limit, now):
+            is_exempt = guaranteed and each.entry.key[0] != self._key[0]
+            if not is_exempt and each.binds(self._key, self._place, group.limit, now):
                 room += each.withheld
                 hardware |= each.hardware
         return Withheld(room, hardware, RESERVED) if hardware or room.any() else None

@@ -58,7 +58,7 @@ class BlockedGroup:
         in_place: bool = False,
     ) -> None:
         """`in_place` is for a node on which it would stop an allocation of its own."""
-        self.spec, self._in_place = spec, in_place
+        self.spec, self.in_place = spec, in_place
         self.job = spec.job
         self.feasibility = Feasibility(spec.requirements.rules, limits)
         self.ceiling = priority_ceiling(spec.job, spec.config)
@@ -73,7 +73,7 @@ class BlockedGroup:
     def has_equals(self) -> bool:
         """Whether nothing of the job's own, such as its allocations, decides where it may go."""
         own_volumes = any(each.per_alloc for each in self.spec.group.volumes)
-        is_own = self._in_place or self.spec.topology or own_volumes
+        is_own = self.in_place or self.spec.topology or own_volumes
         return self.job.type == "batch" and not is_own
 
     @cached_property
@@ -81,7 +81,7 @@ class BlockedGroup:
         """Of two groups of one kind, the second can be placed only if the first can."""
         job, spec = self.job, self.spec
         if not self.has_equals:
-            return job.key, spec.group.name, spec.version.revision, self._in_place, self.feasibility
+            return job.key, spec.group.name, spec.version.revision, self.in_place, self.feasibility
         resources = tuple(task.resources for task in spec.group.tasks)
         return job.namespace, self.fit, self.shape, resources, self.limit
 
@@ -93,7 +93,7 @@ class BlockedGroup:
 
     @property
     def may_reserve(self) -> bool:
-        return not (self._in_place or self.job.runs_on_every_node)
+        return not (self.in_place or self.job.runs_on_every_node)
 
     @property
     def size(self) -> Amounts:
@@ -121,21 +121,21 @@ class BlockedGroup:
         ports = tuple((each.static, each.host_network) for each in self.spec.demand.ports)
         resources = [task.resources for task in self.spec.group.tasks]
         hardware = tuple((each.cores, each.devices, each.numa) for each in resources)
-        owner = (self.job.key, self.spec.group.name) if self._in_place else None
+        owner = (self.job.key, self.spec.group.name) if self.in_place else None
         return ports, hardware, self.job.priority, self.ceiling, owner
 
-    def obstacle(self, occupancy: Occupancy, node: Node) -> Obstacle | None:
+    def obstacle(self, occupancy: Occupancy, node: Node, reclaims: bool = False) -> Obstacle | None:
         """Why a feasible node cannot hold it, if it cannot."""
         state, job, spec = occupancy.state, self.job, self.spec
         own = []
-        if self._in_place or self.ceiling or job.runs_on_every_node:
+        if self.in_place or self.ceiling or job.runs_on_every_node:
             own = [each for each in state.node_allocs(node.id) if each.job_key == job.key]
         peers = [each for each in own if each.group == spec.group.name]
         served = any(each.live or is_finished(each, spec.version) for each in peers)
-        if job.runs_on_every_node and served and not self._in_place:
+        if job.runs_on_every_node and served and not self.in_place:
             return Obstacle.OWN
-        leaving = evictable(state, job, node.id)
-        if self._in_place:
+        leaving = evictable(state, job, node.id, reclaims)
+        if self.in_place:
             leaving += peers
         held = occupancy.held(node.id)
         if kept := occupancy.kept_from(job, node.id):
@@ -143,8 +143,9 @@ class BlockedGroup:
         lacking = spec.demand.obstacle(node, held, leaving)
         if not lacking:
             return None
-        # Others may evict its allocations.
-        is_own = own or lacking.reason in ("cpu", "memory", "disk")
+        # Others may evict its allocations, and guarantees give each namespace other victims.
+        has_own_victims = state.indexes.guarantees and (reclaims or self.ceiling)
+        is_own = own or has_own_victims or lacking.reason in ("cpu", "memory", "disk")
         return Obstacle.OWN if is_own else Obstacle.SHAPE
 
 

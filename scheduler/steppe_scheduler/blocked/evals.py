@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Sequence
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -18,13 +19,13 @@ from steppe_scheduler.admission.order import blocked_evaluation, place_of
 from steppe_scheduler.admission.turns import Match
 from steppe_scheduler.admission.waiting import BlockedEval
 from steppe_scheduler.blocked.matching import Matching
-from steppe_scheduler.blocked.table import MUST_RUN, NEVER, BlockedTable
+from steppe_scheduler.blocked.reclaims import Reclaims
+from steppe_scheduler.blocked.table import MUST_RUN, NEVER, NOTHING, BlockedTable
 from steppe_scheduler.cluster.preemption import priority_ceiling
 from steppe_scheduler.feasibility.columns import Columns, Ints, resized
 from steppe_scheduler.scheduler import Scheduler
 
 READ_AT_ONCE = 50  # evaluations, in one step
-NOTHING = 0  # as a tick that was seen: every node is news
 
 
 class BlockedEvals:
@@ -40,6 +41,7 @@ class BlockedEvals:
     def __init__(self, state: State, scheduler: Scheduler) -> None:
         self._state, self._scheduler, self._queue = state, scheduler, scheduler.queue
         self._table = BlockedTable()
+        self._reclaims = Reclaims(self._table, self._queue.occupancy)
         # Observing only takes notes, as it happens while an entry is applied.
         self._unread: dict[JobKey, int] = dict.fromkeys(state.indexes.open_evals, NOTHING)
         self._begun: dict[JobKey, int] = {}  # the tick at which a job's present run began
@@ -62,7 +64,7 @@ class BlockedEvals:
                 self._observe_node(old, new)
             elif table == "evals":
                 self._observe_evaluation(old, new)
-            elif table == "settings" and _preemption(old or SchedulerConfig()) != _preemption(new):
+            elif _changes_preemption(table, old, new):
                 for key in [*self._table.rows_of, *self._unread, *self._begun]:
                     self._start_over(key)
 
@@ -168,6 +170,8 @@ class BlockedEvals:
             self._begun[key] = NOTHING
 
     def _observe_allocation(self, old: Allocation | None, new: Allocation | None) -> None:
+        if self._state.indexes.guarantees:
+            self._observe_holdings(old, new)
         if old is None:
             assert new is not None
             self._observe_placement(new)
@@ -175,6 +179,24 @@ class BlockedEvals:
             if old.live and (new is None or not new.live or old.job_revision != new.job_revision):
                 self._improve(old.node_id)  # under another revision it may be a victim
             self._recount(old.job_key)
+
+    def _observe_holdings(self, old: Allocation | None, new: Allocation | None) -> None:
+        row, is_live = new or old, bool(new and new.live)
+        assert row is not None
+        if is_live == bool(old and old.live):
+            return
+        if is_live:
+            self._improve(row.node_id)  # room that was only reserved can now be reclaimed
+        if row.namespace not in self._state.indexes.guarantees:
+            return
+        if not is_live:
+            self._reclaims.left(row)
+            outdated = [key for key in self._begun if key[0] == row.namespace]
+        elif self._reclaims.placed(row.namespace):
+            outdated = [key for key in self._begun if key[0] != row.namespace]
+        else:
+            return
+        self._begun.update(dict.fromkeys(outdated, NOTHING))
 
     def _observe_placement(self, allocation: Allocation) -> None:
         blocked = self._table.get(allocation.job_key)
@@ -235,6 +257,7 @@ class BlockedEvals:
             self._read(key, self._unread.pop(key), occupancy.columns, now)
         if self._unread:
             return False
+        self._reclaims.review()
         ceiling = int(self._table.ceiling.max(initial=0))
         self._highest_ceiling = max(ceiling, self._highest_ceiling if self._begun else 0)
         limit = budget.MAX_WORK // budget.COUNT_ALLOCATION
@@ -246,6 +269,8 @@ class BlockedEvals:
         if evaluation := blocked_evaluation(self._state, key):
             blocked = BlockedEval(self._state, evaluation)
             self._table.add(blocked, place_of(self._state, evaluation, now), seen, columns)
+            if key[0] in self._state.indexes.guarantees:
+                self._reclaims.read(key)
             ceilings = (group.ceiling for group in blocked.groups)
             self._highest_ceiling = max(self._highest_ceiling, *ceilings, 0)
             if blocked.follows_datacenters:
@@ -269,6 +294,12 @@ class BlockedEvals:
             row = columns.row_of[node_id]
             self._improved[row] = tick if columns.nodes[row].schedulable else NOTHING
         self._news.clear()
+
+
+def _changes_preemption(table: str, old: Any, new: Any) -> bool:
+    if table == "namespaces":  # any change ends the hold on room that was taken back
+        return any(each and each.guarantee for each in (old, new))
+    return table == "settings" and _preemption(old or SchedulerConfig()) != _preemption(new)
 
 
 def _preemption(config: SchedulerConfig) -> tuple[bool, ...]:

@@ -12,7 +12,7 @@ from steppe_scheduler.admission.reservation import Reservation
 from steppe_scheduler.admission.slots import allowed, free_slots
 from steppe_scheduler.admission.turns import Match
 from steppe_scheduler.admission.waiting import Obstacle
-from steppe_scheduler.blocked.table import MUST_RUN, BlockedTable
+from steppe_scheduler.blocked.table import ANY_PRIORITY, MUST_RUN, BlockedTable
 from steppe_scheduler.feasibility.columns import Ints, Mask
 from steppe_scheduler.resources.amounts import DIMENSIONS
 
@@ -161,12 +161,14 @@ class Matching:
         table, head = self._table, reservation.entry
         is_batch, negative_priority, due, serial = table.place[rows].T
         is_later = (due > head.place.due) | ((due == head.place.due) & (serial > head.place.serial))
-        is_later |= table.namespace[rows] != table.namespaces.code_of(head.key[0])
+        is_foreign = table.namespace[rows] != table.namespaces.code_of(head.key[0])
+        is_later |= is_foreign
         is_lower = negative_priority > head.place.negative_priority
         follows = is_lower | ((negative_priority == head.place.negative_priority) & is_later)
         limit = table.limit[rows]
         ends_in_time = (limit > 0) & (limit <= reservation.longest_backfill(self._now))
         bound: Mask = (is_batch > 0) & (follows | (not head.place.is_batch)) & ~ends_in_time
+        bound &= ~(is_foreign & table.reclaims(rows))
         return bound
 
     def _rule_out_gangs(self, position: int, rows: Ints, pairs: Mask) -> None:
@@ -176,6 +178,7 @@ class Matching:
         room = self._room_by_row(row, everywhere)[0]
         alike = (table.feasibility[rows] == table.feasibility[row]) & ~self._has_vacancies[rows]
         alike &= (table.shape[rows] == table.shape[row]) & (table.least[rows] == group.least).all(1)
+        alike &= table.ceiling[rows] == table.ceiling[row]
         withholding = []
         for reservation in self._queue.reservations(self._now):
             bound = self._bound_by(reservation, rows)
@@ -244,10 +247,11 @@ class Matching:
                 table.feasible.rule_out(code, int(nodes[column]))
                 pairs[alike, column] = False
                 continue
-            obstacle = group.obstacle(occupancy, node)
+            obstacle = group.obstacle(occupancy, node, table.ceiling.item(row) == ANY_PRIORITY)
             if obstacle is None:
                 return True
             pairs[position, column] = False
             if obstacle is Obstacle.SHAPE and table.shapes.is_shared(shape):
-                pairs[(table.shape[rows] == shape) & ~self._has_vacancies[rows], column] = False
+                has_more = self._has_vacancies[rows] | table.reclaims(rows)
+                pairs[(table.shape[rows] == shape) & ~has_more, column] = False
         return False

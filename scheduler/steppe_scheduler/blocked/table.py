@@ -8,11 +8,13 @@ from steppe_model.base import JobKey
 from steppe_scheduler.admission.order import Place
 from steppe_scheduler.admission.waiting import BlockedEval, BlockedGroup
 from steppe_scheduler.blocked.feasible import Codes, FeasibleNodes
-from steppe_scheduler.feasibility.columns import Columns, Ints, resized
+from steppe_scheduler.feasibility.columns import Columns, Ints, Mask, resized
 from steppe_scheduler.resources.amounts import DIMENSIONS
 
 NEVER = np.iinfo(np.int64).max  # as `seen`: the row is not in use, so no news concerns it
+NOTHING = 0  # as `seen`: every node is news
 MUST_RUN = -1  # as `seen`: the evaluation is due whatever the room
+ANY_PRIORITY = 101  # as `ceiling`: the group is within its namespace's guarantee
 
 
 class BlockedTable:
@@ -72,6 +74,10 @@ class BlockedTable:
     def get(self, key: JobKey) -> BlockedEval | None:
         rows = self.rows_of.get(key)
         return self.owners[rows[0]] if rows else None
+
+    def reclaims(self, rows: Ints) -> Mask:
+        within: Mask = self.ceiling[rows] == ANY_PRIORITY
+        return within
 
     def behind(self, tick: int, usage_of: Callable[[str], float]) -> Ints:
         """The rows that have seen less than this, in the order of admission."""

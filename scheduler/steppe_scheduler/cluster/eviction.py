@@ -231,6 +231,8 @@ class Evictor:
 
     def _work(self, host: NodeView, chosen: list[Unit], together: int) -> Share:
         """What so many allocations count for, with the cores and devices that this node gives."""
+        if self._demand.plain:
+            return added(NO_SHARE, share_of([self._demand.grant]), together)
         leaving = [each for unit in chosen for each in unit.here]
         usage = would_hold(self._overlay.usage(host), leaving)
         grant = self._demand.assign(host.node, usage, (), self._unused_rng)

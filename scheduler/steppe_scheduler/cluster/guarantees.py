@@ -1,24 +1,50 @@
 """Which jobs may take back their namespace's guarantee, and what an eviction does to another's."""
 
-from steppe_fsm.store.guarantees import GPUS, Share, added
+from steppe_fsm.store.guarantees import (
+    GPUS,
+    Share,
+    added,
+    guaranteed_to,
+    held_by,
+    is_within,
+    share_of,
+)
 from steppe_fsm.store.state import State
-from steppe_model.spec.job import Group
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.node import GPU
-from steppe_scheduler.feasibility.devices import least_thousandths
-from steppe_scheduler.resources.amounts import CORES, CPU, DEVICES, MEMORY
-from steppe_scheduler.resources.demand import Demand
+from steppe_scheduler.cluster.occupancy import Occupancy
+from steppe_scheduler.feasibility.columns import Ints
+from steppe_scheduler.resources.amounts import CORE_MHZ, CORES, CPU, DEVICES, MEMORY
+from steppe_scheduler.resources.demand import Demand, thousandths_by_row
 
 # The part of a guarantee that stands for each resource of a node.
 _PART = {CPU: 0, CORES: 0, MEMORY: 1, DEVICES: GPUS}
 
 
-def least_share(group: Group, demand: Demand) -> Share:
-    """What one allocation of the group counts for, on the node where that is least."""
-    amount = demand.amount(1)  # cores count for some MHz on any node
-    requests = [each for task in group.tasks for each in task.resources.devices]
-    thousandths = sum(least_thousandths(each) for each in requests if each.type == GPU)
+def least_share(demand: Demand, occupancy: Occupancy) -> Share:
+    """What one allocation counts for, on the node where that is least."""
+    core_mhz = _least(occupancy.sizes[:, CORE_MHZ]) if demand.varies_by_node else 0
+    amount, gpus = demand.amount(core_mhz), (it for it in demand.devices if it.type == GPU)
+    thousandths = sum(_least(thousandths_by_row(each, occupancy.columns)) for each in gpus)
     return amount[CPU], amount[MEMORY], thousandths
+
+
+def _least(by_row: Ints | int) -> int:
+    """A node that lacks the hardware has 0 or 1."""
+    if isinstance(by_row, int):
+        return by_row
+    offered = by_row[by_row > 1]
+    return int(offered.min()) if len(offered) else 1
+
+
+def is_protected(state: State, allocation: Allocation) -> bool:
+    """Whether its namespace's guarantee keeps other namespaces from evicting it."""
+    name = allocation.namespace
+    if name not in state.indexes.guarantees:
+        return False
+    work = share_of([allocation.grant])
+    others = added(held_by(state, name), work, -1)
+    return is_within(guaranteed_to(state, name), others, work) or keeps_its_room(state, allocation)
 
 
 def keeps_its_room(state: State, allocation: Allocation) -> bool:

@@ -13,11 +13,12 @@ from steppe_model.spec.job import Job
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.cluster import SchedulerConfig
 from steppe_scheduler.cluster.eviction import is_plain_victim
+from steppe_scheduler.cluster.guarantees import is_protected
 from steppe_scheduler.cluster.overlay import NodeView, PlanOverlay
 from steppe_scheduler.feasibility.columns import Ints
 from steppe_scheduler.resources.amounts import CORES, DEVICES, Amount, covers, plus
 from steppe_scheduler.resources.demand import Demand
-from steppe_scheduler.resources.holdings import Holding, Holdings
+from steppe_scheduler.resources.holdings import Holding, Holdings, runs_again
 
 PRIORITY_GAP = 10
 PARALLEL_PENALTY = 50  # far above any distance, so that such victims are taken last
@@ -34,19 +35,24 @@ def priority_ceiling(job: Job, config: SchedulerConfig) -> int:
     return max(job.priority - PRIORITY_GAP, 0) if enabled[job.type] else 0
 
 
-def evictable(state: State, job: Job, node_id: str) -> list[Allocation]:
+def evictable(state: State, job: Job, node_id: str, reclaims: bool = False) -> list[Allocation]:
+    """Each could go, though guarantees may not let all go. With `reclaims`, borrowers too."""
     ceiling = priority_ceiling(job, state.scheduler_config)
-    if not ceiling:
+    if not (ceiling or reclaims):
         return []
-    return [
-        each
-        for each in state.node_allocs(node_id)
-        if each.live and each.job_key != job.key and state.version_of(each).job.priority <= ceiling
-    ]
+    found = []
+    for each in state.node_allocs(node_id):
+        is_foreign = each.namespace != job.namespace
+        if each.live and each.job_key != job.key and not (is_foreign and is_protected(state, each)):
+            other = state.version_of(each).job
+            is_borrower = reclaims and is_foreign and runs_again(other, each.group)
+            if is_borrower or other.priority <= ceiling:
+                found.append(each)
+    return found
 
 
 def evictable_room(overlay: PlanOverlay, ceiling: int) -> Ints:
-    """What `evictable` holds, for every node. The occupancy must have counted priorities."""
+    """What lower priorities hold on every node. The occupancy must have counted them."""
     room, row_of = np.zeros_like(overlay.room()), overlay.columns.row_of
     for priority, held in overlay.occupancy.by_priority.items():
         if priority <= ceiling:

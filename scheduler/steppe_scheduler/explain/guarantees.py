@@ -74,7 +74,9 @@ class GuaranteeCase:
 
     def _why_not_within(self) -> str:
         spec, name = self._spec, self._spec.job.namespace
-        work = added(NO_SHARE, least_share(spec.group, spec.demand), self._reach.together)
+        work = added(
+            NO_SHARE, least_share(spec.demand, self._overlay.occupancy), self._reach.together
+        )
         guarantee, held = guaranteed_to(self._overlay.state, name), self._overlay.held.of(name)
         for part, limit in enumerate(guarantee):
             if limit and work[part] and held[part] + work[part] > limit:

@@ -18,10 +18,10 @@ from steppe_scheduler.group_spec import GroupSpec
 def may_reclaim(overlay: PlanOverlay, spec: GroupSpec, together: int) -> bool:
     """Whether so many more of the group's allocations may be within its namespace's guarantee."""
     namespace = spec.job.namespace
-    guarantee = guaranteed_to(overlay.state, namespace)
-    if guarantee == NO_SHARE:
+    if namespace not in overlay.state.indexes.guarantees:
         return False
-    work = added(NO_SHARE, least_share(spec.group, spec.demand), together)
+    guarantee = guaranteed_to(overlay.state, namespace)
+    work = added(NO_SHARE, least_share(spec.demand, overlay.occupancy), together)
     return is_within(guarantee, overlay.held.of(namespace), work)
 
 

@@ -121,7 +121,7 @@ class VictimSearch:
         if self._ceiling is None:
             guarantee = guaranteed_to(self._overlay.state, self._namespace)
             spare = added(guarantee, self._overlay.held.of(self._namespace), -1)
-            share = least_share(self._spec.group, self._spec.demand)
+            share = least_share(self._spec.demand, self._overlay.occupancy)
             for limit, left, each in zip(guarantee, spare, share, strict=True):
                 if limit and each:
                     wanted = min(wanted, left // each)

@@ -73,6 +73,8 @@ class Demand:
         self._amount = grant.cpu, grant.memory_mb, grant.disk_mb, self._cores, devices
         self.plain = not (self.ports or self._parts)  # whether `grant` is the same on any node
         self.veto: Callable[[Grant], Shortage | None] | None = None  # a quota's, on a node's grant
+        # Whether its MHz or its share of a device depend on the node.
+        self.varies_by_node = bool(self._cores) or any(each.memory_mb for each in self.devices)
         self._grants: dict[object, Grant] = {}
 
     def amount(self, core_mhz: int) -> Amount:

@@ -40,12 +40,12 @@ class Holdings:
                 (job.key, each.group),
                 parallel,
                 share_of([each.grant]),
-                all(_runs_again(version, each.group) for version in versions),
+                all(runs_again(version, each.group) for version in versions),
             )
             self._known[kind] = holding
         return holding
 
 
-def _runs_again(job: Job, group: str) -> bool:
+def runs_again(job: Job, group: str) -> bool:
     """Whether an eviction costs only time. A service would be down, and run-once work lost."""
     return job.type == "batch" and not forbids_retries(job, job.group(group))

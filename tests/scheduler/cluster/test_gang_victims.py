@@ -7,6 +7,7 @@ from steppe_model.base import MINUTE
 from tests.scheduler.building import DISTINCT_HOSTS, cluster, configure
 from tests.scheduler.explain.test_guarantees import PROTECTED, refusals
 from tests.scheduler.sharing import NEWEST, evicted, guarantee, run, running, work
+from tests.scheduler.simulation.test_simulation import counts
 
 
 def of_size(count):
@@ -60,6 +61,15 @@ def test_a_lone_allocation_goes_before_a_newer_gang_and_a_small_gang_before_a_la
     assert evicted(world) == {"alone": 1}
     run(world, owner(2))
     assert evicted(world) == {"alone": 1, "pair": 2}
+
+
+def test_simulate_shows_the_evictions_that_then_happen(nodes):
+    world = nodes(7)
+    run(world, work("alone", 4000), gang("pair", 2), gang("large", 4))
+    forecast = counts(world, jobs=(owner(3),))
+    run(world, owner(3))
+    said = {id: each["preempted"] for id, each in forecast.items() if "preempted" in each}
+    assert said == evicted(world) == {"alone": 1, "pair": 2}
 
 
 def test_a_gang_of_a_lower_priority_goes_first(nodes):

@@ -4,6 +4,7 @@ import pytest
 
 from steppe_scheduler import budget
 from steppe_scheduler.scheduler import Scheduler
+from tests.scheduler.blocked.test_blocked_properties import Workers, elect, fitting
 from tests.scheduler.building import cluster, commit, configure, start
 from tests.scheduler.reference import reclaimed
 from tests.scheduler.sharing import NEWEST, gpus, guarantee, run, work
@@ -108,3 +109,28 @@ def test_guarantees_hold_the_cluster_rests_and_a_dry_run_names_the_victims(seed,
         check_not_overbooked(world.state)
     assert not world.refusals
     world.check()
+
+
+@pytest.mark.parametrize("seed", SEEDS[:12])
+def test_with_plans_in_flight_guarantees_hold_and_no_wake_up_is_lost(seed, monkeypatch):
+    monkeypatch.setattr(budget, "MAX_CHANGES", (1000, 3, 1)[seed % 3])
+    teams = Teams(seed)
+    world, rng = teams.world, teams.rng
+    workers = Workers(world, rng)
+    for number in range(10):
+        world.submit(teams.job(2 * number))
+        world.submit(teams.job(2 * number + 1))
+        for _ in range(20):
+            workers.take()
+            if rng.random() < 0.05:
+                teams.disturb()
+            if workers.runs:
+                workers.step()
+        while workers.runs:
+            workers.step()
+        for _ in range(2):
+            if rng.random() < 0.1:
+                elect(world)
+            world.run_nodes()
+            assert not fitting(world)
+            teams.disturb()

@@ -176,4 +176,8 @@ def test_explain_does_not_add_licences_to_the_free_gpus():
 
 def test_a_guarantee_counts_the_gpus_of_a_task_that_also_has_licences():
     group = make_group(task=task_with(gpu(count=2), DeviceRequest("matlab", 5)))
-    assert least_share(group, Demand(group, oversubscribe=False)) == (100, 100, 2000)
+    assert least_share(Demand(group, oversubscribe=False), World().scheduler.occupancy) == (
+        100,
+        100,
+        2000,
+    )
