@@ -8,6 +8,7 @@ from steppe_server.access.identity import digest_of
 from steppe_server.raft.replica import Signal
 from tests.faults import quotas
 from tests.faults.linearizability import first_impossible_call
+from tests.faults.queues import check_turns
 from tests.faults.virtual_loop import fail
 from tests.faults.witness import Witness
 from tests.support.guarantees import check_evictions
@@ -67,6 +68,7 @@ class StateWitness(Witness):
             assert all(node.schedulable for node in nodes.values()), "placed on a closed node"
             if not state.cluster.restore:  # what it takes up was placed long before
                 check_evictions(state, [each for each in changed if each.id not in known])
+                check_turns(state, [each for each in changed if each.id not in known])
         if state.quotas:
             self._follow_quota(
                 state, any(it.create_index == index for it in changed if it.id not in known)

@@ -17,11 +17,12 @@ from tests.faults.machines import Fleet, simulate
 from tests.faults.nemesis import Nemesis
 from tests.faults.nodes.host import Site, facts_of
 from tests.faults.nodes.nemesis import NodeNemesis
+from tests.faults.queues import Submitters
 from tests.faults.quotas import QuotaOperator
 from tests.faults.tenants import Tenants
 from tests.faults.truth.observer import Truth
 from tests.faults.virtual_loop import now
-from tests.faults.workload import GANG_THEMES, MIXED, THEMES, Workload
+from tests.faults.workload import GANG_THEMES, MIXED, THEMES, Theme, Workload
 
 SERVER_STORM_S, NODE_STORM_S = 10, 6
 AFTER_RESTORE_S = 3
@@ -30,6 +31,8 @@ ROOMY = 16  # a node's size
 SERVER_SEED_EVERY = 10
 SEEDS_IN_TESTS = 160
 PIPELINES, GUARANTEES, GANGS, QUOTAS = "pipelines", "guarantees", "gangs", "quotas"
+QUEUE = "queue"
+MODES = PIPELINES, GUARANTEES, GANGS, QUOTAS, QUEUE
 # Small enough that snapshots, trimming and the send window all come into play.
 RAFT = {
     "batch_bytes": 8_000,
@@ -66,14 +69,15 @@ def run_seed(seed, only=None, story=None):
 
     Or it is PIPELINES, which adds a pipeline to the seed's jobs, or GUARANTEES, which adds
     namespaces that take room from each other, or GANGS, which makes most jobs gangs, or QUOTAS,
-    which puts the jobs under a quota.
+    which puts the jobs under a quota, or QUEUE, which adds a backlog of batch work.
     """
-    fault = None if only in (PIPELINES, GUARANTEES, GANGS, QUOTAS) else only
+    fault = None if only in MODES else only
     simulation = Simulation(seed, bool(fault) or is_about_servers(seed), story)
     simulation.has_pipeline = only == PIPELINES
     simulation.has_tenants = only == GUARANTEES
     simulation.has_gangs = only == GANGS
     simulation.has_quota = only == QUOTAS
+    simulation.has_backlog = only == QUEUE
     try:
         return simulate(simulation.run(fault), simulation.is_expected)
     except Exception as error:
@@ -94,6 +98,7 @@ class Simulation:
         self.client = Client(self.fleet)
         self.was_emptied = self.was_rewound = False
         self.has_pipeline = self.has_tenants = self.has_gangs = self.has_quota = False
+        self.has_backlog = False
 
     def is_expected(self, logged):
         """A registration may also arrive late, from a boot that has since been succeeded."""
@@ -109,6 +114,8 @@ class Simulation:
         theme = MIXED if self.about_servers else rng.choice(THEMES)
         if self.has_gangs:
             theme = rng.choice(GANG_THEMES)
+        if self.has_backlog:
+            theme = Theme(("etl", "once"))  # with no service, a whole node can come free
         self.workload = workload = Workload(self.site, self.client, theme, self.witness.committed)
         try:
             if not self.about_servers:  # the slower a commit, the more is under way beside it
@@ -122,9 +129,15 @@ class Simulation:
                 workload.job_actions |= tenants.actions
             if self.has_quota:
                 await QuotaOperator(workload).begin()
+            if self.has_backlog:
+                submitters = Submitters(workload)
+                await submitters.begin()
+                workload.job_actions |= submitters.actions
             await self.storm()
             self.site.is_stormy = False
             await self.check_nothing_was_forgotten()
+            if self.has_backlog:
+                await submitters.stop_the_wide_job()
             await self.check_every_job_converges()
             await self.check_acknowledged()
         finally:

@@ -9,7 +9,7 @@ import sys
 import time
 
 from tests.faults import story
-from tests.faults.simulator import SeedFailed, run_seed
+from tests.faults.simulator import MODES, SeedFailed, run_seed
 
 
 def try_seed(only, seed):
@@ -57,7 +57,7 @@ def main():
     parser.add_argument("--replay", type=int, help="run one seed, with the traceback if it fails")
     parser.add_argument("--story", action="store_true", help="with --replay: print all it does")
     parser.add_argument(
-        "--only", help="a server fault, as power_loss; pipelines; guarantees; gangs"
+        "--only", help=f"a server fault, as power_loss, or one of {', '.join(MODES)}"
     )
     options = parser.parse_args()
     if options.replay is None:

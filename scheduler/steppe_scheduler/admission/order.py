@@ -56,8 +56,9 @@ def batch_place(state: State, version: StoredJob, now: Timestamp, priority: int)
 def waiting_since(state: State, version: StoredJob, now: Timestamp) -> Timestamp:
     """A new version keeps a waiting job's place. Waiting for other jobs earns none."""
     blocked = blocked_evaluation(state, version.key)
-    since = blocked.create_time if blocked else now
-    return since if version.job.depends_on else min(since, version.submit_time)
+    if blocked and (version.job.depends_on or blocked.create_index < version.revision):
+        return blocked.create_time
+    return now if version.job.depends_on else version.submit_time
 
 
 def blocked_evaluation(state: State, key: JobKey) -> Evaluation | None:

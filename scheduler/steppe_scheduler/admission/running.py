@@ -36,8 +36,9 @@ class Ending(NamedTuple):
 def start_of(allocation: Allocation, now: Timestamp) -> Timestamp:
     """From when its limit counts. For one that has yet to start, the earliest that it could."""
     states = allocation.task_states.values()
-    starts = [each.first_started_at or each.started_at for each in states]
-    return min(filter(None, starts), default=allocation.create_time or now)
+    starts = filter(None, (each.first_started_at or each.started_at for each in states))
+    which = max if allocation.gang_id else min  # a gang's counts from after its prestart tasks
+    return which(starts, default=allocation.create_time or now)
 
 
 def expected_end(state: State, allocation: Allocation, now: Timestamp) -> Timestamp | None:
@@ -86,7 +87,7 @@ class RunningWork:
     def observe(self, changes: Sequence[Change]) -> None:
         for table, key, old, new in changes:
             if table == "allocs":
-                if old and new and new.live and old.client_status != new.client_status:
+                if old and new and new.live and start_of(old, 0) != start_of(new, 0):
                     self._started_on.add(new.node_id)
                 elif old and new and old.live and new.ended:
                     self.exits += 1
