@@ -1,10 +1,12 @@
 """`steppe quota`."""
 
 import re
+import signal
 
 import pytest
 
-from tests.cli.helpers import job_text, one_sentence, read_json
+from steppe_cli.main import run
+from tests.cli.helpers import QuickCluster, job_text, one_sentence, read_json
 from tests.support.quotas import quota_text
 from tests.support.waiting import until
 
@@ -53,3 +55,23 @@ def test_every_command_that_tells_of_a_wait_names_the_quota(dev):
     dev.cli("job", "stop", "-purge", "-namespace", "tight", "limited")
     until(lambda: dev.cli("namespace", "delete", "tight", rc=None).returncode == 0, "its end")
     dev.cli("quota", "delete", "tight")
+
+
+def test_a_snapshot_and_the_log_carry_a_quota(tmp_path, capsys):
+    with QuickCluster(tmp_path) as cluster:
+        (server,) = cluster.start_servers(1)
+        (tmp_path / "q.hcl").write_text(quota_text("kept", "cpu = 123"))
+        cluster.cli("quota", "apply", "q.hcl")
+        cluster.cli("namespace", "apply", "-quota", "kept", "default")
+        assert server.kill(signal.SIGTERM) == 0
+        assert run(["operator", "raft", "logs", str(server.data_dir)]) == 0
+        assert re.search(r'"PutQuota".*"kept".*"cpu": ?123', capsys.readouterr().out)
+        server.start()
+        cluster.leader()
+        cluster.cli("operator", "snapshot", "save", "saved.snap")
+        cluster.cli("namespace", "apply", "-quota", "", "default")
+        cluster.cli("quota", "delete", "kept")
+        restored = cluster.cli("operator", "snapshot", "restore", "-yes", "saved.snap").stdout
+        assert re.search(r"(?s)Quotas.*kept +returns", restored)
+        status = cluster.cli("quota", "status", "kept").stdout
+        assert re.search(r"(?s)Namespaces += default.*cpu \(MHz\) +0 +123", status)
