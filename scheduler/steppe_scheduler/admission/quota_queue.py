@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import islice
+from operator import gt
 from typing import NamedTuple
 
 from steppe_fsm.store.quotas import Charge, Ledger, quota_of
@@ -43,10 +44,11 @@ class _Account:
     def __init__(self, occupancy: Occupancy, quota: Quota) -> None:
         self._occupancy, self._state, self.quota = occupancy, occupancy.state, quota
         self.ledger = Ledger(self._state, quota)
+        self.room: list[int] = []  # under each limit
         self.kept: dict[JobKey, Kept] = {}
         self.head: QuotaHead | None = None
         self.refused: dict[JobKey, None] = {}  # to be woken when it has room for them
-        self.needs: dict[Entry, dict[Hashable, Charge]] = {}  # by the kind of group
+        self.needs: dict[Entry, dict[Hashable, Charge]] = {}  # by group
         self.has_vacancies = False  # it may have kept room for replacements from someone
         self.is_stale, self.has_more_room = True, False
         self._services = Ledger(self._state, quota)  # only what does not end by itself
@@ -69,8 +71,15 @@ class _Account:
     def recount(self) -> None:
         self.ledger = Ledger(self._state, self.quota)
         self.ledger.count_as_held(self._occupancy.reserved())
+        limits = zip(self.ledger.limits, self.ledger.used, strict=True)
+        self.room = [max(each.most - used, 0) for each, used in limits]
         self.kept = kept_for_replacements(self._occupancy, self.ledger)
         self.has_vacancies = bool(self.kept)
+
+    def kept_for_head(self, key: JobKey, place: Place) -> list[Charge]:
+        """A gang that restarts takes back its own part."""
+        head = self.head
+        return [head.need] if head and head.binds(key, place) and key not in self.kept else []
 
     def could_fit(self, need: Charge) -> bool:
         """Whether it would, with no batch work running."""
@@ -80,12 +89,14 @@ class _Account:
     def need(self, entry: Entry, group: BlockedGroup) -> Charge:
         """The least by which its next placement would raise the quota's use."""
         needs = self.needs.setdefault(entry, {})
-        if group.kind not in needs:
-            least = least_charge(self.ledger, group.spec, self._occupancy)
+        spec = group.spec
+        name = spec.job.id, spec.group.name, spec.version.revision, group.members
+        if name not in needs:
+            least = least_charge(self.ledger, spec, self._occupancy)
             freed = self._most_freed(entry, group) or (0,) * len(least)
             pairs = zip(least, freed, strict=True)
-            needs[group.kind] = tuple(max(group.members * each - less, 0) for each, less in pairs)
-        return needs[group.kind]
+            needs[name] = tuple(max(group.members * each - less, 0) for each, less in pairs)
+        return needs[name]
 
     def _most_freed(self, entry: Entry, group: BlockedGroup) -> Charge:
         names = {each.name for each in entry.waiting if each.replacing}
@@ -171,10 +182,10 @@ class QuotaQueue:
         return self._accounts.get(found.quota) if found and found.quota else None
 
     def _account(self, namespace: str) -> _Account | None:
-        quota = quota_of(self._state, namespace)
-        if quota and quota.name not in self._accounts:
-            self._accounts[quota.name] = _Account(self._occupancy, quota)
-        return self._accounts[quota.name] if quota else None
+        account = self._open_account(namespace)
+        if account is None and (quota := quota_of(self._state, namespace)):
+            account = self._accounts[quota.name] = _Account(self._occupancy, quota)
+        return account
 
     def holds(self, key: JobKey, group: BlockedGroup, now: Timestamp) -> bool:
         """Whether the quota has no room for the waiting group. If so, the job will be woken."""
@@ -188,22 +199,21 @@ class QuotaQueue:
     def _is_held(
         self, account: _Account, entry: Entry, group: BlockedGroup, now: Timestamp
     ) -> bool:
-        for_head = self.kept_for_head(entry.key, entry.place, now)
+        self._refresh(account, now)
         need = account.need(entry, group)
-        kept = kept_from(entry.key, group.job.priority, account.kept) + for_head
-        wanted = zip(need, total([need, *kept]), strict=True)
-        return bool(
-            account.ledger.exceeded(tuple(with_kept if own else 0 for own, with_kept in wanted))
-        )
+        if any(map(gt, need, account.room)):
+            return True
+        kept = kept_from(entry.key, group.job.priority, account.kept)
+        kept += account.kept_for_head(entry.key, entry.place)
+        wanted = zip(need, total([need, *kept]), account.room, strict=True)
+        return any(own and with_kept > room for own, with_kept, room in wanted)
 
     def kept_for_head(self, key: JobKey, place: Place, now: Timestamp) -> list[Charge]:
         account = self._account(key[0])
         if account is None:
             return []
         self._refresh(account, now)
-        head = account.head
-        # A gang that restarts takes back its own part.
-        return [head.need] if head and head.binds(key, place) and key not in account.kept else []
+        return account.kept_for_head(key, place)
 
     @property
     def is_keeping(self) -> bool:
