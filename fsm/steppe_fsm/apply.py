@@ -153,7 +153,8 @@ def _settle_gangs(tx: Transaction, touched: Touched) -> None:
 
 def _settle_deployments(tx: Transaction, touched: Touched) -> None:
     for job_key, changed in touched.by_job.items():
-        deployments.settle(tx, job_key, list(changed.values()))
+        if job_key in tx.state.indexes.deployments_by_job:
+            deployments.settle(tx, job_key, list(changed.values()))
 
 
 def _settle_drains(tx: Transaction, touched: Touched) -> None:
@@ -216,6 +217,8 @@ def settle(tx: Transaction) -> None:
                 node_ids[key] = None
                 if old and old.schedulable and not (new and new.schedulable):
                     became_unschedulable = True
+        if not (by_job or node_ids):  # no step has anything to settle
+            continue
         to_refresh.update(dict.fromkeys(by_job))
         touched = Touched(by_job, node_ids, became_unschedulable)
         for since, step in STEPS:

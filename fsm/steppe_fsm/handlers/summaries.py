@@ -18,6 +18,8 @@ from steppe_model.spec.job import (
 from steppe_model.state.allocation import CLIENT_ENDED
 from steppe_model.state.result import job_result
 
+_NO_CHILDREN = ChildrenSummary()
+
 
 def refresh(tx: Transaction, key: JobKey) -> None:
     state = tx.state
@@ -96,6 +98,8 @@ def _status(stored: StoredJob, any_live: bool, any_waiting: bool) -> JobStatus:
 
 
 def _children(state: State, key: JobKey) -> ChildrenSummary:
+    if key not in state.indexes.children:
+        return _NO_CHILDREN
     counts = state.indexes.child_counts
     return ChildrenSummary(
         pending=counts.get((key, "pending"), 0),

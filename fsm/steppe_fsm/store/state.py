@@ -200,7 +200,7 @@ class State:
     @property
     def level(self) -> int:
         """Every replica must apply an entry alike, so a changed rule asks for this."""
-        return self.cluster.level
+        return self.clusters.get(CLUSTER_KEY, _LEVEL_1).level
 
     @property
     def scheduler_config(self) -> SchedulerConfig:
@@ -233,8 +233,8 @@ class State:
 
     def open_evals(self, key: JobKey) -> list[Evaluation]:
         """A job's pending and blocked evaluations, oldest first."""
-        found = [self.evals[each] for each in self.indexes.open_evals.get(key, ())]
-        return sorted(found, key=_BY_AGE)
+        ids = self.indexes.open_evals.get(key)
+        return sorted([self.evals[each] for each in ids], key=_BY_AGE) if ids else []
 
     def job_deployments(self, key: JobKey) -> list[Deployment]:
         """Oldest first."""

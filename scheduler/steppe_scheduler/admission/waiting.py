@@ -101,7 +101,7 @@ class BlockedGroup:
         least, members = self.least, self.members
         return members * least[CPU], members * least[MEMORY], members * least[DEVICES]
 
-    @property
+    @cached_property
     def needs_hardware(self) -> bool:
         """Whether it matters which ports, cores or devices are free, and not only how many."""
         has_static_port = any(each.static for each in self.spec.demand.ports)
