@@ -11,13 +11,16 @@ from bench.growth.backlog import backlog
 from bench.growth.command import command
 from bench.growth.features import features
 from bench.growth.questions import questions
+from bench.growth.queue import queue
 from bench.growth.servers import SERVERS, TIMEOUT_S
 from bench.growth.size import size
 from bench.growth.streams import streams
 from bench.report import Result, report
 from bench.sizes import sized
 
-WORKLOADS = {each.__name__: each for each in (size, features, streams, questions, command, backlog)}
+WORKLOADS = {
+    each.__name__: each for each in (size, features, streams, questions, command, backlog, queue)
+}
 DEFAULT = (
     "size",
     "size:nodes=10000,allocs=100000",
@@ -28,6 +31,9 @@ DEFAULT = (
     "backlog:blocked=0",
     "backlog",
     "backlog:varied=1",
+    "queue",
+    "queue:kind=1",
+    "queue:kind=2",
 )
 FAULTS = ("elections", "marked_down")
 

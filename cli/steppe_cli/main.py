@@ -23,6 +23,7 @@ _COMMANDS = {
     "submit": "Run a command on the cluster, with no job file.",
     "job": "Plan, run, inspect and stop jobs.",
     "alloc": "Look into allocations: status, logs, files, exec.",
+    "queue": "List the batch jobs that wait, with their estimated starts.",
     "history": "List what has ended: who ran it, why it ended and what it used.",
     "node": "Inspect, drain and label nodes.",
     "deployment": "Follow and steer rollouts.",

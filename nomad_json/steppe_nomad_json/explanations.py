@@ -4,6 +4,7 @@ from steppe_model.api.explanations import Explanation
 from steppe_model.state.explanation import GroupExplanation, NodeJudgement
 from steppe_model.state.placement import Score
 from steppe_nomad_json import Json
+from steppe_nomad_json.queue import queued_json, share_json
 
 
 def explanation_json(found: Explanation) -> Json:
@@ -11,6 +12,8 @@ def explanation_json(found: Explanation) -> Json:
         "Groups": list(map(_group, found.groups)),
         "Node": list(map(_judgement, found.node)),
         "Notes": list(found.notes),
+        "Queued": queued_json(found.queued) if found.queued else None,
+        "Share": share_json(found.share) if found.share else None,
     }
 
 
@@ -27,6 +30,7 @@ def _group(group: GroupExplanation) -> Json:
             for each in group.near_misses
         ],
         "Suggestion": group.suggestion,
+        "MembersFitting": group.members_fitting,
     }
 
 

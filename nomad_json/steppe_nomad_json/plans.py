@@ -6,6 +6,7 @@ from steppe_model.state.placement import GroupWork
 from steppe_nomad_json import Json
 from steppe_nomad_json.allocations import allocation_stub
 from steppe_nomad_json.evaluations import failures_json
+from steppe_nomad_json.queue import queued_json
 from steppe_nomad_json.values import time_text
 
 
@@ -21,6 +22,7 @@ def plan_json(plan: JobPlan, job_id: str) -> Json:
         "NextPeriodicLaunch": time_text(plan.next_launch),
         "JobModifyIndex": plan.check_index,
         **({"Order": plan.order} if plan.order else {}),
+        **({"Queued": queued_json(plan.queued)} if plan.queued else {}),
         "Warnings": "\n".join(plan.warnings),
         "Index": plan.index,
     }

@@ -23,6 +23,16 @@ def advance(steps: Steps[None], work: int) -> bool:
     return True
 
 
+def finish(steps: Steps[Answer], work: int) -> tuple[Answer] | None:
+    """Run on for about so much work. Returns their answer, if they have come to it."""
+    try:
+        while work > 0:
+            work -= next(steps)
+    except StopIteration as end:
+        return (end.value,)
+    return None
+
+
 def select(items: Sequence[Item], test: Callable[[Item], object]) -> Steps[list[Item]]:
     passed: list[Item] = []
     for part in parts(items):

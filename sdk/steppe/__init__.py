@@ -92,6 +92,7 @@ from steppe_model.api.nodes import (
     NodeList,
     NodeResponse,
 )
+from steppe_model.api.queue import QueuePage, QueueRequest
 from steppe_model.api.quotas import PutQuotaRequest, QuotaList, QuotaUsageList
 from steppe_model.api.results import (
     ListResultsRequest,
@@ -269,6 +270,7 @@ from steppe_model.state.node import (
 )
 from steppe_model.state.outcome import EndReason
 from steppe_model.state.placement import Blockage, GroupWork, PlacementMetrics, Score, WaitingGroup
+from steppe_model.state.queue import NamespaceShare, QueuedGroup, QueuedJob, WaitCause
 from steppe_model.state.quota import Quota, QuotaResources, QuotaUsage
 from steppe_wire.allocation_results import AllocationResult
 from steppe_wire.waiting import JobFailedError
@@ -411,6 +413,7 @@ __all__ = [
     "Namespace",
     "NamespaceCapabilities",
     "NamespaceList",
+    "NamespaceShare",
     "NearMiss",
     "Network",
     "NetworkMode",
@@ -447,6 +450,10 @@ __all__ = [
     "PutQuotaRequest",
     "PutRoleRequest",
     "PutTokenRequest",
+    "QueuePage",
+    "QueueRequest",
+    "QueuedGroup",
+    "QueuedJob",
     "Quota",
     "QuotaList",
     "QuotaResources",
@@ -533,6 +540,7 @@ __all__ = [
     "Verdict",
     "Volume",
     "VolumeMount",
+    "WaitCause",
     "WaitingGroup",
     "WriteVariableRequest",
     "Written",

@@ -36,6 +36,7 @@ from steppe_model.api.common import GetRequest, ListRequest, Page, Written
 from steppe_model.api.events import EventBatch
 from steppe_model.api.history import EndedAllocation, HistoryRequest
 from steppe_model.api.method import Api, Duplex, Feed, Request, Response, Unary
+from steppe_model.api.queue import QueuePage, QueueRequest
 from steppe_model.base import JobKey
 from steppe_model.errors import InvalidError, UnavailableError
 from steppe_model.node_protocol.calls import ReadLogs
@@ -47,6 +48,7 @@ from steppe_model.state.evaluation import Evaluation
 from steppe_model.state.node import Node
 from steppe_wire.logs import log_chunks
 from steppe_wire.pages import await_whole
+from steppe_wire.queue import read_queue
 from steppe_wire.remote import Remote
 from steppe_wire.settings import File, access_token, certificates, namespace_name, server_addresses
 from steppe_wire.submission import DEFAULT_RESOURCES, Submission, prepare, send
@@ -76,6 +78,10 @@ class Operations:
         """Why the job's groups wait and what would place them; with a node, how each scores it."""
         request = explanations.ExplainRequest(job_id, self._namespace, node_id)
         return await self._api.call(explanations.EXPLAIN, request)
+
+    async def queue(self, *, job_id: str = "", limit: int = 0) -> QueuePage:
+        """The batch jobs that wait, in order: the first `limit`, or all. Also the fair shares."""
+        return await read_queue(self._api, QueueRequest(self._namespace, job_id), limit)
 
     async def run(
         self, job: Job, *, check_index: int | None = None, preserve_counts: bool = False

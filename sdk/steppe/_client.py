@@ -106,6 +106,7 @@ class Client:
     validate = _blocking(Operations.validate)
     plan = _blocking(Operations.plan)
     explain = _blocking(Operations.explain)
+    queue = _blocking(Operations.queue)
     run = _blocking(Operations.run)
     submit = _submitting(Operations.submit)
     wait = _blocking(Operations.wait)

@@ -17,6 +17,7 @@ from steppe_model.api import (
     namespaces,
     node_pools,
     nodes,
+    queue,
     quotas,
     results,
     services,
@@ -37,6 +38,7 @@ __all__ = [
     "Namespaces",
     "NodePools",
     "Nodes",
+    "Queue",
     "Quotas",
     "Results",
     "Services",
@@ -150,6 +152,10 @@ class Quotas:
     Delete = quotas.DELETE
     List = quotas.LIST
     ListUsage = quotas.LIST_USAGE
+
+
+class Queue:
+    List = queue.LIST
 
 
 class Results:

@@ -37,6 +37,12 @@ def test_the_queue_trace_reports_a_replay(tmp_path):
     assert "mean_bounded_slowdown=1.5 mean_wait_s=15 longest_wait_s=30 " in output
 
 
+def test_the_queue_workload_finds_a_successor_for_each_end_and_outlives_the_leader():
+    output = run("bench.growth", "queue:jobs=30,nodes=2,ends=3")
+    assert "successors=3 " in output
+    assert "new_leader_s=" in output
+
+
 def test_the_report_gives_medians_and_their_ratio_but_the_worst_of_faults():
     runs = [("theirs", 10, 0), ("theirs", 30, 0), ("theirs", 80, 0)]
     runs += [("ours", 1, 0), ("ours", 2, 1), ("ours", 9, 0)]

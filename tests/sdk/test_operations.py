@@ -110,6 +110,7 @@ async def use_a_service(call, waiter):
     assert (await call(rpc.Jobs.Get, id="web")).job.status == "running"
     assert (await call(rpc.Jobs.Summary, id="web")).summary.groups["g"].running == 1
     assert not (await call(rpc.Explanations.Explain, id="web")).groups
+    assert not (await call(rpc.Queue.List, job_id="web")).jobs
     assert not (await call(rpc.History.List, job_id="web", failed=True)).allocations
     assert (await call(rpc.Evaluations.Get, id=eval_id)).evaluation.job_id == "web"
     assert eval_id in [each.id for each in (await call(rpc.Evaluations.List)).evaluations]

@@ -19,8 +19,8 @@ def server_addresses(given: str | Sequence[str] | None) -> list[str]:
     return [each.strip() for each in listed if each.strip()]
 
 
-def namespace_name(given: str | None) -> str:
-    return given or os.environ.get("STEPPE_NAMESPACE") or DEFAULT_NAMESPACE
+def namespace_name(given: str | None, default: str = DEFAULT_NAMESPACE) -> str:
+    return given or os.environ.get("STEPPE_NAMESPACE") or default
 
 
 def access_token(given: str | None) -> str:

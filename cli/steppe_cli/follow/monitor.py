@@ -9,6 +9,7 @@ from steppe_cli.output.progress import Progress
 from steppe_cli.output.terminal import echo, warn
 from steppe_cli.output.units import short_id
 from steppe_cli.views import placement
+from steppe_cli.views.queue import place_text
 from steppe_cli.views.task_problems import task_problems
 from steppe_model.api import allocations, deployments, evaluations
 from steppe_model.api.common import GetRequest, Page, Read, Written
@@ -55,6 +56,10 @@ def follow_evaluation(session: Session, eval_id: str, verbose: bool, rollout: bo
     if evaluation.status == "failed":
         _step(f"{ending}: {evaluation.status_description}", "red")
         return 1
+    if evaluation.failures and (queued := find.turn_in_queue(session, evaluation)):
+        _step(f'Job "{evaluation.job_id}" is {place_text(queued)}', "yellow")
+        echo(f"    {queued.reason}")
+        return NOT_PLACED
     if evaluation.failures:
         _step(f"{ending} but failed to place all allocations:", "yellow")
         placement.show_failures(evaluation.failures, indent="    ")

@@ -6,10 +6,10 @@ from contextlib import suppress
 from typing import TypeVar
 
 from steppe_cli.framework.session import Session
-from steppe_model.api import allocations, deployments, evaluations, jobs, nodes, results
+from steppe_model.api import allocations, deployments, evaluations, jobs, nodes, queue, results
 from steppe_model.api.common import ALL_NAMESPACES, ListRequest, Page
 from steppe_model.base import JobKey
-from steppe_model.errors import DeniedError, InvalidError, NotFoundError, suggestion
+from steppe_model.errors import DeniedError, InvalidError, NotFoundError, SteppeError, suggestion
 from steppe_model.spec.job import StoredJob
 from steppe_model.state.acl import AclPolicy, AclRole
 from steppe_model.state.allocation import Allocation
@@ -18,6 +18,7 @@ from steppe_model.state.deployment import Deployment
 from steppe_model.state.evaluation import Evaluation
 from steppe_model.state.kept import KeptResult
 from steppe_model.state.node import Node
+from steppe_model.state.queue import QueuedJob
 from steppe_model.state.quota import Quota
 
 Found = TypeVar("Found")
@@ -77,6 +78,17 @@ def job_key(session: Session, name: str) -> JobKey:
         return job(session, name).key
     except DeniedError:
         return session.namespace, name
+
+
+def turn_in_queue(session: Session, evaluation: Evaluation) -> QueuedJob | None:
+    """The place of the evaluation's job, if it only waits its turn."""
+    if evaluation.job_type != "batch":
+        return None
+    with suppress(SteppeError):  # a server of the last release has no queue
+        for each in session.call(queue.LIST, queue.QueueRequest(*evaluation.job_key)).jobs:
+            if each.waits_its_turn:
+                return each
+    return None
 
 
 def allocation_list(

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from steppe_cli.output.terminal import echo, heading
 from steppe_cli.output.units import age, format_time, pluralize, short_id
 from steppe_cli.views.placement import show_failures
+from steppe_cli.views.queue import place_text
 from steppe_model.api.jobs import JobPlan
 from steppe_model.spec.changes import BlockDiff, FieldDiff
 from steppe_model.state.placement import GroupWork
@@ -74,7 +75,10 @@ def show_diff(
 
 def show_plan(plan: JobPlan, verbose: bool) -> None:
     heading("Scheduler dry-run:")
-    if plan.failures:
+    if plan.queued and plan.queued.waits_its_turn:
+        echo(f"- It would be {place_text(plan.queued)}", "yellow")
+        echo(f"  {plan.queued.reason}")
+    elif plan.failures:
         echo("- WARNING: Failed to place all allocations.", "yellow")
         show_failures(plan.failures, indent="  ")
     else:

@@ -7,10 +7,12 @@ from steppe_cli.output.terminal import echo, fields, heading, table
 from steppe_cli.output.units import age, format_time, pluralize, short_id
 from steppe_cli.views.outcome import is_parent_job, latest_allocations, unplaced
 from steppe_cli.views.placement import point_to_explain, show_failures
+from steppe_cli.views.queue import show_place
 from steppe_cli.views.task_problems import task_problems
 from steppe_model.spec.job import JobSummary, StoredJob
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.evaluation import Evaluation
+from steppe_model.state.queue import QueuedJob
 
 
 def _status_text(stored: StoredJob, outcome: str) -> str:
@@ -119,11 +121,15 @@ def show_problems(
     evaluations: Sequence[Evaluation],
     allocations: Sequence[Allocation],
     verbose: bool,
+    queued: QueuedJob | None,
 ) -> None:
     """What keeps the job from running in full. Both lists are newest first."""
     ran = [each for each in evaluations if each.status in ("complete", "failed")]
     latest = max(ran, key=lambda each: each.modify_index, default=None)
-    if waiting := unplaced(evaluations):
+    if queued:
+        heading("Queue")
+        show_place(queued)
+    elif waiting := unplaced(evaluations):
         heading("Placement Failure")
         show_failures(waiting.failures)
         point_to_explain(*stored.key)

@@ -4,6 +4,7 @@ from steppe_model.api.common import Read
 from steppe_model.api.method import Unary
 from steppe_model.base import DEFAULT_NAMESPACE, Record
 from steppe_model.state.explanation import GroupExplanation, NodeJudgement
+from steppe_model.state.queue import NamespaceShare, QueuedJob
 
 
 class ExplainRequest(Record, frozen=True):
@@ -22,6 +23,8 @@ class Explanation(Record, frozen=True):
     node: tuple[NodeJudgement, ...] = ()  # for each group, if a node was named
     index: int = 0
     notes: tuple[str, ...] = ()  # what it waits for besides nodes, such as its turn
+    queued: QueuedJob | None = None  # for a batch job that waits
+    share: NamespaceShare | None = None  # of its namespace, along with `queued`
 
 
 SERVICE = "Explanations"

@@ -7,6 +7,7 @@ from steppe_model.spec.changes import BlockDiff
 from steppe_model.spec.job import Job, JobSource, JobSummary, StoredJob
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.placement import GroupWork, PlacementMetrics
+from steppe_model.state.queue import QueuedJob
 
 
 class SubmitJobRequest(Record, frozen=True):
@@ -39,6 +40,7 @@ class JobPlan(Record, frozen=True):
     warnings: tuple[str, ...] = ()
     index: int = 0
     order: tuple[str, ...] = ()  # sentences on what waits for what; `work` is only the first step
+    queued: QueuedJob | None = None  # where a batch job would stand, if some of it would wait
 
 
 class StopJobRequest(Record, frozen=True):

@@ -29,6 +29,7 @@ class GroupExplanation(Record, frozen=True):
     refusals: tuple[Refusal, ...] = ()
     near_misses: tuple[NearMiss, ...] = ()  # the nearest first
     suggestion: str = ""  # the smallest single change that places them all, if one was found
+    members_fitting: int | None = None  # of a gang: so many would have a place now, at most
 
 
 class Verdict(Record, frozen=True):

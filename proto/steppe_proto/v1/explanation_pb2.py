@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from steppe_proto.v1 import placement_pb2 as steppe__proto_dot_v1_dot_placement__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!steppe_proto/v1/explanation.proto\x12\tsteppe.v1\x1a\x1fsteppe_proto/v1/placement.proto\"6\n\x07Refusal\x12\x0c\n\x04rule\x18\x01 \x01(\t\x12\r\n\x05nodes\x18\x02 \x01(\x03\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\">\n\x08NearMiss\x12\x0f\n\x07node_id\x18\x01 \x01(\t\x12\x11\n\tnode_name\x18\x02 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\"\x96\x01\n\x10GroupExplanation\x12\r\n\x05group\x18\x01 \x01(\t\x12\x0f\n\x07waiting\x18\x02 \x01(\x03\x12$\n\x08refusals\x18\x03 \x03(\x0b\x32\x12.steppe.v1.Refusal\x12(\n\x0bnear_misses\x18\x04 \x03(\x0b\x32\x13.steppe.v1.NearMiss\x12\x12\n\nsuggestion\x18\x05 \x01(\t\"7\n\x07Verdict\x12\x0c\n\x04rule\x18\x01 \x01(\t\x12\x0e\n\x06passed\x18\x02 \x01(\x08\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\"v\n\rNodeJudgement\x12\r\n\x05group\x18\x01 \x01(\t\x12\x0f\n\x07running\x18\x02 \x01(\x03\x12$\n\x08verdicts\x18\x03 \x03(\x0b\x32\x12.steppe.v1.Verdict\x12\x1f\n\x05score\x18\x04 \x01(\x0b\x32\x10.steppe.v1.Scoreb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!steppe_proto/v1/explanation.proto\x12\tsteppe.v1\x1a\x1fsteppe_proto/v1/placement.proto\"6\n\x07Refusal\x12\x0c\n\x04rule\x18\x01 \x01(\t\x12\r\n\x05nodes\x18\x02 \x01(\x03\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\">\n\x08NearMiss\x12\x0f\n\x07node_id\x18\x01 \x01(\t\x12\x11\n\tnode_name\x18\x02 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\"\xc8\x01\n\x10GroupExplanation\x12\r\n\x05group\x18\x01 \x01(\t\x12\x0f\n\x07waiting\x18\x02 \x01(\x03\x12$\n\x08refusals\x18\x03 \x03(\x0b\x32\x12.steppe.v1.Refusal\x12(\n\x0bnear_misses\x18\x04 \x03(\x0b\x32\x13.steppe.v1.NearMiss\x12\x12\n\nsuggestion\x18\x05 \x01(\t\x12\x1c\n\x0fmembers_fitting\x18\x06 \x01(\x03H\x00\x88\x01\x01\x42\x12\n\x10_members_fitting\"7\n\x07Verdict\x12\x0c\n\x04rule\x18\x01 \x01(\t\x12\x0e\n\x06passed\x18\x02 \x01(\x08\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\"v\n\rNodeJudgement\x12\r\n\x05group\x18\x01 \x01(\t\x12\x0f\n\x07running\x18\x02 \x01(\x03\x12$\n\x08verdicts\x18\x03 \x03(\x0b\x32\x12.steppe.v1.Verdict\x12\x1f\n\x05score\x18\x04 \x01(\x0b\x32\x10.steppe.v1.Scoreb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,9 +37,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_NEARMISS']._serialized_start=137
   _globals['_NEARMISS']._serialized_end=199
   _globals['_GROUPEXPLANATION']._serialized_start=202
-  _globals['_GROUPEXPLANATION']._serialized_end=352
-  _globals['_VERDICT']._serialized_start=354
-  _globals['_VERDICT']._serialized_end=409
-  _globals['_NODEJUDGEMENT']._serialized_start=411
-  _globals['_NODEJUDGEMENT']._serialized_end=529
+  _globals['_GROUPEXPLANATION']._serialized_end=402
+  _globals['_VERDICT']._serialized_start=404
+  _globals['_VERDICT']._serialized_end=459
+  _globals['_NODEJUDGEMENT']._serialized_start=461
+  _globals['_NODEJUDGEMENT']._serialized_end=579
 # @@protoc_insertion_point(module_scope)

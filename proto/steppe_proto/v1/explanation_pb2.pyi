@@ -28,18 +28,20 @@ class NearMiss(_message.Message):
     def __init__(self, node_id: _Optional[str] = ..., node_name: _Optional[str] = ..., detail: _Optional[str] = ...) -> None: ...
 
 class GroupExplanation(_message.Message):
-    __slots__ = ("group", "waiting", "refusals", "near_misses", "suggestion")
+    __slots__ = ("group", "waiting", "refusals", "near_misses", "suggestion", "members_fitting")
     GROUP_FIELD_NUMBER: _ClassVar[int]
     WAITING_FIELD_NUMBER: _ClassVar[int]
     REFUSALS_FIELD_NUMBER: _ClassVar[int]
     NEAR_MISSES_FIELD_NUMBER: _ClassVar[int]
     SUGGESTION_FIELD_NUMBER: _ClassVar[int]
+    MEMBERS_FITTING_FIELD_NUMBER: _ClassVar[int]
     group: str
     waiting: int
     refusals: _containers.RepeatedCompositeFieldContainer[Refusal]
     near_misses: _containers.RepeatedCompositeFieldContainer[NearMiss]
     suggestion: str
-    def __init__(self, group: _Optional[str] = ..., waiting: _Optional[int] = ..., refusals: _Optional[_Iterable[_Union[Refusal, _Mapping]]] = ..., near_misses: _Optional[_Iterable[_Union[NearMiss, _Mapping]]] = ..., suggestion: _Optional[str] = ...) -> None: ...
+    members_fitting: int
+    def __init__(self, group: _Optional[str] = ..., waiting: _Optional[int] = ..., refusals: _Optional[_Iterable[_Union[Refusal, _Mapping]]] = ..., near_misses: _Optional[_Iterable[_Union[NearMiss, _Mapping]]] = ..., suggestion: _Optional[str] = ..., members_fitting: _Optional[int] = ...) -> None: ...
 
 class Verdict(_message.Message):
     __slots__ = ("rule", "passed", "detail")

@@ -24,19 +24,20 @@ _sym_db = _symbol_database.Default()
 
 from steppe_proto.v1 import common_pb2 as steppe__proto_dot_v1_dot_common__pb2
 from steppe_proto.v1 import explanation_pb2 as steppe__proto_dot_v1_dot_explanation__pb2
+from steppe_proto.v1 import queue_pb2 as steppe__proto_dot_v1_dot_queue__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n*steppe_proto/v1/explanations_service.proto\x12\tsteppe.v1\x1a\x1csteppe_proto/v1/common.proto\x1a!steppe_proto/v1/explanation.proto\"r\n\x0e\x45xplainRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\tnamespace\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x0f\n\x07node_id\x18\x03 \x01(\t\x12\x1d\n\x04read\x18\x04 \x01(\x0b\x32\x0f.steppe.v1.ReadB\x0c\n\n_namespace\"\x80\x01\n\x0b\x45xplanation\x12+\n\x06groups\x18\x01 \x03(\x0b\x32\x1b.steppe.v1.GroupExplanation\x12&\n\x04node\x18\x02 \x03(\x0b\x32\x18.steppe.v1.NodeJudgement\x12\r\n\x05index\x18\x03 \x01(\x03\x12\r\n\x05notes\x18\x04 \x03(\t2L\n\x0c\x45xplanations\x12<\n\x07\x45xplain\x12\x19.steppe.v1.ExplainRequest\x1a\x16.steppe.v1.Explanationb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n*steppe_proto/v1/explanations_service.proto\x12\tsteppe.v1\x1a\x1csteppe_proto/v1/common.proto\x1a!steppe_proto/v1/explanation.proto\x1a\x1bsteppe_proto/v1/queue.proto\"r\n\x0e\x45xplainRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\tnamespace\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x0f\n\x07node_id\x18\x03 \x01(\t\x12\x1d\n\x04read\x18\x04 \x01(\x0b\x32\x0f.steppe.v1.ReadB\x0c\n\n_namespace\"\xd0\x01\n\x0b\x45xplanation\x12+\n\x06groups\x18\x01 \x03(\x0b\x32\x1b.steppe.v1.GroupExplanation\x12&\n\x04node\x18\x02 \x03(\x0b\x32\x18.steppe.v1.NodeJudgement\x12\r\n\x05index\x18\x03 \x01(\x03\x12\r\n\x05notes\x18\x04 \x03(\t\x12$\n\x06queued\x18\x05 \x01(\x0b\x32\x14.steppe.v1.QueuedJob\x12(\n\x05share\x18\x06 \x01(\x0b\x32\x19.steppe.v1.NamespaceShare2L\n\x0c\x45xplanations\x12<\n\x07\x45xplain\x12\x19.steppe.v1.ExplainRequest\x1a\x16.steppe.v1.Explanationb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'steppe_proto.v1.explanations_service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_EXPLAINREQUEST']._serialized_start=122
-  _globals['_EXPLAINREQUEST']._serialized_end=236
-  _globals['_EXPLANATION']._serialized_start=239
-  _globals['_EXPLANATION']._serialized_end=367
-  _globals['_EXPLANATIONS']._serialized_start=369
-  _globals['_EXPLANATIONS']._serialized_end=445
+  _globals['_EXPLAINREQUEST']._serialized_start=151
+  _globals['_EXPLAINREQUEST']._serialized_end=265
+  _globals['_EXPLANATION']._serialized_start=268
+  _globals['_EXPLANATION']._serialized_end=476
+  _globals['_EXPLANATIONS']._serialized_start=478
+  _globals['_EXPLANATIONS']._serialized_end=554
 # @@protoc_insertion_point(module_scope)

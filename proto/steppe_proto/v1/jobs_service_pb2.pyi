@@ -3,6 +3,7 @@ from steppe_proto.v1 import changes_pb2 as _changes_pb2
 from steppe_proto.v1 import common_pb2 as _common_pb2
 from steppe_proto.v1 import job_pb2 as _job_pb2
 from steppe_proto.v1 import placement_pb2 as _placement_pb2
+from steppe_proto.v1 import queue_pb2 as _queue_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -36,7 +37,7 @@ class ValidatedJob(_message.Message):
     def __init__(self, job: _Optional[_Union[_job_pb2.Job, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class JobPlan(_message.Message):
-    __slots__ = ("diff", "work", "failures", "preempted", "next_launch", "check_index", "warnings", "index", "order")
+    __slots__ = ("diff", "work", "failures", "preempted", "next_launch", "check_index", "warnings", "index", "order", "queued")
     class WorkEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -60,6 +61,7 @@ class JobPlan(_message.Message):
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
     INDEX_FIELD_NUMBER: _ClassVar[int]
     ORDER_FIELD_NUMBER: _ClassVar[int]
+    QUEUED_FIELD_NUMBER: _ClassVar[int]
     diff: _changes_pb2.BlockDiff
     work: _containers.MessageMap[str, _placement_pb2.GroupWork]
     failures: _containers.MessageMap[str, _placement_pb2.PlacementMetrics]
@@ -69,7 +71,8 @@ class JobPlan(_message.Message):
     warnings: _containers.RepeatedScalarFieldContainer[str]
     index: int
     order: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, diff: _Optional[_Union[_changes_pb2.BlockDiff, _Mapping]] = ..., work: _Optional[_Mapping[str, _placement_pb2.GroupWork]] = ..., failures: _Optional[_Mapping[str, _placement_pb2.PlacementMetrics]] = ..., preempted: _Optional[_Iterable[_Union[_allocation_pb2.Allocation, _Mapping]]] = ..., next_launch: _Optional[int] = ..., check_index: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ..., index: _Optional[int] = ..., order: _Optional[_Iterable[str]] = ...) -> None: ...
+    queued: _queue_pb2.QueuedJob
+    def __init__(self, diff: _Optional[_Union[_changes_pb2.BlockDiff, _Mapping]] = ..., work: _Optional[_Mapping[str, _placement_pb2.GroupWork]] = ..., failures: _Optional[_Mapping[str, _placement_pb2.PlacementMetrics]] = ..., preempted: _Optional[_Iterable[_Union[_allocation_pb2.Allocation, _Mapping]]] = ..., next_launch: _Optional[int] = ..., check_index: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ..., index: _Optional[int] = ..., order: _Optional[_Iterable[str]] = ..., queued: _Optional[_Union[_queue_pb2.QueuedJob, _Mapping]] = ...) -> None: ...
 
 class StopJobRequest(_message.Message):
     __slots__ = ("id", "namespace", "purge", "no_shutdown_delay", "eval_priority", "request_id", "runs", "unless_placed")

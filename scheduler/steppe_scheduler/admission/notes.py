@@ -50,7 +50,7 @@ def _evaluation_notes(state: State, job: Job, now: Timestamp, lacks_nodes: bool)
         waited = max(now - min(due_at), 0) // SECOND
         notes.append(f"Its evaluation has waited {waited} s for the scheduler.")
     elif is_blocked and not lacks_nodes:
-        notes.append("It fits now, and waits for its turn among blocked jobs, by priority and age.")
+        notes.append("There is room for it now, but it waits for its turn.")
     if holds:
         notes.append(min(holds, key=lambda each: each.until).reason)
     if evaluations and (hold := cluster_hold(state)):

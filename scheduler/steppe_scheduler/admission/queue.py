@@ -1,5 +1,6 @@
 """The queue: the jobs that wait for room, and what they keep from those behind them."""
 
+from bisect import insort
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
@@ -155,9 +156,13 @@ class Queue:
             self._promoted[key] = None
         self._reserved_at = None
 
-    def in_order(self, now: Timestamp) -> Iterator[Entry]:
-        """The waiting batch jobs. The queue must not catch up before the last has been taken."""
-        entries = self.lines.entries_of
+    def in_order(self, now: Timestamp, assumed: Entry | None = None) -> Iterator[Entry]:
+        """The batch jobs that wait now. An `assumed` entry takes the place of its job's own."""
+        entries = {name: list(each) for name, each in self.lines.entries_of.items()}
+        if assumed:
+            if own := self.lines.entries.get(assumed.key):
+                entries[own.tenant].remove(own)
+            insort(entries.setdefault(assumed.tenant, []), assumed, key=lambda it: it.order)
         streams = {name: iter(each) for name, each in entries.items() if name != SERVICES}
         return by_fair_share(
             self._state, streams, lambda it: (it, it.lines[0].group), now, self.heads.keeping

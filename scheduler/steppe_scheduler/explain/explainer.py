@@ -11,7 +11,7 @@ from steppe_model.spec.job import Group, StoredJob
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.explanation import GroupExplanation, NodeJudgement
 from steppe_model.state.placement import PlacementMetrics
-from steppe_scheduler.admission.queue import Queue
+from steppe_scheduler.admission.queue import BEHIND, RESERVED, Queue
 from steppe_scheduler.dry_run import DryRun
 from steppe_scheduler.explain.case import PlacementCase
 from steppe_scheduler.explain.job_remedies import job_remedies
@@ -31,6 +31,10 @@ class Finding(NamedTuple):
     tells_of_nodes: bool = True
 
 
+def _waits_for_turn(failure: PlacementMetrics) -> bool:
+    return any(failure.dimension_exhausted.get(each) for each in (BEHIND, RESERVED))
+
+
 def _quota_finding(group: str, failure: PlacementMetrics) -> Finding:
     refusals, suggestion = (quota_refusal(failure),), quota_remedy(failure)
     found = GroupExplanation(group, failure.unplaced, refusals, suggestion=suggestion)
@@ -43,6 +47,7 @@ class Explainer:
     def __init__(self, queue: Queue, version: StoredJob, now: Timestamp, node_id: str) -> None:
         self.findings: list[Finding] = []
         self.judgements: list[NodeJudgement] = []
+        self.suggests = True  # a job that only waits its turn needs no remedy
         self._occupancy, self._version, self._node_id = queue.occupancy, version, node_id
         self._trials = Trials(queue, version, now)
         self._steps = self._explain()
@@ -69,16 +74,24 @@ class Explainer:
                 continue
             yield from self._begin_step(present)
             with closing(self._waiting_case(present, group.name)) as case:
+                failure = waiting[group.name]
                 found = GroupExplanation(
-                    group.name, waiting[group.name].unplaced, case.refusals(), case.near_misses()
+                    group.name,
+                    failure.unplaced,
+                    case.refusals(),
+                    case.near_misses(),
+                    members_fitting=failure.members_fitting if group.gang else None,
                 )
+                has_room = sum(each.nodes for each in found.refusals) < len(case.rows)
+            if has_room and not (failure.quota or group.gang) and _waits_for_turn(failure):
+                continue  # no node is at fault
             if waiting[group.name].quota:
                 found = replace(
                     found, refusals=(quota_refusal(waiting[group.name]), *found.refusals)
                 )
             if self._occupancy.state.nodes and not found.refusals:
                 continue  # a place has come free since the dry run
-            remedy = yield from self._remedy(group, outcomes)
+            remedy = (yield from self._remedy(group, outcomes)) if self.suggests else None
             self.findings.append(
                 Finding(replace(found, suggestion=remedy.text if remedy else ""), remedy)
             )

@@ -8,6 +8,7 @@ from steppe_model.api.explanations import ExplainRequest, Explanation
 from steppe_model.state.explanation import GroupExplanation, Refusal
 from steppe_scheduler.admission.notes import queue_notes
 from steppe_scheduler.explain.explainer import Finding
+from steppe_server.operations.queue import place_in_queue, visible_shares
 from steppe_server.operations.registry import Context, unary
 
 
@@ -20,7 +21,9 @@ async def explain(context: Context, request: ExplainRequest) -> Explanation:
     if request.node_id:
         rights.require("node", "", "read")
         find(store.state.nodes, request.node_id, "node")
+    queued = await place_in_queue(context, key) if version.job.type == "batch" else None
     explainer = context.scheduler.explainer(version, store.now(), request.node_id)
+    explainer.suggests = not (queued and queued.waits_its_turn)
     while await context.pacer.run(explainer.step):
         pass
     sees_nodes = rights.allows("node", "", "read")
@@ -28,7 +31,10 @@ async def explain(context: Context, request: ExplainRequest) -> Explanation:
     occupancy = context.scheduler.occupancy
     occupancy.refresh()
     notes = queue_notes(occupancy, version.job, store.now(), lacks_nodes=bool(explainer.findings))
-    return Explanation(tuple(groups), tuple(explainer.judgements), index, tuple(notes))
+    shares = visible_shares(context) if queued else ()
+    share = next((each for each in shares if each.namespace == request.namespace), None)
+    judgements = tuple(explainer.judgements)
+    return Explanation(tuple(groups), judgements, index, tuple(notes), queued, share)
 
 
 def _counts_only(finding: Finding) -> GroupExplanation:

@@ -20,6 +20,7 @@ from steppe_server.nodes.admission import NodeAdmission
 from steppe_server.nodes.heartbeats import HeartbeatBatcher
 from steppe_server.nodes.relay import Relay
 from steppe_server.nodes.streams import NodeStreams
+from steppe_server.operations.queue_snapshots import QueueSnapshots
 from steppe_server.pacing import Pacer
 from steppe_server.results.blobs import Blobs
 from steppe_server.state.event_log import EventLog
@@ -46,6 +47,7 @@ class Context:
     metrics: Metrics
     history: History | None
     blobs: Blobs
+    queue_snapshots: QueueSnapshots = field(default_factory=QueueSnapshots)
     # The rest is set for each call.
     caller: Caller = field(default_factory=Caller)
     identify: Callable[[], Identity] = field(default=lambda: Identity(Rights("nobody")))

@@ -22,7 +22,9 @@ from steppe_model.spec.diff import diff_jobs
 from steppe_model.spec.job import Job, JobSource, StoredJob
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.plan import Outcome
+from steppe_scheduler.admission.snapshot import Planned
 from steppe_server.access.namespace_rules import check_namespace_allows
+from steppe_server.operations.queue import place_in_queue
 from steppe_server.operations.registry import Context, unary
 from steppe_server.pacing import in_thread_if_large
 
@@ -174,6 +176,9 @@ async def plan(context: Context, request: jobs.SubmitJobRequest) -> jobs.JobPlan
         elif version.gate == "skipped":
             skipped = f"It would be skipped. {version.gate_reason}"
             answer = replace(answer, warnings=(*answer.warnings, skipped))
+        elif outcome.blockage and version.job.type == "batch":
+            queued = await place_in_queue(context, version.key, Planned(version, outcome))
+            answer = replace(answer, queued=queued)
     diff = await in_thread_if_large((current, job), lambda: _diff(current, job))
     return replace(answer, diff=diff)
 

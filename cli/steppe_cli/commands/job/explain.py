@@ -8,6 +8,7 @@ from steppe_cli.framework.flags import Command, argument, option
 from steppe_cli.framework.session import Session
 from steppe_cli.output.terminal import echo, heading, show_json, table
 from steppe_cli.output.units import pluralize
+from steppe_cli.views.queue import show_place, show_shares
 from steppe_model.api.explanations import EXPLAIN, ExplainRequest
 from steppe_model.spec.job import StoredJob
 from steppe_model.state.explanation import GroupExplanation, NodeJudgement
@@ -20,7 +21,7 @@ from steppe_nomad_json.explanations import explanation_json
 @json_flag
 @connected
 def explain(session: Session, job: str, node: str | None, as_json: bool) -> None:
-    """Say why a job waits, and the smallest change that would place it.
+    """Say why a job waits: its place in the queue, or the smallest change that would place it.
 
     \b
     Examples:
@@ -36,7 +37,16 @@ def explain(session: Session, job: str, node: str | None, as_json: bool) -> None
     elif named:
         for result in found.node:
             _show_node_result(result, named.facts.name)
+    elif found.queued and found.queued.waits_its_turn:
+        show_place(found.queued, found.notes)
+        for group in found.groups:
+            _show_refusals(group)
+            if group.suggestion:  # of a quota
+                echo(f"To place it: {group.suggestion}", "green")
+        show_shares([found.share] if found.share else [])
     elif found.groups or found.notes:
+        if found.queued and found.queued.position:
+            echo(found.queued.reason)
         for note in found.notes:
             echo(note)
         for group in found.groups:
@@ -58,14 +68,21 @@ def _show_no_wait(stored: StoredJob) -> None:
         echo("If a rollout has halted, or a retry is not yet due, `steppe job status` says so.")
 
 
-def _show_group(group: GroupExplanation) -> None:
+def _show_refusals(group: GroupExplanation) -> None:
     waiting = f"{pluralize(group.waiting, 'allocation')} with no place"
     heading(f'Group "{group.group}" has {waiting if group.waiting else "no node that qualifies"}')
+    if group.members_fitting is not None:
+        fitting = f"{group.members_fitting:,} of its {group.waiting:,} members"
+        echo(f"A gang starts whole, and {fitting} would fit now.")
     refusals = ((each.rule, each.nodes, each.detail) for each in group.refusals)
+    no_nodes = "The cluster has no nodes. `steppe agent -client` starts one."
+    table("Refused By|Nodes|Detail", refusals, empty=no_nodes)
+
+
+def _show_group(group: GroupExplanation) -> None:
+    _show_refusals(group)
     if not group.refusals:
-        echo("The cluster has no nodes. `steppe agent -client` starts one.")
         return
-    table("Refused By|Nodes|Detail", refusals)
     if group.near_misses:
         echo()
         table("Nearest Miss|Detail", ((each.node_name, each.detail) for each in group.near_misses))

@@ -22,7 +22,7 @@ from steppe_cli.views import job as view
 from steppe_cli.views.batch_allocations import show_batch_allocations, with_jobs
 from steppe_cli.views.diff import show_diff
 from steppe_cli.views.gangs import show_gangs
-from steppe_cli.views.outcome import is_parent_job, outcome, with_outcomes
+from steppe_cli.views.outcome import is_parent_job, outcome, unplaced, with_outcomes
 from steppe_model.api import jobs
 from steppe_model.api.common import ALL_NAMESPACES, GetRequest, ListRequest, Page
 from steppe_model.errors import InvalidError, NotFoundError
@@ -87,7 +87,9 @@ def status(
     view.show_summary(summary)
     show_gangs(stored.job, placed, verbose)
     if not stored.stop:
-        view.show_problems(stored, evaluations, placed, verbose)
+        waiting = unplaced(evaluations)
+        queued = find.turn_in_queue(session, waiting) if waiting else None
+        view.show_problems(stored, evaluations, placed, verbose, queued)
     if evals or verbose:
         heading("Evaluations")
         tables.show_evaluations(evaluations, verbose)

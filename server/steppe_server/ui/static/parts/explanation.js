@@ -14,8 +14,15 @@ export function explanation(view, job, prefix = () => null) {
   const note = (text) => h("p", {}, prefix(), muted(text));
   if (error) return note(`No explanation: ${error.message}`);
   if (!value) return note("Asking the scheduler…");
-  if (!value.Groups.length) return note(value.Notes.join(" ") || "Nothing stands in its way now.");
-  return [...value.Groups.map((group) => waitingGroup(group, prefix())), ...value.Notes.map(note)];
+  const notes = value.Queued?.Position ? [place(value.Queued), ...value.Notes] : value.Notes;
+  if (!value.Groups.length) return note(notes.join(" ") || "Nothing stands in its way now.");
+  return [...value.Groups.map((group) => waitingGroup(group, prefix())), ...notes.map(note)];
+}
+
+function place({ Position, Cause, Reason, EstimatedStart }) {
+  if (Cause === "cannot_fit") return Reason;
+  const start = EstimatedStart ? new Date(EstimatedStart).toLocaleString() : "unknown";
+  return `Queued at position ${Position}. ${Reason} Estimated start: ${start}.`;
 }
 
 function waitingGroup({ Group, Waiting, Refusals, NearMisses, Suggestion }, prefix) {
