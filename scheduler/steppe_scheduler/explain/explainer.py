@@ -11,7 +11,8 @@ from steppe_model.spec.job import Group, StoredJob
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.explanation import GroupExplanation, NodeJudgement
 from steppe_model.state.placement import PlacementMetrics
-from steppe_scheduler.admission.queue import BEHIND, RESERVED, Queue
+from steppe_scheduler.admission.claims import BEHIND, RESERVED
+from steppe_scheduler.admission.queue import Queue
 from steppe_scheduler.dry_run import DryRun
 from steppe_scheduler.explain.case import PlacementCase
 from steppe_scheduler.explain.job_remedies import job_remedies
