@@ -4,6 +4,7 @@ import itertools
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from steppe_fsm.store.usage import Usage
 from steppe_model.spec.task import Affinity, DeviceRequest
@@ -14,6 +15,7 @@ from steppe_scheduler.resources.demand import Demand
 from steppe_scheduler.scheduler import Scheduler
 from tests.scheduler.building import blocked, commit, configure, hosts, start
 from tests.scheduler.gpus import LICENCES, add_node, asking, cards, gpu, held, task_with
+from tests.support.quotas import limit
 from tests.support.records import make_facts, make_group
 from tests.support.reports import succeed
 from tests.support.world import World
@@ -181,3 +183,15 @@ def test_a_guarantee_counts_the_gpus_of_a_task_that_also_has_licences():
         100,
         2000,
     )
+
+
+def test_a_quota_makes_a_licence_float_over_the_nodes():
+    world = World()
+    for name in "abc":
+        add_node(world, name, replace(LICENCES, count=5))
+    limit(world, "default", devices={"matlab": 5000})
+    world.run(asking("job", DeviceRequest("matlab", 2), count=4))
+    assert hosts(world, "job") == ["a", "b"]
+    world.report(world.live("job")[0], "complete")
+    world.settle()
+    assert (len(world.allocs("job")), len(world.live("job"))) == (3, 2)
