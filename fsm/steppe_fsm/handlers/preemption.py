@@ -53,7 +53,8 @@ def time_for_victims(state: State, member: Allocation) -> Duration:
 
 
 def refusal(state: State, placement: Placement) -> str | None:
-    if not placement.allocation.preempted:
+    new = placement.allocation
+    if not (new.preempted and (state.indexes.guarantees or new.reclaimed)):
         return None
     return atomic_refusal(state, (), [placement])
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from steppe_fsm.store.indexes import version_key
 from steppe_fsm.store.state import State
 from steppe_fsm.store.table import Change
 from steppe_model.base import Timestamp
@@ -53,7 +54,9 @@ def expected_end(state: State, allocation: Allocation, now: Timestamp) -> Timest
 def endings_on(occupancy: Occupancy, node_id: str, now: Timestamp) -> list[Ending]:
     """In the order in which they are expected. Placements on their way into the log count too."""
     state, found = occupancy.state, []
-    for each in chain(state.node_allocs(node_id), occupancy.reserved_on(node_id)):
+    # A plan whose version has been collected meanwhile will be refused.
+    arriving = (it for it in occupancy.reserved_on(node_id) if version_key(it) in state.versions)
+    for each in chain(state.node_allocs(node_id), arriving):
         if each.live and (end := expected_end(state, each, now)) is not None:
             # With no limit the oldest is first, so that newcomers never change what is awaited.
             found.append((not end, end or start_of(each, now), each.id, each))

@@ -1,7 +1,7 @@
 """A waiting job is woken when it becomes able to take back its guarantee, and not before."""
 
 from steppe_model.base import HOUR
-from tests.scheduler.building import cluster, configure
+from tests.scheduler.building import cluster, commit, configure, start
 from tests.scheduler.sharing import evicted, guarantee, run, running, work
 
 
@@ -68,6 +68,16 @@ def test_jobs_that_can_evict_nothing_are_not_tried_as_others_come_and_go():
         world.report(world.live("stream", "b")[0], "complete")
         world.settle()
     assert (world.runs - before, evicted(world)) == (10, {})
+
+
+def test_the_queue_outlives_a_plan_in_flight_whose_job_is_purged():
+    world = cluster("dc1")
+    run(world, work("waiting", 5000))
+    plan = next(start(world, work("purged")))
+    world.stop_job("purged", purge=True)
+    world.settle()
+    assert not world.state.indexes.revisions.get(("default", "purged"))
+    assert commit(world, plan)
 
 
 def reserving(**guaranteed):

@@ -271,6 +271,15 @@ def test_two_plans_in_flight_do_not_both_take_back_the_same_guarantee():
     assert running(world) == {"borrower": 1, "first": 1}
 
 
+def test_a_guarantee_that_is_withdrawn_before_the_commit_takes_nothing():
+    world = shared(a=4000)
+    run(world, work("borrower", 4000))
+    plan = next(start(world, work("a/owner")))
+    guarantee(world, "a")
+    assert commit(world, plan) == "the namespace would exceed its guarantee"
+    assert evicted(world) == {}
+
+
 def test_a_cluster_without_guarantees_or_gangs_lists_no_victims():
     world = shared(2)
     configure(world, preempt_batch=True)
