@@ -16,7 +16,14 @@ from steppe_model.state import result
 from steppe_scheduler.commit import slices
 from steppe_server.raft.core.engine import Engine
 from tests.faults.fake_disk import Drive
-from tests.faults.simulator import GANGS, SEEDS_IN_TESTS, SeedFailed, is_about_servers, run_seed
+from tests.faults.simulator import (
+    GANGS,
+    PIPELINES,
+    SEEDS_IN_TESTS,
+    SeedFailed,
+    is_about_servers,
+    run_seed,
+)
 from tests.faults.truth.gang_start import RESTARTS_ALONE, STARTS_EARLY
 from tests.faults.truth.results import RESULT_LOST
 
@@ -176,7 +183,11 @@ IN_NODES = {
         "forbids retries starts twice",
     ),
     "a replacement does not wait for batch work that is stopping elsewhere": Mutant(
-        batch.is_stopping, "return is_under_way and", "return False and", "may yet succeed"
+        batch.is_stopping,
+        "return is_under_way and",
+        "return False and",
+        "may yet succeed",
+        only=PIPELINES,  # in the full mix it is rare
     ),
     "a main task does not wait for its sidecar": Mutant(
         lifecycle.may_start, "return prestart.name in up", "return True", OUT_OF_ORDER
