@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import io
 import os
 import statistics
 import time
@@ -12,17 +13,24 @@ from subprocess import PIPE
 import structlog
 from msgspec.structs import replace
 
-from bench.cluster import BenchError, SimNode
-from bench.growth.backlog import Leader, submit_all, until
+from bench.cluster import MIB, BenchError, SimNode
+from bench.growth.backlog import Leader, until
 from bench.growth.fleet import StreamingNode
 from bench.growth.servers import Bench, job, started
 from bench.target import STEPPE
-from steppe_model.api import namespaces
+from steppe_fsm.codec import snapshot
+from steppe_fsm.commands import RegisterJob
+from steppe_model.api import cluster, namespaces
+from steppe_model.api.common import Read
+from steppe_model.api.jobs import REGISTER, SubmitJobRequest
 from steppe_model.base import HOUR, MINUTE
 from steppe_model.node_protocol.stream import ToNode
+from steppe_model.spec.defaults import with_defaults
 from steppe_model.spec.job import Job
 from steppe_model.spec.task import Constraint, Resources
 from steppe_model.state.cluster import Namespace
+from steppe_scheduler.simulation.sandbox import Sandbox
+from steppe_server.raft.storage import snapshot_file
 
 SLOT_MHZ = 1000
 SLOTS = 16  # of a node
@@ -58,6 +66,27 @@ def distinct_job(number: int, rng: Random) -> Job:
         constraints=(Constraint("${node.unique.name}", "!=", f"other-{number}"),),
     )
     return replace(wanted, groups=(group,))
+
+
+async def restore_with(bench: Bench, wanted: list[Job]) -> None:
+    """Queues the jobs in a snapshot of the servers, which is far quicker than sending each."""
+    saved = b"".join([each.data async for each in bench.api.feed(cluster.SAVE, Read())])
+    reader = snapshot_file.Reader(io.BytesIO(saved), "The snapshot")
+    sandbox = Sandbox(snapshot.load(reader.parts()))
+    for each in wanted:
+        sandbox.now = time.time_ns()
+        (eval_id,) = sandbox.apply(RegisterJob(with_defaults(each))).written.eval_ids
+        sandbox.evaluate(sandbox.state.evals[eval_id])
+    head = replace(reader.head, log_index=sandbox.state.index)
+    content = b"".join(snapshot_file.encode(head, snapshot.capture(sandbox.state)))
+
+    async def chunks():
+        for start in range(0, len(content), MIB):
+            yield cluster.SnapshotChunk(content[start : start + MIB])
+
+    async for _ in bench.api.duplex(cluster.RESTORE, chunks()):
+        pass
+    bench.api = bench.remotes[await bench.servers.leader()]
 
 
 class Arrivals:
@@ -134,7 +163,7 @@ async def new_leader_s(bench: Bench, position: int, node: TimedNode, arrivals: A
 
 
 async def queue(jobs: int = 10_000, kind: int = 0, nodes: int = 8, ends: int = 48) -> dict:
-    """Fill the nodes, queue jobs behind them, then end tasks, list the queue and kill the leader.
+    """Queue jobs behind one that fills the nodes, then end tasks, list the queue and kill the leader.
 
     The jobs are equal with `kind=0`, a mix with `kind=1`, and all different with `kind=2`.
     """
@@ -143,29 +172,29 @@ async def queue(jobs: int = 10_000, kind: int = 0, nodes: int = 8, ends: int = 4
         raise BenchError(f"{nodes} nodes have only {(nodes - 1) * SLOTS} tasks to end")
     make, rng, arrivals = (equal_job, mixed_job, distinct_job)[kind], Random(0), Arrivals()
     async with started() as bench, contextlib.AsyncExitStack() as stack:
-        term, position = await bench.figure("raft_term"), await bench.servers.leader()
-        leader, addresses = Leader(bench, position), bench.servers.addresses
-        follower = [addresses[position - 1]]  # which outlives the leader
+        for name in NAMESPACES[1:]:
+            await bench.api.call(namespaces.PUT, namespaces.PutNamespaceRequest(Namespace(name)))
+        wanted = [make(number, rng) for number in range(jobs)]
+        await restore_with(bench, wanted)
+        slot = Resources(cpu=SLOT_MHZ, memory_mb=64)
+        filler = job("filler", nodes * SLOTS, slot, priority=100, max_run_duration=6 * HOUR)
+        await bench.api.call(REGISTER, SubmitJobRequest(replace(filler, type="batch")))
+        await bench.idle()
+        position, addresses = await bench.servers.leader(), bench.servers.addresses
+        leader, follower = Leader(bench, position), [addresses[position - 1]]  # which outlives it
         fleet = []
         for number in range(nodes):
             facts = dataclasses.replace(SimNode.numbered(number), cores=SLOTS, core_mhz=SLOT_MHZ)
             fleet.append(node := TimedNode(facts, follower, arrivals))
             stack.callback(asyncio.create_task(node.run()).cancel)
             await node.answered.wait()
-        for name in NAMESPACES[1:]:
-            await bench.api.call(namespaces.PUT, namespaces.PutNamespaceRequest(Namespace(name)))
-        slot = Resources(cpu=SLOT_MHZ, memory_mb=64)
-        filler = job("filler", nodes * SLOTS, slot, max_run_duration=6 * HOUR)
-        await bench.place(replace(filler, type="batch"))
         await until(bench, "filler", "running", nodes * SLOTS)
 
-        cpu = leader.cpu_s()
-        wanted = [make(number, rng) for number in range(jobs)]
-        await submit_all(bench, wanted)
-        figures = {"submit_cpu_ms": 1000 * (leader.cpu_s() - cpu) / jobs}
-        figures |= await end_tasks(leader, fleet, arrivals, ends)
+        term = await bench.figure("raft_term")
+        figures = await end_tasks(leader, fleet, arrivals, ends)
         last = f"-namespace={wanted[-1].namespace}", wanted[-1].id
         figures |= await command(leader, addresses[position], "queue", "queue")
         figures |= await command(leader, addresses[position], "one_job", "queue", *last)
-        figures |= await bench.health(term) | {"rss_mib": bench.rss_mib()}
+        # Not the longest stall, which is that of loading the snapshot.
+        figures |= {"elections": await bench.figure("raft_term") - term, "rss_mib": bench.rss_mib()}
         return figures | {"new_leader_s": await new_leader_s(bench, position, fleet[-1], arrivals)}
