@@ -101,6 +101,7 @@ class ServiceEndpoint(Record, frozen=True):
     tags: tuple[str, ...] = ()
     meta: dict[str, str] = {}
     passing: bool = True  # all its checks pass
+    failing_checks: Annotated[tuple[str, ...], Since(2)] = ()  # names; not those still pending
 
 
 class RescheduleEvent(Record, frozen=True):
@@ -182,6 +183,7 @@ class Allocation(Record, frozen=True):
     gang_attempt: Annotated[int, Since(2)] = 0  # its group's gangs are numbered from 1
     gang_restarts: Annotated[int, Since(2)] = 0  # in the restart interval that began at:
     gang_interval_start: Annotated[Timestamp, Since(2)] = 0
+    move_to: Annotated[str, Since(2)] = ""  # with `migrate`: the node that a rebalance chose
 
     @property
     def job_key(self) -> JobKey:

@@ -111,7 +111,7 @@ class TaskState(_message.Message):
     def __init__(self, state: _Optional[str] = ..., failed: _Optional[bool] = ..., restarts: _Optional[int] = ..., started_at: _Optional[int] = ..., finished_at: _Optional[int] = ..., last_restart: _Optional[int] = ..., events: _Optional[_Iterable[_Union[TaskEvent, _Mapping]]] = ..., first_started_at: _Optional[int] = ..., cpu_time: _Optional[int] = ..., peak_memory: _Optional[int] = ...) -> None: ...
 
 class ServiceEndpoint(_message.Message):
-    __slots__ = ("id", "name", "address", "port", "tags", "meta", "passing")
+    __slots__ = ("id", "name", "address", "port", "tags", "meta", "passing", "failing_checks")
     class MetaEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -126,6 +126,7 @@ class ServiceEndpoint(_message.Message):
     TAGS_FIELD_NUMBER: _ClassVar[int]
     META_FIELD_NUMBER: _ClassVar[int]
     PASSING_FIELD_NUMBER: _ClassVar[int]
+    FAILING_CHECKS_FIELD_NUMBER: _ClassVar[int]
     id: str
     name: str
     address: str
@@ -133,7 +134,8 @@ class ServiceEndpoint(_message.Message):
     tags: _containers.RepeatedScalarFieldContainer[str]
     meta: _containers.ScalarMap[str, str]
     passing: bool
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., address: _Optional[str] = ..., port: _Optional[int] = ..., tags: _Optional[_Iterable[str]] = ..., meta: _Optional[_Mapping[str, str]] = ..., passing: _Optional[bool] = ...) -> None: ...
+    failing_checks: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., address: _Optional[str] = ..., port: _Optional[int] = ..., tags: _Optional[_Iterable[str]] = ..., meta: _Optional[_Mapping[str, str]] = ..., passing: _Optional[bool] = ..., failing_checks: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class RescheduleEvent(_message.Message):
     __slots__ = ("time", "previous_id", "previous_node_id", "delay")
@@ -183,7 +185,7 @@ class AllocationReport(_message.Message):
     def __init__(self, id: _Optional[str] = ..., client_status: _Optional[str] = ..., client_description: _Optional[str] = ..., task_states: _Optional[_Mapping[str, TaskState]] = ..., healthy: _Optional[bool] = ..., deployment_id: _Optional[str] = ..., services: _Optional[_Iterable[_Union[ServiceEndpoint, _Mapping]]] = ..., succeeded: _Optional[bool] = ..., disk_ready: _Optional[bool] = ..., disks_left: _Optional[_Iterable[str]] = ..., has_result: _Optional[bool] = ..., gang_ready: _Optional[bool] = ...) -> None: ...
 
 class Allocation(_message.Message):
-    __slots__ = ("id", "namespace", "job_id", "job_version", "job_revision", "group", "index", "node_id", "eval_id", "grant", "score", "metrics", "desired_status", "desired_description", "client_status", "client_description", "task_states", "services", "previous_id", "next_id", "followup_eval_id", "reschedules", "migrate", "force_reschedule", "no_shutdown_delay", "preempted_by", "preempted", "deployment_id", "canary", "healthy", "health_time", "disconnected_at", "create_time", "modify_time", "create_index", "modify_index", "desire_index", "succeeded", "predecessors", "disk_ready", "disk_released", "stop_within", "disk_left", "gang_id", "gang_ready", "gang_started", "gang_attempt", "gang_restarts", "gang_interval_start")
+    __slots__ = ("id", "namespace", "job_id", "job_version", "job_revision", "group", "index", "node_id", "eval_id", "grant", "score", "metrics", "desired_status", "desired_description", "client_status", "client_description", "task_states", "services", "previous_id", "next_id", "followup_eval_id", "reschedules", "migrate", "force_reschedule", "no_shutdown_delay", "preempted_by", "preempted", "deployment_id", "canary", "healthy", "health_time", "disconnected_at", "create_time", "modify_time", "create_index", "modify_index", "desire_index", "succeeded", "predecessors", "disk_ready", "disk_released", "stop_within", "disk_left", "gang_id", "gang_ready", "gang_started", "gang_attempt", "gang_restarts", "gang_interval_start", "move_to")
     class TaskStatesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -240,6 +242,7 @@ class Allocation(_message.Message):
     GANG_ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     GANG_RESTARTS_FIELD_NUMBER: _ClassVar[int]
     GANG_INTERVAL_START_FIELD_NUMBER: _ClassVar[int]
+    MOVE_TO_FIELD_NUMBER: _ClassVar[int]
     id: str
     namespace: str
     job_id: str
@@ -289,4 +292,5 @@ class Allocation(_message.Message):
     gang_attempt: int
     gang_restarts: int
     gang_interval_start: int
-    def __init__(self, id: _Optional[str] = ..., namespace: _Optional[str] = ..., job_id: _Optional[str] = ..., job_version: _Optional[int] = ..., job_revision: _Optional[int] = ..., group: _Optional[str] = ..., index: _Optional[int] = ..., node_id: _Optional[str] = ..., eval_id: _Optional[str] = ..., grant: _Optional[_Union[Grant, _Mapping]] = ..., score: _Optional[_Union[_placement_pb2.Score, _Mapping]] = ..., metrics: _Optional[_Union[_placement_pb2.PlacementMetrics, _Mapping]] = ..., desired_status: _Optional[str] = ..., desired_description: _Optional[str] = ..., client_status: _Optional[str] = ..., client_description: _Optional[str] = ..., task_states: _Optional[_Mapping[str, TaskState]] = ..., services: _Optional[_Iterable[_Union[ServiceEndpoint, _Mapping]]] = ..., previous_id: _Optional[str] = ..., next_id: _Optional[str] = ..., followup_eval_id: _Optional[str] = ..., reschedules: _Optional[_Iterable[_Union[RescheduleEvent, _Mapping]]] = ..., migrate: _Optional[bool] = ..., force_reschedule: _Optional[bool] = ..., no_shutdown_delay: _Optional[bool] = ..., preempted_by: _Optional[str] = ..., preempted: _Optional[_Iterable[str]] = ..., deployment_id: _Optional[str] = ..., canary: _Optional[bool] = ..., healthy: _Optional[bool] = ..., health_time: _Optional[int] = ..., disconnected_at: _Optional[int] = ..., create_time: _Optional[int] = ..., modify_time: _Optional[int] = ..., create_index: _Optional[int] = ..., modify_index: _Optional[int] = ..., desire_index: _Optional[int] = ..., succeeded: _Optional[bool] = ..., predecessors: _Optional[_Iterable[str]] = ..., disk_ready: _Optional[bool] = ..., disk_released: _Optional[bool] = ..., stop_within: _Optional[int] = ..., disk_left: _Optional[bool] = ..., gang_id: _Optional[str] = ..., gang_ready: _Optional[bool] = ..., gang_started: _Optional[bool] = ..., gang_attempt: _Optional[int] = ..., gang_restarts: _Optional[int] = ..., gang_interval_start: _Optional[int] = ...) -> None: ...
+    move_to: str
+    def __init__(self, id: _Optional[str] = ..., namespace: _Optional[str] = ..., job_id: _Optional[str] = ..., job_version: _Optional[int] = ..., job_revision: _Optional[int] = ..., group: _Optional[str] = ..., index: _Optional[int] = ..., node_id: _Optional[str] = ..., eval_id: _Optional[str] = ..., grant: _Optional[_Union[Grant, _Mapping]] = ..., score: _Optional[_Union[_placement_pb2.Score, _Mapping]] = ..., metrics: _Optional[_Union[_placement_pb2.PlacementMetrics, _Mapping]] = ..., desired_status: _Optional[str] = ..., desired_description: _Optional[str] = ..., client_status: _Optional[str] = ..., client_description: _Optional[str] = ..., task_states: _Optional[_Mapping[str, TaskState]] = ..., services: _Optional[_Iterable[_Union[ServiceEndpoint, _Mapping]]] = ..., previous_id: _Optional[str] = ..., next_id: _Optional[str] = ..., followup_eval_id: _Optional[str] = ..., reschedules: _Optional[_Iterable[_Union[RescheduleEvent, _Mapping]]] = ..., migrate: _Optional[bool] = ..., force_reschedule: _Optional[bool] = ..., no_shutdown_delay: _Optional[bool] = ..., preempted_by: _Optional[str] = ..., preempted: _Optional[_Iterable[str]] = ..., deployment_id: _Optional[str] = ..., canary: _Optional[bool] = ..., healthy: _Optional[bool] = ..., health_time: _Optional[int] = ..., disconnected_at: _Optional[int] = ..., create_time: _Optional[int] = ..., modify_time: _Optional[int] = ..., create_index: _Optional[int] = ..., modify_index: _Optional[int] = ..., desire_index: _Optional[int] = ..., succeeded: _Optional[bool] = ..., predecessors: _Optional[_Iterable[str]] = ..., disk_ready: _Optional[bool] = ..., disk_released: _Optional[bool] = ..., stop_within: _Optional[int] = ..., disk_left: _Optional[bool] = ..., gang_id: _Optional[str] = ..., gang_ready: _Optional[bool] = ..., gang_started: _Optional[bool] = ..., gang_attempt: _Optional[int] = ..., gang_restarts: _Optional[int] = ..., gang_interval_start: _Optional[int] = ..., move_to: _Optional[str] = ...) -> None: ...
