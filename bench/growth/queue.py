@@ -163,7 +163,7 @@ async def new_leader_s(bench: Bench, position: int, node: TimedNode, arrivals: A
 
 
 async def queue(jobs: int = 10_000, kind: int = 0, nodes: int = 8, ends: int = 48) -> dict:
-    """Queue jobs behind one that fills the nodes, then end tasks, list the queue and kill the leader.
+    """Queue jobs behind one that fills the nodes; end tasks, list the queue, kill the leader.
 
     The jobs are equal with `kind=0`, a mix with `kind=1`, and all different with `kind=2`.
     """
