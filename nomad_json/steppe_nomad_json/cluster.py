@@ -93,6 +93,8 @@ def instance_json(instance: ServiceInstance) -> Json:
         "Tags": endpoint.tags,
         "Address": endpoint.address,
         "Port": endpoint.port,
+        "Passing": endpoint.passing,
+        "FailingChecks": endpoint.failing_checks,
         "CreateIndex": instance.create_index,
         "ModifyIndex": instance.modify_index,
     }

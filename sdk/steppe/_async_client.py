@@ -248,9 +248,10 @@ class Operations:
     async def list_nodes(self) -> list[Node]:
         return await self._list_all(nodes.LIST, ListRequest(), "nodes")
 
-    async def find_service(self, name: str) -> list[services.ServiceInstance]:
-        """The instances of a service in the catalogue; none for an unknown name."""
-        return list((await self._api.call(services.GET, self._get_request(name))).instances)
+    async def find_service(self, name: str, *, all: bool = False) -> list[services.ServiceInstance]:
+        """The instances that pass their checks, or all of them; none for an unknown name."""
+        request = GetRequest(id=name, namespace=self._namespace, all=all)
+        return list((await self._api.call(services.GET, request)).instances)
 
     async def find_variable(self, path: str) -> Variable | None:
         """The variable at a path, if there is one."""

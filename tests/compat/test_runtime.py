@@ -118,10 +118,10 @@ def test_service_registration_and_health_check(op):
       }"""
     op.submit(SERVE, memory=64, group=service(op.id, check))
     (alloc,) = op.wait("running")
-    (entry,) = op.until(lambda: op.get(f"/v1/service/{op.id}"), "the registration")
+    (entry,) = op.until(lambda: op.get(f"/v1/service/{op.id}", all="true"), "the registration")
     assert (entry["AllocID"], set(entry["Tags"])) == (alloc["ID"], {"web", "copy-0"})
-    assert op.id in op.cli("service", "list").stdout
-    assert f"127.0.0.1:{entry['Port']}" in op.cli("service", "info", op.id).stdout
+    assert (entry["Passing"], op.get(f"/v1/service/{op.id}")) == (False, [])
+    assert op.id not in op.cli("service", "list").stdout
 
     def result():
         found = op.get(f"/v1/client/allocation/{alloc['ID']}/checks").values()
@@ -132,6 +132,9 @@ def test_service_registration_and_health_check(op):
     op.cli("alloc", "exec", "-i=false", alloc["ID"], "/bin/sh", "-c", fix)
     op.until(lambda: result() == [("ready", "success", 200)], "a passing check")
     assert "success" in op.cli("alloc", "checks", alloc["ID"]).stdout
+    op.until(lambda: op.get(f"/v1/service/{op.id}"), "its discovery")
+    assert op.id in op.cli("service", "list").stdout
+    assert f"127.0.0.1:{entry['Port']}" in op.cli("service", "info", op.id).stdout
     assert op.page(entry["Address"], entry["Port"], "/ready") == "yes\n"
 
     op.api.job.deregister_job(op.id)

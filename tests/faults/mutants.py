@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Callable
 from typing import NamedTuple
 
-from steppe_client.runner import admission, allocation, disk_migration, lifecycle, task
+from steppe_client.runner import admission, allocation, disk_migration, lifecycle, task, withdrawal
 from steppe_client.runner.admission import AdmissionControl
 from steppe_client.runner.eviction import Evictor
 from steppe_client.runner.gc import GarbageCollector
@@ -26,6 +26,7 @@ from tests.faults.simulator import (
 )
 from tests.faults.truth.gang_start import RESTARTS_ALONE, STARTS_EARLY
 from tests.faults.truth.results import RESULT_LOST
+from tests.faults.truth.withdrawal import STOPS_WHILE_LISTED
 
 LOST_WRITE = "replicas applied different|were lost|two leaders|not linearizable"
 RERUN = "finished work runs again"
@@ -137,6 +138,9 @@ IN_GANGS = {
     ),
 }
 IN_NODES = {
+    "proxies get no time before a stop": Mutant(
+        withdrawal.delay_ends_at, "withdrawn_at + default", "0", STOPS_WHILE_LISTED
+    ),
     "a full disk stops an allocation that is within its size": Mutant(
         Evictor.measured, " or excesses[worst_id] <= 0", "", "is within its size"
     ),

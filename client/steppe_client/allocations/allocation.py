@@ -175,7 +175,7 @@ class AllocationHandle:
         self.post(events.ServicesChanged(self.id, services.endpoints, passing, required_pass))
 
     def _provider(self, wanted: instructions.Provider) -> Provider:
-        name, address, started_at = wanted
+        name, address, started_at, serving = wanted
         if not name:
             group, node = self.state.group, self._node.values
             variables = group_variables(self.record.alloc, self.record.job, group, node)
@@ -185,7 +185,15 @@ class AllocationHandle:
             task_values = {name: self.tasks[name].declared_values() for name in named - {""}}
             control_for = self._group_control
             return Provider(
-                "", group.services, values, address, started_at, control_for, {}, task_values
+                "",
+                group.services,
+                values,
+                address,
+                started_at,
+                control_for,
+                {},
+                task_values,
+                serving,
             )
         task = self.tasks[name]
         context = task.context()

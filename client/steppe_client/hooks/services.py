@@ -32,6 +32,7 @@ class Provider(NamedTuple):
     control_for: Callable[[str], TaskControl]  # given the task in which a script runs
     port_map: Mapping[str, int] = {}  # a container's ports by label, in place of their `to`
     task_values: Mapping[str, Mapping[str, str]] = {}  # of the tasks that a group's services name
+    serving: bool = True  # if not, its services do not pass, whatever its checks say
 
 
 class Offer(NamedTuple):
@@ -106,6 +107,7 @@ def offers_of(provider: Provider, alloc: Allocation, node_address: str) -> Itera
             port=port,
             tags=tuple(map(fill, tags)),
             meta={fill(key): fill(value) for key, value in meta.items()},
+            passing=provider.serving,
         )
         targets = (target(service, c, service_id, n) for n, c in enumerate(service.checks))
         yield Offer(endpoint, tuple(targets), provider.started_at)
@@ -120,6 +122,8 @@ class Services:
         self._results: dict[str, CheckResult] = {}
         # After a restart of the agent, a check that passed still does until its next probe.
         self._restored = set(passing_checks)
+        # A check that an update gives to a passing instance has no say until its first verdict.
+        self._untried: set[str] = set()
 
     @property
     def results(self) -> tuple[CheckResult, ...]:
@@ -127,11 +131,19 @@ class Services:
 
     @property
     def endpoints(self) -> tuple[ServiceEndpoint, ...]:
-        passing = self.passing_checks
-        return tuple(
-            replace(offer.endpoint, passing=all(t.id in passing for t in offer.targets))
-            for offer in self._offers
+        return tuple(map(self._with_health, self._offers))
+
+    def _with_health(self, offer: Offer) -> ServiceEndpoint:
+        accepted = self.passing_checks | self._untried
+        waiting = [each for each in offer.targets if each.id not in accepted]
+        return replace(
+            offer.endpoint,
+            passing=offer.endpoint.passing and not waiting,
+            failing_checks=tuple(each.check.name for each in waiting if self._has_failed(each.id)),
         )
+
+    def _has_failed(self, check_id: str) -> bool:
+        return check_id in self._results and self._results[check_id].status == "failure"
 
     @property
     def required_checks_pass(self) -> bool:
@@ -143,6 +155,11 @@ class Services:
 
     def offer(self, providers: list[Provider], alloc: Allocation, node_address: str) -> None:
         """Make these the services on offer; checks that are the same as before run on."""
+        was_passing = {
+            (offer.endpoint.id, offer.started_at)
+            for offer in self._offers
+            if self._with_health(offer).passing
+        }
         self._offers = [o for p in providers for o in offers_of(p, alloc, node_address)]
         wanted: dict[tuple[object, ...], CheckTarget] = {
             (target.id, target.restart, offer.started_at): target
@@ -155,6 +172,13 @@ class Services:
             self.passing_checks -= {key[0]}
         for key in wanted.keys() - self._watchers.keys():
             self._watchers[key] = asyncio.create_task(self._watch(wanted[key]))
+        self._untried = {
+            target.id
+            for offer in self._offers
+            if (offer.endpoint.id, offer.started_at) in was_passing
+            for target in offer.targets
+            if target.id not in self.passing_checks
+        }
 
     async def close(self) -> None:
         await cancel(*self._watchers.values())
@@ -169,15 +193,20 @@ class Services:
                 target.id, name, target.service, status="failure", output=repr(error)
             )
             self._restored.discard(target.id)
+            self._untried.discard(target.id)
             self._publish(target.id, broken)
 
     def _publish(self, check_id: str, result: CheckResult) -> None:
+        before = self.passing_checks, self.endpoints
+        if check_id in self._results and result.status != "pending":
+            self._untried.discard(check_id)
         self._results[check_id] = result
         if check_id in self._restored:
             self._restored.discard(check_id)
-        elif result.status == "success" and check_id not in self.passing_checks:
+            return
+        if result.status == "success":
             self.passing_checks |= {check_id}
-            self._on_change()
-        elif result.status != "success" and check_id in self.passing_checks:
+        else:
             self.passing_checks -= {check_id}
+        if before != (self.passing_checks, self.endpoints):
             self._on_change()

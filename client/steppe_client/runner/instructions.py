@@ -136,6 +136,7 @@ class Provider(NamedTuple):
     task: str  # empty for the group
     address: str  # where the driver gave it one
     started_at: int  # its checks begin afresh when this changes
+    serving: bool = True  # if not, its services do not pass, whatever its checks say
 
 
 @dataclass

@@ -1,9 +1,10 @@
 """Rules that hold in several of an allocation's phases: its services, health and time limit."""
 
-from steppe_client.runner import gangs, health, lifecycle
+from steppe_client.runner import gangs, health, lifecycle, withdrawal
 from steppe_client.runner.instructions import OfferServices, Provider
 from steppe_client.runner.state import AllocationState
 from steppe_model.base import SECOND
+from steppe_model.spec.shutdown import offers_services
 from steppe_model.state.outcome import TIMED_OUT
 
 
@@ -19,17 +20,16 @@ def run_monitors(alloc: AllocationState) -> None:
 
 
 def _offer_services(alloc: AllocationState) -> None:
-    record, group = alloc.record, alloc.group
-    if alloc.offered is None and not (group.services or any(t.services for t in group.tasks)):
+    if alloc.offered is None and not offers_services(alloc.group):
         return
-    offer = _providers(alloc), record.alloc, record.job
+    offer = _providers(alloc), alloc.record.alloc, alloc.record.job
     if offer != alloc.offered:
         alloc.offered, alloc.checks_pass = offer, None
         alloc.node.emit(OfferServices(alloc.id, offer[0]))
 
 
 def _providers(alloc: AllocationState) -> tuple[Provider, ...]:
-    """A task's services last for one run. The group's stay through its tasks' restarts."""
+    """A task's services last for one run. The group's checks go on through its tasks' restarts."""
     if alloc.record.withdrawn:
         return ()
     providers = [
@@ -41,7 +41,7 @@ def _providers(alloc: AllocationState) -> tuple[Provider, ...]:
     started_at = max((each.state.started_at for each in lasting), default=0)
     if alloc.group.services and started_at:
         address = next((each.address for each in lasting if each.address), "")
-        providers.append(Provider("", address, started_at))
+        providers.append(Provider("", address, started_at, withdrawal.group_is_serving(alloc)))
     return tuple(providers)
 
 

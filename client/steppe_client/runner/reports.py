@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from steppe_client.runner import gangs, lifecycle
+from steppe_client.runner import gangs, lifecycle, withdrawal
 from steppe_client.runner.state import AllocationState, TaskRunState
 from steppe_client.runner.task import kill_timeout
 from steppe_model.durations import duration_text
@@ -109,7 +109,7 @@ def _waiting_for(alloc: AllocationState) -> str:
 def _task_waiting_for(task: TaskRunState) -> str:
     name = f'task "{task.name}"'
     if task.phase == "delaying":
-        return f"the shutdown_delay of {duration_text(task.spec.shutdown_delay)} of {name}"
+        return f"the shutdown_delay of {duration_text(withdrawal.delay_left(task))} of {name}"
     if task.phase in ("signalling", "signalled"):
         return f"{name} to exit within its kill_timeout of {duration_text(kill_timeout(task))}"
     if task.phase == "killing":

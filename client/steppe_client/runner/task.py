@@ -4,7 +4,7 @@ import signal
 from collections.abc import Callable
 from typing import Any
 
-from steppe_client.runner import events, instructions, lifecycle
+from steppe_client.runner import events, instructions, lifecycle, withdrawal
 from steppe_client.runner.events import Event, Exit, Poll
 from steppe_client.runner.state import TaskPhase, TaskRunState
 from steppe_client.task_events import TaskEventType
@@ -222,22 +222,22 @@ def _run_missing(task: TaskRunState, _: events.RunMissing) -> TaskPhase:
 def _withdraw_if_asked(task: TaskRunState, _: Poll) -> TaskPhase:
     if not task.must_end:
         return "running"
-    task.mark = task.alloc.announce() if task.spec.services else 0
+    task.mark = task.alloc.announce() if withdrawal.must_announce(task) else 0
     return "withdrawing"
 
 
 def _delay_once_withdrawn(task: TaskRunState, _: Poll) -> TaskPhase:
     if not task.alloc.is_announced(task.mark):
         return "withdrawing"
-    delay = task.spec.shutdown_delay
-    if delay and not task.alloc.skips_delays:
+    task.since = task.node.now
+    if (delay := withdrawal.delay_left(task)) and not task.alloc.skips_delays:
         task.note("Waiting for shutdown delay", f"{delay / SECOND:g}s")
     return "delaying"
 
 
 def _interrupt_after_delay(task: TaskRunState, _: Poll) -> TaskPhase:
     alloc, record = task.alloc, task.record
-    if not (alloc.is_due(task.since + task.spec.shutdown_delay) or alloc.skips_delays):
+    if not (alloc.is_due(withdrawal.delay_ends_at(task)) or alloc.skips_delays):
         return "delaying"
     if record.stop:
         timeout = kill_timeout(task)

@@ -12,6 +12,7 @@ from steppe_fsm.store.guarantees import HeldShares, guaranteed_to, is_within, sh
 from steppe_fsm.store.state import State
 from steppe_fsm.store.transaction import Transaction
 from steppe_model.base import Duration
+from steppe_model.spec.shutdown import default_delay
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.plan import Placement, Stop
 
@@ -48,7 +49,8 @@ def time_for_victims(state: State, member: Allocation) -> Duration:
             group = state.version_of(victim).job.group(victim.group)
             assert group is not None
             tasks = sum(each.shutdown_delay + each.kill_timeout for each in group.tasks)
-            longest = max(longest, group.shutdown_delay + tasks)
+            default = max(default_delay(group, each) for each in group.tasks)
+            longest = max(longest, group.shutdown_delay + default + tasks)
     return longest
 
 

@@ -16,6 +16,7 @@ from steppe_model.errors import InvalidError, Problem
 from steppe_model.literals import choices
 from steppe_model.spec import defaults
 from steppe_model.spec.job import Group, Job, JobSource, JobType, Network, Periodic, Scaling, Volume
+from steppe_model.spec.shutdown import NO_SHUTDOWN_DELAY
 from steppe_model.spec.task import LogConfig, Resources, Service, Task
 
 
@@ -100,6 +101,8 @@ class _Converter:
     def _group(self, section: Section) -> Group:
         section, notes = hoist_task_networks(section)
         self._builder.warnings += notes
+        if section["ShutdownDelay"] == 0:
+            section = changed(section, ShutdownDelay=NO_SHUTDOWN_DELAY)
         job, kind = self._job, self._type
         count, scaling = self._count(section)
         volumes = section["Volumes"] or {}

@@ -64,7 +64,10 @@ def _job(job: Job) -> Json:
 
 
 def _group(group: Group) -> Json:
-    return {"Networks": [_encode(resources.NETWORK, group.network)] if group.network else None}
+    return {
+        "Networks": [_encode(resources.NETWORK, group.network)] if group.network else None,
+        "ShutdownDelay": group.shutdown_delay or None,
+    }
 
 
 def _network(network: Network) -> Json:

@@ -10,6 +10,7 @@ from steppe_jobspec.schema.resources import AFFINITY, BALANCE, CONSTRAINT, NETWO
 from steppe_jobspec.schema.table import Block
 from steppe_jobspec.schema.tasks import TASK, TASK_SCALING
 from steppe_jobspec.text.places import Section
+from steppe_model.spec.shutdown import NO_SHUTDOWN_DELAY
 
 _OPPOSITES = {"is_set": "is_not_set", "is_not_set": "is_set"}
 
@@ -28,6 +29,8 @@ def expand_shorthands(block: Block, section: Section, budget: Budget) -> list[Di
         section["Type"] = f"vertical_{section['Type']}"
     elif block is TASK:
         _take_default_identity(section)
+        if "ShutdownDelay" in section.places and not section["ShutdownDelay"]:
+            section["ShutdownDelay"] = NO_SHUTDOWN_DELAY  # in a task's JSON, 0 means unset
     elif block is GROUP:
         _add_balance(section)
         _pass_to_tasks(section, section["Tasks"] or [], budget)

@@ -41,6 +41,7 @@ class GetRequest(Record, frozen=True):
     id: str = ""
     namespace: str = DEFAULT_NAMESPACE  # for jobs, services and variables
     read: Read = Read()
+    all: bool = False  # for services: also the instances that do not pass their checks
 
 
 class ListRequest(Record, frozen=True):
@@ -49,6 +50,7 @@ class ListRequest(Record, frozen=True):
     namespace: str = DEFAULT_NAMESPACE  # * for all
     page: Page = Page()
     read: Read = Read()
+    all: bool = False  # for services: also the instances that do not pass their checks
 
 
 class DeleteRequest(Record, frozen=True):

@@ -28,7 +28,7 @@ class ServiceInstances(Record, frozen=True):
 
 
 class ServiceName(Record, frozen=True):
-    """A service, with the tags of all its instances."""
+    """A service, with the tags of the instances that were asked for."""
 
     namespace: str = DEFAULT_NAMESPACE
     name: str = ""

@@ -11,7 +11,9 @@ from steppe_model.durations import duration_fields, duration_text
 from steppe_model.errors import Problem
 
 # Nomad reads 0 as the default in some of these waits, so its job files say "1ns" for none.
-_MAY_BE_AN_INSTANT = ("delay", "grace", "min", "min_healthy_time", "splay", "stagger")
+_MAY_BE_AN_INSTANT = (
+    *("delay", "grace", "min", "min_healthy_time", "shutdown_delay", "splay", "stagger"),
+)
 
 
 def unit_problems(record: msgspec.Struct, path: tuple[str | int, ...] = ()) -> Iterator[Problem]:

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1csteppe_proto/v1/common.proto\x12\tsteppe.v1\"2\n\x04Read\x12\r\n\x05index\x18\x01 \x01(\x03\x12\x0c\n\x04wait\x18\x02 \x01(\x03\x12\r\n\x05stale\x18\x03 \x01(\x08\"E\n\x04Page\x12\x0e\n\x06prefix\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\x03\x12\r\n\x05token\x18\x03 \x01(\t\x12\x0f\n\x07reverse\x18\x04 \x01(\x08\"\x07\n\x05\x45mpty\"]\n\nGetRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\tnamespace\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x1d\n\x04read\x18\x03 \x01(\x0b\x32\x0f.steppe.v1.ReadB\x0c\n\n_namespace\"q\n\x0bListRequest\x12\x16\n\tnamespace\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x1d\n\x04page\x18\x02 \x01(\x0b\x32\x0f.steppe.v1.Page\x12\x1d\n\x04read\x18\x03 \x01(\x0b\x32\x0f.steppe.v1.ReadB\x0c\n\n_namespace\"/\n\rDeleteRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"\x8c\x01\n\x07Written\x12\r\n\x05index\x18\x01 \x01(\x03\x12\x10\n\x08\x65val_ids\x18\x02 \x03(\t\x12\x0e\n\x06job_id\x18\x03 \x01(\t\x12\x14\n\x0cjob_revision\x18\x04 \x01(\x03\x12\x18\n\x0bjob_version\x18\x05 \x01(\x03H\x00\x88\x01\x01\x12\x10\n\x08warnings\x18\x06 \x03(\tB\x0e\n\x0c_job_versionb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1csteppe_proto/v1/common.proto\x12\tsteppe.v1\"2\n\x04Read\x12\r\n\x05index\x18\x01 \x01(\x03\x12\x0c\n\x04wait\x18\x02 \x01(\x03\x12\r\n\x05stale\x18\x03 \x01(\x08\"E\n\x04Page\x12\x0e\n\x06prefix\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\x03\x12\r\n\x05token\x18\x03 \x01(\t\x12\x0f\n\x07reverse\x18\x04 \x01(\x08\"\x07\n\x05\x45mpty\"j\n\nGetRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\tnamespace\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x1d\n\x04read\x18\x03 \x01(\x0b\x32\x0f.steppe.v1.Read\x12\x0b\n\x03\x61ll\x18\x04 \x01(\x08\x42\x0c\n\n_namespace\"~\n\x0bListRequest\x12\x16\n\tnamespace\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x1d\n\x04page\x18\x02 \x01(\x0b\x32\x0f.steppe.v1.Page\x12\x1d\n\x04read\x18\x03 \x01(\x0b\x32\x0f.steppe.v1.Read\x12\x0b\n\x03\x61ll\x18\x04 \x01(\x08\x42\x0c\n\n_namespace\"/\n\rDeleteRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"\x8c\x01\n\x07Written\x12\r\n\x05index\x18\x01 \x01(\x03\x12\x10\n\x08\x65val_ids\x18\x02 \x03(\t\x12\x0e\n\x06job_id\x18\x03 \x01(\t\x12\x14\n\x0cjob_revision\x18\x04 \x01(\x03\x12\x18\n\x0bjob_version\x18\x05 \x01(\x03H\x00\x88\x01\x01\x12\x10\n\x08warnings\x18\x06 \x03(\tB\x0e\n\x0c_job_versionb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,11 +38,11 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EMPTY']._serialized_start=166
   _globals['_EMPTY']._serialized_end=173
   _globals['_GETREQUEST']._serialized_start=175
-  _globals['_GETREQUEST']._serialized_end=268
-  _globals['_LISTREQUEST']._serialized_start=270
-  _globals['_LISTREQUEST']._serialized_end=383
-  _globals['_DELETEREQUEST']._serialized_start=385
-  _globals['_DELETEREQUEST']._serialized_end=432
-  _globals['_WRITTEN']._serialized_start=435
-  _globals['_WRITTEN']._serialized_end=575
+  _globals['_GETREQUEST']._serialized_end=281
+  _globals['_LISTREQUEST']._serialized_start=283
+  _globals['_LISTREQUEST']._serialized_end=409
+  _globals['_DELETEREQUEST']._serialized_start=411
+  _globals['_DELETEREQUEST']._serialized_end=458
+  _globals['_WRITTEN']._serialized_start=461
+  _globals['_WRITTEN']._serialized_end=601
 # @@protoc_insertion_point(module_scope)

@@ -33,24 +33,28 @@ class Empty(_message.Message):
     def __init__(self) -> None: ...
 
 class GetRequest(_message.Message):
-    __slots__ = ("id", "namespace", "read")
+    __slots__ = ("id", "namespace", "read", "all")
     ID_FIELD_NUMBER: _ClassVar[int]
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     READ_FIELD_NUMBER: _ClassVar[int]
+    ALL_FIELD_NUMBER: _ClassVar[int]
     id: str
     namespace: str
     read: Read
-    def __init__(self, id: _Optional[str] = ..., namespace: _Optional[str] = ..., read: _Optional[_Union[Read, _Mapping]] = ...) -> None: ...
+    all: bool
+    def __init__(self, id: _Optional[str] = ..., namespace: _Optional[str] = ..., read: _Optional[_Union[Read, _Mapping]] = ..., all: _Optional[bool] = ...) -> None: ...
 
 class ListRequest(_message.Message):
-    __slots__ = ("namespace", "page", "read")
+    __slots__ = ("namespace", "page", "read", "all")
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     PAGE_FIELD_NUMBER: _ClassVar[int]
     READ_FIELD_NUMBER: _ClassVar[int]
+    ALL_FIELD_NUMBER: _ClassVar[int]
     namespace: str
     page: Page
     read: Read
-    def __init__(self, namespace: _Optional[str] = ..., page: _Optional[_Union[Page, _Mapping]] = ..., read: _Optional[_Union[Read, _Mapping]] = ...) -> None: ...
+    all: bool
+    def __init__(self, namespace: _Optional[str] = ..., page: _Optional[_Union[Page, _Mapping]] = ..., read: _Optional[_Union[Read, _Mapping]] = ..., all: _Optional[bool] = ...) -> None: ...
 
 class DeleteRequest(_message.Message):
     __slots__ = ("id", "request_id")

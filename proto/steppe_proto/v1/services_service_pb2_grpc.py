@@ -53,14 +53,14 @@ class ServicesServicer:
     """
 
     def Get(self, request, context):
-        """Find a service's instances.
+        """Find a service's instances that pass their checks, or all of them.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def List(self, request, context):
-        """List services.
+        """List the services that have such an instance.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -157,8 +157,8 @@ def _allocation_events(state: State, old: Allocation | None, new: Allocation) ->
         kind = "AllocationUpdateDesiredStatus"
     keys = new.job_id, new.deployment_id
     yield Event("Allocation", kind, new.id, new.namespace, keys, allocation=new)
-    before = {each.id: each for each in old.services} if old else {}
-    after = {each.id: each for each in new.services}
+    before = {each.id: each for each in old.services if each.passing} if old else {}
+    after = {each.id: each for each in new.services if each.passing}
     for service_id, endpoint in (before | after).items():
         if before.get(service_id) != after.get(service_id):
             kind = "ServiceRegistration" if service_id in after else "ServiceDeregistration"

@@ -1,5 +1,7 @@
 """Reading the service catalogue."""
 
+from collections.abc import Iterator
+
 from steppe_fsm.store.state import State
 from steppe_model.api import services
 from steppe_model.api.common import GetRequest, ListRequest
@@ -25,17 +27,22 @@ def instance_of(
     )
 
 
-def _endpoints(state: State, namespace: str, name: str) -> list[tuple[Allocation, ServiceEndpoint]]:
-    holders = sorted(state.indexes.allocs_by_service.members((namespace, name)))
-    allocations = [state.allocs[alloc_id] for alloc_id in holders]
-    return [(each, offer) for each in allocations for offer in each.services if offer.name == name]
+def _endpoints(
+    state: State, namespace: str, name: str, with_failing: bool
+) -> Iterator[tuple[Allocation, ServiceEndpoint]]:
+    for alloc_id in state.indexes.allocs_by_service.members((namespace, name)):
+        allocation = state.allocs[alloc_id]
+        for endpoint in allocation.services:
+            if endpoint.name == name and (endpoint.passing or with_failing):
+                yield allocation, endpoint
 
 
 @unary(services.GET)
 async def get(context: Context, request: GetRequest) -> services.ServiceInstances:
     store, key = context.store, (request.namespace, request.id)
     index = await store.row_ready(request.read, store.state.services, key)
-    found = (instance_of(store.state, *pair) for pair in _endpoints(store.state, *key))
+    pairs = sorted(_endpoints(store.state, *key, request.all), key=lambda pair: pair[0].id)
+    found = (instance_of(store.state, *pair) for pair in pairs)
     return services.ServiceInstances(tuple(found), index)
 
 
@@ -44,15 +51,16 @@ async def list_services(context: Context, request: ListRequest) -> services.Serv
     store = context.store
     index = await store.table_ready(request.read, store.state.services)
     visible = context.visible(request.namespace)
-    # One namespace was allowed by name, perhaps to a workload that may not read its jobs.
-    marks, token = paging.by_scoped_name(
-        store.state.services,
-        lambda scope, _: scope == request.namespace or visible(scope),
-        request.page,
-    )
+
+    def is_shown(namespace: str, name: str) -> bool:
+        # One namespace was allowed by name, perhaps to a workload that may not read its jobs.
+        is_allowed = namespace == request.namespace or visible(namespace)
+        return is_allowed and any(_endpoints(store.state, namespace, name, request.all))
+
+    marks, token = paging.by_scoped_name(store.state.services, is_shown, request.page)
     names = []
     for mark in marks:
-        endpoints = _endpoints(store.state, mark.namespace, mark.name)
+        endpoints = _endpoints(store.state, mark.namespace, mark.name, request.all)
         tags = sorted({tag for _, endpoint in endpoints for tag in endpoint.tags})
         names.append(services.ServiceName(mark.namespace, mark.name, tuple(tags)))
     return services.ServiceList(tuple(names), token, index)

@@ -177,6 +177,34 @@ def test_restart_in_place_and_by_replacement(dev):
     assert len([each for each in dev.allocs("again", "running") if each.live]) == 2
 
 
+def test_restart_goes_no_further_while_a_restarted_instance_fails_its_check(dev, tmp_path):
+    broken = tmp_path / "broken"
+    service = """shutdown_delay = "0s"
+        service {
+          name     = "picky"
+          provider = "nomad"
+          check {
+            name     = "ok"
+            type     = "script"
+            command  = "sh"
+            args     = ["-c", "test ! -e BROKEN"]
+            interval = "1h"
+            timeout  = "1m"
+          }
+        }""".replace("BROKEN", str(broken))
+    run_job(dev, "picky", group="count = 2", task=service)
+    update = 'healthy_deadline = "2s"'
+    run_job(dev, "picky", "-detach", group="count = 2", task=service, update=update)
+    broken.touch()
+    refusal = dev.cli("job", "restart", "-on-error=fail", "picky", rc=1).stderr
+    assert 'the service "picky" does not pass its checks 2s after the restart' in refusal
+    assert sorted(each.task_states["t"].restarts for each in dev.allocs("picky")) == [0, 1]
+    assert len(read_json(dev, "service", "info", "picky")) == 1
+    assert "left out: 1" in dev.cli("service", "info", "picky").stdout
+    until(lambda: "failing: ok" in dev.cli("service", "info", "-all", "picky").stdout, "its check")
+    dev.cli("job", "stop", "-detach", "picky")
+
+
 def test_names_prefixes_and_namespaces(dev):
     dev.cli("namespace", "apply", "-description", "two\x1b[2J\nlines", "team")
     assert "two\\x1b[2J\\nlines" in dev.cli("namespace", "list").stdout

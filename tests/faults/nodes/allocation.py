@@ -149,7 +149,8 @@ class AllocationHandle:
         job = self.state.record.job.job
         passing = "unhealthy" not in job.meta
         endpoints = tuple(
-            ServiceEndpoint(f"{self.id}-{each.task}", job.id, passing=passing) for each in providers
+            ServiceEndpoint(f"{self.id}-{each.task}", job.id, passing=passing and each.serving)
+            for each in providers
         )
         self.post(events.ServicesChanged(self.id, endpoints, frozenset(), passing))
 

@@ -13,6 +13,7 @@ from tests.faults.truth.disks import DiskTruth
 from tests.faults.truth.gang_start import GangStartTruth
 from tests.faults.truth.ledger import Ledger
 from tests.faults.truth.results import ResultTruth
+from tests.faults.truth.withdrawal import WithdrawalTruth
 from tests.faults.virtual_loop import fail, now
 
 
@@ -28,6 +29,7 @@ class Truth:
         self.disks = DiskTruth(self.ledger)
         self.gang_start = GangStartTruth(self.ledger, self.runs)
         self.results = ResultTruth(self.ledger)
+        self.withdrawal = WithdrawalTruth()
         self.unordered = set()  # allocations that were restarted, or given a bound for their stop
         self._ended = {}  # by host and allocation: the agent that reported its end
         self._ends_heard = {}  # by allocation: when the servers did
@@ -97,8 +99,11 @@ class Truth:
         is_evicted = any(twin.has_worked for twin in run.host.twins)  # it ends everything at once
         if run.alloc.id not in self.unordered and not is_evicted:
             processes.check_stop_order(run)
+        if not is_evicted:
+            self.withdrawal.interrupting(run)
 
     def reported(self, host, report, level):
+        self.withdrawal.reported(host, report)
         if report.client_status in ("complete", "failed"):
             self._ended[host, report.id] = host.agent
             self._check_gone(host, report.id, "is reported as ended")

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from steppe_model.base import HOUR, MINUTE, SECOND
 from steppe_model.spec.defaults import default_reschedule
 from steppe_model.spec.job import MigratePolicy, Port, Scaling, UpdatePolicy
+from steppe_model.spec.shutdown import NO_SHUTDOWN_DELAY
 from steppe_model.spec.task import CheckRestart, Constraint, RestartPolicy
 from tests.jobspec.helpers import document, errors, group_of, job_text, parsed, task_of
 
@@ -224,3 +225,10 @@ def test_what_steppe_lacks_parses_and_is_then_refused(parts, name, advice):
 def test_settings_that_ask_for_nothing_pass():
     text = job_text(group="consul {}\nprevent_reschedule_on_lost = false", task="identity {}")
     assert parsed(text) == parsed(job_text())
+
+
+def test_a_shutdown_delay_of_zero_differs_from_none():
+    unset = group_of()
+    assert (unset.shutdown_delay, unset.tasks[0].shutdown_delay) == (0, 0)
+    zero = group_of(group='shutdown_delay = "0s"', task='shutdown_delay = "0s"')
+    assert zero.shutdown_delay == zero.tasks[0].shutdown_delay == NO_SHUTDOWN_DELAY

@@ -20,9 +20,10 @@ from steppe_cli.views.placement import reasons
 from steppe_model.api import allocations
 from steppe_model.api.common import GetRequest, Read
 from steppe_model.base import SECOND
+from steppe_model.durations import duration_text
 from steppe_model.errors import ConflictError, InvalidError, SteppeError, suggestion
 from steppe_model.node_protocol.calls import NodeCall, Restart
-from steppe_model.spec.job import Job
+from steppe_model.spec.job import Job, UpdatePolicy
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.evaluation import Evaluation
 
@@ -82,17 +83,18 @@ class _Restarter:
             self._restart_in_place(allocation)
 
     def _restart_in_place(self, allocation: Allocation) -> None:
-        before = self.session.get_allocation(allocation.id).task_states or {}
+        before = self.session.get_allocation(allocation.id)
         named = self.tasks_in(allocation)
         for task in named or [""]:
             restart = Restart(task=task, all_tasks=self.all_tasks)
             call_node(self.session, NodeCall(alloc_id=allocation.id, restart=restart))
         restarts = {
             name: state.restarts
-            for name, state in before.items()
+            for name, state in before.task_states.items()
             if state.state == "running" and (name in named or not named)
         }
         self._await_tasks(allocation.id, restarts)
+        self._await_services(allocation.id, before)
 
     def _await_tasks(self, alloc_id: str, restarts: dict[str, int]) -> None:
         """Until each runs again, so that the next batch cannot take the rest down too."""
@@ -110,6 +112,27 @@ class _Restarter:
                 return
             read = Read(index=response.index)
 
+    def _await_services(self, alloc_id: str, before: Allocation) -> None:
+        """Until it can take requests again. A service that was failing already is not awaited."""
+        wanted = {each.name for each in before.services if each.passing}
+        group = self.job.group(before.group)
+        limit = ((group and group.update) or UpdatePolicy()).healthy_deadline
+        deadline, read = time.monotonic_ns() + limit, Read()
+        while wanted:
+            response = self.session.call(allocations.GET, GetRequest(id=alloc_id, read=read))
+            found = response.allocation
+            if found.client_status in ("failed", "lost", "unknown"):
+                raise ConflictError(f"it is {found.client_status} after the restart")
+            missing = wanted - {each.name for each in found.services if each.passing}
+            if not missing or not found.live:
+                return
+            if (left := deadline - time.monotonic_ns()) <= 0:
+                raise ConflictError(
+                    f'the service "{min(missing)}" does not pass its checks '
+                    f"{duration_text(limit)} after the restart"
+                )
+            read = Read(index=response.index, wait=left)
+
     def _replace(self, allocation: Allocation) -> None:
         request = allocations.StopAllocationRequest(
             id=allocation.id, no_shutdown_delay=self.no_shutdown_delay
@@ -124,6 +147,7 @@ class _Restarter:
             evaluations = find.evaluations_of(self.session, *stopped.job_key)
             replacement = self._replacement(stopped)
             if replacement and _has_started(replacement):
+                self._await_services(replacement.id, stopped)
                 return
             if replacement and replacement.ended:
                 raise ConflictError(

@@ -99,7 +99,7 @@ class Lookups:
         found = self._ask(Query("services", "", self._request.namespace)).services
         return [views.service_name(service) for service in found]
 
-    def _instances(self, selector: str) -> list[ServiceInstance]:
+    def _instances(self, selector: str, with_failing: bool = False) -> list[ServiceInstance]:
         """Those that `tag.name@datacenter` selects, in an order that their changes keep."""
         tagged, _, datacenter = selector.partition("@")
         tag, _, name = tagged.rpartition(".")
@@ -107,11 +107,13 @@ class Lookups:
             raise InvalidError(f'"{selector}" sorts by distance, which is not supported')
         if "?" in selector or "|" in selector:  # such as Consul's "?ns=", which nothing would match
             raise InvalidError(f'"{selector}" is not of the form tag.name@datacenter')
-        found = self._ask(Query("service", name, self._request.namespace)).instances
+        query = Query("any_service" if with_failing else "service", name, self._request.namespace)
+        found = self._ask(query).instances
         return [
             instance
             for instance in sorted(found, key=lambda each: (each.node_id, each.endpoint.id))
-            if (not tag or tag in instance.endpoint.tags)
+            if (instance.endpoint.passing or with_failing)  # an older server sends all
+            and (not tag or tag in instance.endpoint.tags)
             and datacenter in ("", instance.datacenter)
         ]
 
@@ -130,7 +132,8 @@ class Lookups:
         wanted = {status.strip() for status in (statuses or inline or "passing").split(",")}
         if not wanted.issubset(_STATUSES):
             raise InvalidError(f"a status must be one of {', '.join(_STATUSES)}")
-        by_name = sorted(self._instances(selector), key=lambda each: each.node_name)
+        instances = self._instances(selector, with_failing=wanted != {"passing"})
+        by_name = sorted(instances, key=lambda each: each.node_name)
         found = map(views.consul_instance, by_name)
         return [instance for instance in found if wanted & {"any", instance["Status"]}]
 

@@ -15,7 +15,7 @@ MAX_MEMORY_MB = 512
 class Query(NamedTuple):
     """Something that a template reads, and that can change."""
 
-    kind: Literal["variable", "variables", "service", "services", "file"]
+    kind: Literal["variable", "variables", "service", "any_service", "services", "file"]
     name: str = ""
     namespace: str = ""
 

@@ -4,6 +4,8 @@ import asyncio
 import random
 from collections.abc import Collection
 
+from msgspec.structs import replace
+
 from steppe_client import confined
 from steppe_client.context import TaskContext
 from steppe_client.hooks.templates.messages import MAX_TEXT_BYTES, Answer, Query
@@ -65,8 +67,9 @@ class Sources:
             case "variables":
                 paths = await api.call(variables.LIST, many)
                 return Answer(variables=paths.variables), paths.index
-            case "service":
-                service = await api.call(services.GET, one)
+            case "service" | "any_service":
+                request = replace(one, all=query.kind == "any_service")
+                service = await api.call(services.GET, request)
                 return Answer(instances=service.instances), service.index
             case "services":
                 names = await api.call(services.LIST, many)

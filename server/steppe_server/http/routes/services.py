@@ -19,23 +19,25 @@ from steppe_server.http.values import parse_int
 routes = Routes()
 
 
-@routes.get("/v1/services", *LISTED)
+@routes.get("/v1/services", *LISTED, "all")
 async def list_services(call: Call) -> Reply:
     def to_json(service: ServiceName) -> Json:
         return {"Namespace": service.namespace, "ServiceName": service.name, "Tags": service.tags}
 
     async def fetch(page: Page, read: Read) -> Listed[ServiceName]:
-        found = await call.api.call(services.LIST, ListRequest(call.namespace, page, read))
+        request = ListRequest(call.namespace, page, read, all=call.flag("all"))
+        found = await call.api.call(services.LIST, request)
         return Listed(found.services, to_json, found.index, found.next_token)
 
     found = await select(call, fetch)
     return await json_reply(call, service_names_json(found.items), found.index, found.next_token)
 
 
-@routes.get("/v1/service/{path}", *LISTED, "choose")
+@routes.get("/v1/service/{path}", *LISTED, "choose", "all")
 async def list_instances(call: Call) -> Reply:
     async def fetch(page: Page, read: Read) -> Listed[ServiceInstance]:
-        found = await call.api.call(services.GET, GetRequest(call.id, call.namespace, read))
+        request = GetRequest(call.id, call.namespace, read, all=call.flag("all"))
+        found = await call.api.call(services.GET, request)
         items, next_token = page_of(found.instances, lambda each: each.endpoint.id, page)
         return Listed(items, instance_json, found.index, next_token)
 
@@ -75,6 +77,7 @@ async def _offered_by(call: Call, owners: tuple[Allocation, ...], index: int) ->
     names = {(each.name, alloc.namespace) for alloc in owners for each in alloc.services}
     instances: list[ServiceInstance] = []
     for name, namespace in sorted(names):
-        found = await call.api.call(services.GET, GetRequest(name, namespace, call.read_now))
+        request = GetRequest(name, namespace, call.read_now, all=True)
+        found = await call.api.call(services.GET, request)
         instances += [instance for instance in found.instances if instance.alloc_id in ids]
     return await list_reply(call, instances, instance_json, index)

@@ -32,6 +32,7 @@ ANSWERS = {
     Query("variable", "none", "default"): Answer(),
     Query("variables", "d", "default"): Answer(variables=(DB,)),
     Query("service", "api", "default"): Answer(instances=INSTANCES),
+    Query("any_service", "api", "default"): Answer(instances=INSTANCES),
     Query("services", "", "default"): Answer(services=(ServiceName(name="api", tags=("blue",)),)),
 }
 
@@ -165,7 +166,7 @@ def test_renders_as_nomad_does(text, expected):
 @pytest.mark.parametrize(
     ("call", "ports"),
     [
-        ('nomadService "api"', "123"),
+        ('nomadService "api"', "12"),
         ('nomadService "blue.api"', "2"),
         ('service "api"', "12"),
         ('service "api" "any"', "123"),
@@ -219,7 +220,8 @@ def test_a_chosen_instance_stays_chosen_when_others_leave():
             f'{{{{ range nomadService 1 "{key}" "api" }}}}{{{{.Port}}}}{{{{end}}}}', answers
         )
 
-    before = {key: choice(key, INSTANCES) for key in range(30)}
+    three = (*INSTANCES[:2], instance(3))
+    before = {key: choice(key, three) for key in range(30)}
     assert set(before.values()) == {"1", "2", "3"}
     assert all(choice(key, INSTANCES[:2]) == port for key, port in before.items() if port != "3")
 
