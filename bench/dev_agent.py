@@ -94,6 +94,10 @@ class DevAgent:
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--timeout", type=float, default=600, help="seconds for each job")
+    add_nomad_option(parser)
+
+
+def add_nomad_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--nomad",
         type=Path,
@@ -117,11 +121,11 @@ def compare(
             return False
         return True
 
-    finished = [asyncio.run(finishes(*product)) for product in _products(nomad_config).items()]
+    finished = [asyncio.run(finishes(*product)) for product in products(nomad_config).items()]
     sys.exit(not all(finished))
 
 
-def _products(nomad_config: Path | None) -> dict[str, Path | None]:
+def products(nomad_config: Path | None) -> dict[str, Path | None]:
     if nomad_config is None:
         return {"steppe": None}
     if [name for _, name in socket.if_nameindex() if psutil.net_if_stats()[name].isup] != ["lo"]:

@@ -1,0 +1,1 @@
+"""Requests that fail behind Traefik while a service is changed. Start at `changes.py`."""
