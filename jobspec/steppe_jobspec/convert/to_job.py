@@ -50,7 +50,6 @@ def refuse_at_lines(source: JobSource, problems: Sequence[Problem]) -> None:
 def _convert(
     document: Document, problems: Callable[[Job], Iterable[Problem]]
 ) -> tuple[Job, tuple[str, ...]]:
-    document = document.with_plain_line_ends or document
     builder = RecordBuilder()
     for place, message in document.deferred_errors:
         builder.diagnostics.add(place, message)

@@ -18,8 +18,6 @@ class Document:
     # Errors that Nomad reads past, and `data` cannot show. Conversion reports them.
     deferred_errors: tuple[Diagnostic, ...] = ()
     warnings: tuple[Diagnostic, ...] = ()
-    # Nomad's JSON keeps a heredoc's CRLF. The job that runs is that of the same file with LF.
-    with_plain_line_ends: "Document | None" = None
 
 
 def new_section(block: Block, place: str, title: str) -> Section:

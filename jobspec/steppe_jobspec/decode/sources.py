@@ -1,6 +1,5 @@
 """Job text, from a file or a request, to a document."""
 
-import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -39,22 +38,12 @@ def read_document(
         raise InvalidError(f'a job\'s format is "hcl2" or "json", not {quoted(source.format)}')
     from steppe_jobspec.decode.from_hcl import document_from_hcl  # JSON users need not load it
 
-    def read(files: Sequence[tuple[str, str]]) -> Document:
-        job, *variables = (Text(*file) for file in files)
-        return document_from_hcl(
-            job,
-            base_dir=base_dir,
-            environ=environ,
-            var_files=variables,
-            flags=source.variable_flags,
-        )
-
+    # A heredoc would keep the CRs of a file saved on Windows, and they break a script.
     files = [(name, source.text), *var_files]
-    document = read(files)
-    if not any("\r\n" in text and "<<" in text for _, text in files):
-        return document
-    plain = read([(name, text.replace("\r\n", "\n")) for name, text in files])
-    return dataclasses.replace(document, with_plain_line_ends=plain)
+    job, *variables = (Text(file, text.replace("\r\n", "\n")) for file, text in files)
+    return document_from_hcl(
+        job, base_dir=base_dir, environ=environ, var_files=variables, flags=source.variable_flags
+    )
 
 
 def load_document(

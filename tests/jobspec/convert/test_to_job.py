@@ -107,7 +107,9 @@ def test_a_tasks_own_ports_move_to_the_group_and_stay_published():
 
 def test_windows_line_ends_do_not_reach_a_script():
     text = job_text(task='template {\n destination = "local/é"\n data = <<E\né\n${"\\r"}\nE\n}')
-    assert parsed("\ufeff" + text.replace("\n", "\r\n")) == parsed(text)
+    windows = "\ufeff" + text.replace("\n", "\r\n")
+    assert parsed(windows) == parsed(text)
+    assert document(windows).data == document(text).data  # the JSON that a program then submits
     assert parsed(text).job.groups[0].tasks[0].templates[0].data == "é\n\r\n"
 
 
