@@ -5,6 +5,8 @@ from itertools import islice
 from operator import gt
 from typing import NamedTuple
 
+import numpy as np
+
 from steppe_fsm.store.quotas import Charge, Ledger, quota_of
 from steppe_fsm.store.table import Change
 from steppe_model.base import JobKey, Timestamp
@@ -14,6 +16,7 @@ from steppe_model.state.quota import Quota
 from steppe_scheduler.admission.heads import MAX_DEPTH, Heads, by_fair_share
 from steppe_scheduler.admission.lines import SERVICES, Entry, Line, Lines
 from steppe_scheduler.admission.order import Place
+from steppe_scheduler.admission.quota_refusals import Refusals
 from steppe_scheduler.admission.quotas import (
     Kept,
     kept_for_replacements,
@@ -23,6 +26,12 @@ from steppe_scheduler.admission.quotas import (
 )
 from steppe_scheduler.admission.waiting import BlockedGroup
 from steppe_scheduler.cluster.occupancy import Occupancy
+from steppe_scheduler.feasibility.columns import Ints, Mask
+from steppe_scheduler.feasibility.rules import IsSchedulable
+
+# In one step. The first that is woken often takes all the room, and the rest would be read in vain.
+WAKE_AT_ONCE = 4
+LOOK_AT_ONCE = 200
 
 
 class QuotaHead(NamedTuple):
@@ -47,7 +56,9 @@ class _Account:
         self.room: list[int] = []  # under each limit
         self.kept: dict[JobKey, Kept] = {}
         self.head: QuotaHead | None = None
-        self.refused: dict[JobKey, None] = {}  # to be woken when it has room for them
+        self.refused = Refusals(len(self.ledger.limits))  # to be woken when it has room for them
+        self.hopeful: Ints = np.zeros(0, np.int64)  # rows of those, still to be looked at
+        self.foremost: list[JobKey] = []  # likewise, and before them
         self.needs: dict[Entry, dict[Hashable, Charge]] = {}  # by group
         self.has_vacancies = False  # it may have kept room for replacements from someone
         self.is_stale, self.has_more_room = True, False
@@ -75,6 +86,20 @@ class _Account:
         self.room = [max(each.most - used, 0) for each, used in limits]
         self.kept = kept_for_replacements(self._occupancy, self.ledger)
         self.has_vacancies = bool(self.kept)
+
+    def list_hopeful(self) -> None:
+        self.hopeful = self.refused.hopeful(self.room, self.head)
+        # The head is first by fair share, which the rows do not know. Those with a part of their
+        # own need not leave it room.
+        self.foremost = [*self.kept, *([self.head.entry.key] if self.head else [])]
+
+    def next_hopeful(self) -> JobKey | None:
+        if self.foremost:
+            return self.foremost.pop()
+        if not len(self.hopeful):
+            return None
+        row, self.hopeful = self.hopeful.item(-1), self.hopeful[:-1]
+        return self.refused.key_of(row)
 
     def kept_for_head(self, key: JobKey, place: Place) -> list[Charge]:
         """A gang that restarts takes back its own part."""
@@ -115,7 +140,9 @@ class QuotaQueue:
         self._lines, self._heads = lines, heads
         self._accounts: dict[str, _Account] = {}  # by quota
         self._changed: dict[_Account, None] = {}
+        self._waking: dict[_Account, None] = {}
         self._epoch = heads.epoch
+        self._schedulable: Mask | None = None
         self._outdated: dict[JobKey, None] = {}
 
     def observe(self, changes: Sequence[Change]) -> None:
@@ -156,6 +183,8 @@ class QuotaQueue:
             was_head = bool(account.head and account.head.entry is entry)
             if entry:
                 account.needs.pop(entry, None)
+            if key in account.refused.rows:
+                account.refused.add(key)
             if was_head:
                 account.head = None
             self._note(account, has_more_room=was_head)
@@ -163,7 +192,7 @@ class QuotaQueue:
     def note_refusal(self, key: JobKey) -> None:
         """The scheduler has found no room in the job's quota."""
         if account := self._account(key[0]):
-            account.refused[key] = None
+            account.refused.add(key)
             account.has_vacancies |= bool(self._occupancy.vacancies.jobs)
             self._note(account, has_more_room=False)
 
@@ -175,7 +204,8 @@ class QuotaQueue:
     def _close(self, quota: str) -> None:
         if account := self._accounts.pop(quota, None):
             self._changed.pop(account, None)
-            self._outdated |= account.refused
+            self._waking.pop(account, None)
+            self._outdated |= dict.fromkeys(account.refused.rows)
 
     def _open_account(self, namespace: str) -> _Account | None:
         found = self._state.namespaces.get(namespace) if self._accounts else None
@@ -191,9 +221,22 @@ class QuotaQueue:
         """Whether the quota has no room for the waiting group. If so, the job will be woken."""
         entry = self._lines.entries.get(key)
         account = self._account(key[0]) if entry else None
-        if account is None or entry is None or not self._is_held(account, entry, group, now):
+        if account is None or entry is None:
             return False
-        account.refused[key] = None
+        if key in account.refused.held:
+            return True
+        if not self._is_held(account, entry, group, now):
+            return False
+        if not self._keeps_holding(account, entry, now):
+            account.refused.add(key)
+        return True
+
+    def _keeps_holding(self, account: _Account, entry: Entry, now: Timestamp) -> bool:
+        """Whether it has room for no group of the job. If so, that stands until the job is woken."""
+        groups = [each.group for each in entry.lines]
+        if not all(self._is_held(account, entry, each, now) for each in groups):
+            return False
+        account.refused.hold(entry, [account.need(entry, each) for each in groups])
         return True
 
     def _is_held(
@@ -218,7 +261,7 @@ class QuotaQueue:
     @property
     def is_keeping(self) -> bool:
         """Whether some head may be what another job waits for."""
-        return any(each.head and each.refused for each in self._accounts.values())
+        return any(each.head and each.refused.rows for each in self._accounts.values())
 
     def _refresh(self, account: _Account, now: Timestamp) -> None:
         if not account.is_stale:
@@ -254,41 +297,57 @@ class QuotaQueue:
                     yield line
 
     def take_woken(self, now: Timestamp) -> list[JobKey]:
-        """The jobs that a quota has refused, and may now have room for."""
+        """The next few jobs that a quota has refused, and may now have room for."""
         if not self._accounts:
             return []
         self._follow_nodes()
-        woken = []
         for account in list(self._changed):
-            if account.refused:
+            if account.refused.rows:
                 self._refresh(account, now)
-            if account.has_more_room:
-                woken += self._wake(account, now)
+                if account.has_more_room or account.hopeful.size:  # less room shortens the list
+                    account.list_hopeful()
+                    self._waking[account] = None
             account.has_more_room = False
         self._changed.clear()
-        return woken
+        return [key for account in list(self._waking) for key in self._wake(account, now)]
+
+    @property
+    def is_waking(self) -> bool:
+        """Whether `take_woken` has more jobs to look at."""
+        return bool(self._waking)
 
     def _follow_nodes(self) -> None:
         """They decide who can be a head, and what its cores and devices come to."""
         if self._lines.entries:
             self._heads.follow_nodes()
-        if self._epoch != self._heads.epoch:
-            self._epoch = self._heads.epoch
-            for account in self._accounts.values():
-                account.needs.clear()
-                self._note(account, has_more_room=True)
+        if self._epoch == self._heads.epoch:
+            return
+        self._epoch = self._heads.epoch
+        # The columns make this mask anew whenever a node changes.
+        before, self._schedulable = self._schedulable, self._occupancy.columns.mask(IsSchedulable())
+        for account in self._accounts.values():
+            account.needs.clear()
+            if before is not self._schedulable:
+                account.refused.forget_needs()
+            self._note(account, has_more_room=True)
 
     def _wake(self, account: _Account, now: Timestamp) -> list[JobKey]:
-        woken = []
-        for key in list(account.refused):
+        woken: list[JobKey] = []
+        for _ in range(LOOK_AT_ONCE):
+            key = account.next_hopeful()
+            if key is None:
+                del self._waking[account]
+                break
+            if key not in account.refused.rows:
+                continue
             entry = self._lines.entries.get(key)
             if self._lines.is_behind(key) and key not in account.kept:
-                del account.refused[key]  # its turn comes with its line's
-            elif not entry or not all(
-                self._is_held(account, entry, it.group, now) for it in entry.lines
-            ):
-                del account.refused[key]
+                account.refused.remove(key)  # its turn comes with its line's
+            elif not (entry and self._keeps_holding(account, entry, now)):
+                account.refused.remove(key)
                 woken.append(key)
+                if len(woken) == WAKE_AT_ONCE:
+                    break
         return woken
 
     def take_outdated(self) -> list[JobKey]:

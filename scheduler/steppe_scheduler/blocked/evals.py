@@ -118,6 +118,8 @@ class BlockedEvals:
         if not self._catch_up(now):
             return Match(None)
         match = Matching(self._table, self._queue, self._improved, busy, now).run()
+        if self._queue.quotas.is_waking:
+            return match or Match(None)
         if self._queue.pass_over_stuck_heads(lambda key: self._is_ruled_out(key, busy)):
             return match or Match(None)
         if match is None:

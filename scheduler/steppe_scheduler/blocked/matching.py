@@ -12,7 +12,7 @@ from steppe_scheduler.admission.reservation import Reservation
 from steppe_scheduler.admission.slots import allowed, free_slots
 from steppe_scheduler.admission.turns import Match
 from steppe_scheduler.admission.waiting import Obstacle
-from steppe_scheduler.blocked.table import ANY_PRIORITY, MUST_RUN, BlockedTable
+from steppe_scheduler.blocked.table import ANY_PRIORITY, HELD, MUST_RUN, BlockedTable
 from steppe_scheduler.feasibility.columns import Ints, Mask
 from steppe_scheduler.resources.amounts import DIMENSIONS
 
@@ -96,23 +96,27 @@ class Matching:
         table = self._table
         pairs = self._pairs(rows, nodes)
         self._checks -= pairs.size // PAIRS_PER_CHECK
-        found, done = None, len(rows)
+        found, done, held = None, len(rows), []
         for position in self._positions(pairs, nodes):
             evaluation = table.owners[rows[position]].evaluation
             if self._queue.quotas.holds(
                 evaluation.job_key, table.groups[rows[position]], self._now
             ):
                 pairs[position] = False
+                held.append(rows[position])
+                self._checks -= 1
             elif evaluation.job_key in self._busy:
                 self._claimed[nodes[pairs[position]]] = True
+                continue
             elif self._fits_any(position, rows, nodes, pairs):
                 found, done = Match(evaluation), position
                 break
-            elif self._checks <= 0:
+            if self._checks <= 0:
                 found, done = Match(None), position + 1
                 break
         ruled_out = rows[:done][~pairs[:done].any(axis=1)]
         table.seen[ruled_out] = self._tick
+        table.seen[held] = HELD
         self._advanced |= bool(len(ruled_out))
         if found and not found.evaluation:
             return self._paused()

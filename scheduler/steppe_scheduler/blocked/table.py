@@ -12,6 +12,7 @@ from steppe_scheduler.feasibility.columns import Columns, Ints, Mask, resized
 from steppe_scheduler.resources.amounts import DIMENSIONS
 
 NEVER = np.iinfo(np.int64).max  # as `seen`: the row is not in use, so no news concerns it
+HELD = NEVER - 1  # as `seen`: no node is of use to it until its quota wakes it
 NOTHING = 0  # as `seen`: every node is news
 MUST_RUN = -1  # as `seen`: the evaluation is due whatever the room
 ANY_PRIORITY = 101  # as `ceiling`: the group is within its namespace's guarantee
@@ -59,7 +60,7 @@ class BlockedTable:
     def remove(self, key: JobKey) -> int:
         """Returns how much the job had seen."""
         rows = self.rows_of.pop(key)
-        seen = int(self.seen[rows].min())
+        seen, is_held = int(self.seen[rows].min()), HELD in self.seen[rows]
         self.seen[rows] = NEVER
         self.ceiling[rows] = 0
         self._unused += rows
@@ -69,7 +70,7 @@ class BlockedTable:
             if self.groups.pop(row, None):
                 self.feasible.codes.release(int(self.feasibility[row]))
                 self.shapes.release(int(self.shape[row]))
-        return max(seen, 0)
+        return NOTHING if is_held else max(seen, 0)
 
     def get(self, key: JobKey) -> BlockedEval | None:
         rows = self.rows_of.get(key)

@@ -5,6 +5,7 @@ import pytest
 from steppe_fsm import commands
 from steppe_model.spec.job import Network, Port
 from steppe_model.state.cluster import Namespace
+from steppe_scheduler.admission.quota_queue import QuotaQueue
 from steppe_scheduler.simulation.leader import Leader
 from tests.support.gangs import succeed
 from tests.support.quotas import AT_LEVEL_2, limit
@@ -147,3 +148,34 @@ def test_a_job_that_waits_for_its_quota_reserves_no_node(world):
     run(world, "big", 1000)
     run(world, "stranger", 400, "default", count=2)
     assert running(world) == ["early", "filler", "stranger", "stranger"]
+
+
+def test_one_task_that_ends_looks_at_few_of_many_unequal_jobs(world, monkeypatch):
+    for number in range(150):
+        run(world, f"j{number:03}", 50 + number * 37 % 151, "ab"[number % 2])
+    finish(world, running(world)[0])
+    looked_at, is_held = set(), QuotaQueue._is_held
+
+    def counting(self, account, entry, *rest):
+        looked_at.add(entry.key)
+        return is_held(self, account, entry, *rest)
+
+    monkeypatch.setattr(QuotaQueue, "_is_held", counting)
+    for _ in range(5):
+        looked_at.clear()
+        finish(world, running(world)[0])
+        assert len(looked_at) < 50
+    assert len(world.state.allocs) > 6
+
+
+def test_a_job_that_fits_is_woken_behind_many_that_have_quota_but_no_node(world):
+    limit(world, memory_mb=5000)
+    run(world, "first", 500, count=4, gang=True)
+    limit(world, memory_mb=2000)
+    for number in range(30):
+        run(world, f"wide{number}", 1001 + number)
+    run(world, "small")
+    assert "small" not in running(world)
+    world.stop_job("first", namespace="a")
+    world.run_nodes()
+    assert running(world) == ["small"]
