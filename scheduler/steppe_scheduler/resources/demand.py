@@ -98,12 +98,14 @@ class Demand:
         self, node: Node, usage: Usage, avoided: Container[int], rng: Random
     ) -> Grant | Shortage:
         """The grant on a node that holds `usage`, or why there is none."""
-        grant, facts = self.grant, node.facts
+        grant, facts, veto = self.grant, node.facts, self.veto
         if self._parts:
-            hardware = assign_hardware(self._parts, facts, usage)
+            core_mhz = facts.topology.core_mhz if facts.topology else 0
+            judge = (lambda it: veto(self._with_hardware(it, core_mhz))) if veto else None
+            hardware = assign_hardware(self._parts, facts, usage, judge)
             if isinstance(hardware, Shortage):
                 return hardware
-            grant = self._with_hardware(hardware, facts.topology.core_mhz if facts.topology else 0)
+            grant = self._with_hardware(hardware, core_mhz)
         if self.ports:
             ports = assign_ports(self.ports, node, usage, avoided, rng)
             if isinstance(ports, Shortage):
@@ -111,7 +113,7 @@ class Demand:
             grant = Grant(grant.cpu, grant.memory_mb, grant.disk_mb, ports, grant.tasks)
         if reason := refusal(facts, usage, grant):
             return Shortage(reason, reason)
-        return (self.veto(grant) if self.veto else None) or grant
+        return (veto(grant) if veto and not self._parts else None) or grant
 
     def obstacle(
         self, node: Node, held: Usage, leaving: Sequence[Allocation] = ()

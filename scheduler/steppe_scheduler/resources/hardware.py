@@ -1,7 +1,7 @@
 """Choosing a group's cores and devices on one node."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -115,7 +115,7 @@ class _Search:
         self._tries = 0
         self.lacking: Shortage | None = None
 
-    def solve(self, parts: list[HardwareRequest]) -> list[HardwareChoice] | None:
+    def solutions(self, parts: list[HardwareRequest]) -> Iterator[list[HardwareChoice]]:
         chosen: list[HardwareChoice] = []
         options = [self._options(parts, 0)]
         while options and self._tries < MAX_TRIES:
@@ -131,10 +131,12 @@ class _Search:
                 self._homes[parts[len(chosen)].task.name] = choice.home
             self._take(choice)
             chosen.append(choice)
-            if len(chosen) == len(parts):
-                return chosen
-            options.append(self._options(parts, len(chosen)))
-        return None
+            if len(chosen) < len(parts):
+                options.append(self._options(parts, len(chosen)))
+            else:
+                yield chosen
+                self._tries += 1
+                self._give_back(chosen.pop())
 
     def _take(self, choice: HardwareChoice) -> None:
         self._cores.update(choice.cores)
@@ -272,14 +274,25 @@ def hardware_parts(tasks: tuple[Task, ...]) -> list[HardwareRequest]:
 
 
 def assign_hardware(
-    parts: list[HardwareRequest], facts: NodeFacts, usage: Usage
+    parts: list[HardwareRequest],
+    facts: NodeFacts,
+    usage: Usage,
+    veto: Callable[[Hardware], Shortage | None] | None = None,
 ) -> Hardware | Shortage:
-    """Each task's cores and devices, or what is lacking."""
-    search = _Search(facts, usage)
-    choices = search.solve(parts)
-    if choices is None:
-        assert search.lacking is not None
-        return search.lacking
+    """Each task's cores and devices, or what is lacking. After a `veto`, other models are tried."""
+    search, vetoed = _Search(facts, usage), None
+    for choices in search.solutions(parts):
+        hardware = _by_task(parts, choices)
+        objection = veto(hardware) if veto else None
+        if objection is None:
+            return hardware
+        vetoed = vetoed or objection
+    lacking = vetoed or search.lacking
+    assert lacking is not None
+    return lacking
+
+
+def _by_task(parts: list[HardwareRequest], choices: list[HardwareChoice]) -> Hardware:
     hardware: Hardware = {}
     for part, choice in zip(parts, choices, strict=True):
         cores, devices = hardware.get(part.task.name, ((), ()))

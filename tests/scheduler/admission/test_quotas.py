@@ -219,3 +219,16 @@ def test_explain_names_the_quota_and_no_node(world, memory_mb, advice):
     assert [each.rule for each in found.refusals] == ['quota "q"']
     assert advice in found.suggestion
     assert not found.near_misses
+
+
+@pytest.mark.parametrize("gang", [False, True])
+@pytest.mark.parametrize("request_", [DeviceRequest("gpu"), DeviceRequest("gpu", fraction=0.6)])
+def test_a_node_with_two_models_gives_the_one_that_the_quota_allows(gang, request_):
+    world = World()
+    world.add_node("both", devices=gpus("A100", "a") + gpus("T4", "t"), attributes=AT_LEVEL_2)
+    limit(world, "default", devices={"nvidia/gpu/A100": 1000})
+    failures = world.run(asking(count=6 - gang, gang=gang, devices=(request_,))).failures
+    models = [each.grant.tasks["main"].devices[0].model for each in world.live()]
+    assert sorted(models) == ["A100"] + ["T4"] * 4
+    assert [each.quota for each in failures.values()] == ([] if gang else ["q"])
+    assert not world.refusals
