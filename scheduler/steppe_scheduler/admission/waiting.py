@@ -9,12 +9,13 @@ from steppe_fsm.store.state import State
 from steppe_fsm.store.usage import would_hold
 from steppe_model.base import Record
 from steppe_model.state.evaluation import Evaluation
-from steppe_model.state.node import Node
+from steppe_model.state.node import GPU, Node
 from steppe_model.state.placement import WaitingGroup
 from steppe_scheduler.cluster.occupancy import Occupancy
 from steppe_scheduler.cluster.preemption import evictable, priority_ceiling
 from steppe_scheduler.feasibility.accessors import NODE_ID, Target, ValueSet
 from steppe_scheduler.feasibility.columns import Columns, Mask
+from steppe_scheduler.feasibility.devices import least_thousandths
 from steppe_scheduler.feasibility.rules import Rule, passes
 from steppe_scheduler.group_spec import GroupSpec
 from steppe_scheduler.resources.amounts import CORES, CPU, DEVICES, MEMORY, Amount
@@ -99,7 +100,9 @@ class BlockedGroup:
     def size(self) -> Amounts:
         """What placing it would add to its namespace's usage."""
         least, members = self.least, self.members
-        return members * least[CPU], members * least[MEMORY], members * least[DEVICES]
+        gpus = (each for each in self.spec.demand.devices if each.type == GPU and least[DEVICES])
+        thousandths = sum(map(least_thousandths, gpus))
+        return members * least[CPU], members * least[MEMORY], members * thousandths
 
     @cached_property
     def needs_hardware(self) -> bool:

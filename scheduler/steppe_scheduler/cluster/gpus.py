@@ -44,6 +44,23 @@ def all_cards(overlay: PlanOverlay, gpus: Ints) -> Ints:
     return with_rows(table.copy(), changed) if changed else table
 
 
+def times_on_cards(overlay: PlanOverlay, demand: Demand) -> Ints | None:
+    """By row, how many allocations the free GPUs could serve at most. None if it wants no GPU.
+
+    The amount of devices says more: it also counts licences, and leftovers that are too small.
+    """
+    wanted = wanted_gpus(demand, overlay.columns)
+    if not wanted.size or (gpus := gpu_counts(overlay)) is None:
+        return None
+    cards = all_cards(overlay, gpus)
+    whole, parts, largest = cards[:, 0], cards[:, 1:], wanted[:, 0]
+    in_all = (whole * WHOLE_DEVICE + parts.sum(axis=1)) // wanted.sum(axis=1)
+    as_shares = whole * (WHOLE_DEVICE // largest) + (parts // largest[:, None]).sum(axis=1)
+    alone = np.where(largest > WHOLE_DEVICE, whole * WHOLE_DEVICE // largest, as_shares)
+    times: Ints = np.minimum(in_all, alone)
+    return times
+
+
 def lacking_cards(overlay: PlanOverlay, demand: Demand, rows: Ints) -> list[str]:
     """The ids of those nodes whose free devices add up to enough, but not on the right cards.
 

@@ -1,8 +1,9 @@
 """How many of a gang's members the nodes could take at most, read from the arrays alone."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +12,10 @@ from msgspec.structs import replace
 from steppe_model.spec.topology import SAME_PROPERTY
 from steppe_model.state.placement import PlacementMetrics
 from steppe_scheduler.budget import SliceFull
+from steppe_scheduler.cluster.gpus import times_on_cards
 from steppe_scheduler.cluster.overlay import PlanOverlay
 from steppe_scheduler.cluster.preemption import priority_ceiling
+from steppe_scheduler.feasibility.accessors import Target
 from steppe_scheduler.feasibility.columns import Ints
 from steppe_scheduler.feasibility.filtering import by_class, filter_nodes
 from steppe_scheduler.group_spec import GroupSpec
@@ -26,7 +29,7 @@ class Option(NamedTuple):
     """Nodes on which the gang is worth a try."""
 
     rows: Ints
-    values: tuple[str, ...]  # of their domain
+    values: tuple[str, ...]  # of their domain, and of the part that a preference has chosen
     is_narrowed: bool  # by a preference; the whole domain is tried later
     may_evict: bool
 
@@ -36,13 +39,21 @@ class Option(NamedTuple):
         return self.values, self.is_narrowed, self.may_evict
 
 
+class _Part(NamedTuple):
+    """Of a domain. For each preferred property: how many values it spans, and the first."""
+
+    spans: tuple[int, ...]
+    values: tuple[str, ...]
+    rows: Ints
+
+
 def outside_domain(spec: GroupSpec) -> str:
     """The key under which a failure counts the nodes that have another value."""
     return " ".join([SAME_PROPERTY, *(each.text for each in spec.required_properties)])
 
 
 class GangRoom:
-    """Ports, the layout of devices and most topology rules are left to the real try."""
+    """Ports, the models of devices and most topology rules are left to the real try."""
 
     def __init__(self, overlay: PlanOverlay, spec: GroupSpec) -> None:
         self._overlay, self._spec, self._columns = overlay, spec, overlay.columns
@@ -51,6 +62,9 @@ class GangRoom:
         self._amounts = spec.demand.amounts(overlay.occupancy.sizes[:, CORE_MHZ])
         self._amounts[:, DEVICES] = spec.demand.device_amounts(overlay.columns)
         self._free = overlay.room().copy()
+        if (times := times_on_cards(overlay, spec.demand)) is not None:
+            usable = times * self._amounts[:, DEVICES]
+            self._free[:, DEVICES] = np.minimum(self._free[:, DEVICES], usable)
 
     @cached_property
     def _reach(self) -> Ints:
@@ -62,7 +76,7 @@ class GangRoom:
             return self._free
         if not count_victims(overlay.occupancy, spec.job):
             raise SliceFull
-        return self._free + Reach(overlay, spec).room
+        return overlay.room() + Reach(overlay, spec).room
 
     def _fits(self, room: Ints) -> Ints:
         most = 1 if self._spec.one_to_a_node else self._members
@@ -82,27 +96,35 @@ class GangRoom:
         ranked = []
         for domain in self._domains(fits):
             if domain.capacity >= self._members:
-                spans, rows = self._narrowed(domain.rows, fits, homes)
-                ranked.append((-_held(domain.rows, homes), spans, domain, rows))
-        for _, _, domain, rows in sorted(ranked, key=lambda each: each[:2]):
-            if len(rows) < len(domain.rows):
-                yield Option(rows, domain.values, is_narrowed=True, may_evict=may_evict)
+                parts = self._narrowed(domain.rows, fits, homes, self._spec.preferred_properties)
+                best = next(parts)
+                ranked.append(
+                    (-_held(domain.rows, homes), best.spans, domain, chain([best], parts))
+                )
+        for _, _, domain, in_order in sorted(ranked, key=lambda each: each[:2]):
+            for _, values, rows in in_order:
+                if len(rows) < len(domain.rows):
+                    yield Option(
+                        rows, domain.values + values, is_narrowed=True, may_evict=may_evict
+                    )
             yield Option(domain.rows, domain.values, is_narrowed=False, may_evict=may_evict)
 
-    def _narrowed(self, rows: Ints, fits: Ints, homes: list[int]) -> tuple[list[int], Ints]:
-        """How many values of each preferred property the gang would span, and on which rows."""
-        spans = []
-        for target in self._spec.preferred_properties:
-            domains = domains_of(self._columns, [target], rows, fits)
-            whole = [each for each in domains if each.capacity >= self._members]
-            if whole:
-                chosen = [max(whole, key=lambda each: _held(each.rows, homes))]
-            else:
-                chosen = fewest(domains, self._members)
-            spans.append(len(chosen) or len(self._columns.nodes) + 1)
-            if chosen:
-                rows = np.concatenate([each.rows for each in chosen])
-        return spans, rows
+    def _narrowed(
+        self, rows: Ints, fits: Ints, homes: list[int], targets: Sequence[Target]
+    ) -> Iterator[_Part]:
+        """The parts that the preferences like, the best first. A real try may refuse any."""
+        if not targets:
+            yield _Part((), (), rows)
+            return
+        domains = domains_of(self._columns, targets[:1], rows, fits)
+        whole = [each for each in domains if each.capacity >= self._members]
+        whole.sort(key=lambda each: -_held(each.rows, homes))
+        for chosen in [[each] for each in whole] or [fewest(domains, self._members)]:
+            span = len(chosen) or len(self._columns.nodes) + 1
+            value = chosen[0].values[0] if chosen else ""
+            within = np.concatenate([each.rows for each in chosen]) if chosen else rows
+            for part in self._narrowed(within, fits, homes, targets[1:]):
+                yield _Part((span, *part.spans), (value, *part.values), part.rows)
 
     def shortfall(self) -> tuple[PlacementMetrics, dict[str, int]]:
         """For a gang with no option: why no more members fit, and by node those that do."""

@@ -179,12 +179,13 @@ def test_a_required_rack_is_the_smallest_that_takes_the_gang(count, expected):
 
 
 @pytest.mark.parametrize("work", [1, budget.MAX_WORK])
-def test_the_next_rack_is_tried_when_a_closer_look_refuses_the_first(monkeypatch, work):
+@pytest.mark.parametrize("rule", [{"constraints": SAME_RACK}, {"affinities": RATHER_SAME_RACK}])
+def test_the_next_rack_is_tried_when_a_closer_look_refuses_the_first(monkeypatch, work, rule):
     monkeypatch.setattr(budget, "MAX_WORK", work)
     world = racks(a=2, b=3)
     world.run(with_ports("web", 80))
     assert hosts(world) == ["a0"]
-    world.run(gang(2, cpu=100, constraints=SAME_RACK, network=Network(ports=(Port("p", 80),))))
+    world.run(gang(2, cpu=100, network=Network(ports=(Port("p", 80),)), **rule))
     assert racks_of(world) == "bb"
 
 
