@@ -19,11 +19,12 @@ from steppe_scheduler.budget import Budget, SliceFull
 from steppe_scheduler.cluster.overlay import PlanOverlay, Withheld
 from steppe_scheduler.commit.outcome import infeasible_groups, outcome_of
 from steppe_scheduler.commit.slices import UncommittedChanges, with_gangs
+from steppe_scheduler.feasibility.columns import Mask
 from steppe_scheduler.placement.batches import Batch, batches_of
 from steppe_scheduler.placement.gangs import GangPlacer
 from steppe_scheduler.placement.node_queries import ColumnQueries
 from steppe_scheduler.placement.placer import Placer
-from steppe_scheduler.placement.reach import may_reclaim
+from steppe_scheduler.placement.reach import guaranteed_rows, may_reclaim
 from steppe_scheduler.reconcile.job import reconcile
 from steppe_scheduler.reconcile.result import GangAttempt, ReconcileResult
 from steppe_scheduler.scoring.node_scorer import NodeScorer
@@ -109,7 +110,7 @@ class Planner:
         with suppress(SliceFull):
             while self._pending and not budget.spent:
                 batch = self._pending[0]
-                guaranteed = self._is_guaranteed(batch)
+                guaranteed = self._guaranteed(batch)
                 with self._overlay.withholding(self._withheld_from(batch, guaranteed)):
                     self._limit_by_quota(batch)
                     self._place_first_batch(budget, placements, guaranteed)
@@ -119,9 +120,16 @@ class Planner:
         gangs, self._placed_gangs = self._placed_gangs, []
         return with_gangs(plan, gangs) if gangs else plan
 
-    def _is_guaranteed(self, batch: Batch) -> bool:
-        """Whether its next placement is within its namespace's guarantee."""
-        return may_reclaim(self._overlay, batch.spec, len(batch.requests) if batch.gang else 1)
+    def _guaranteed(self, batch: Batch) -> Mask | None:
+        """The rows where its next placement is within its namespace's guarantee, if any are."""
+        placing = self._overlay, batch.spec, len(batch.requests) if batch.gang else 1
+        return guaranteed_rows(*placing) if may_reclaim(*placing) else None
+
+    def _has_outgrown(self, batch: Batch, guaranteed: Mask) -> bool:
+        if not may_reclaim(self._overlay, batch.spec, 1):
+            return True
+        varies = batch.spec.demand.varies_by_node
+        return varies and bool((guaranteed & ~guaranteed_rows(self._overlay, batch.spec, 1)).any())
 
     def _limit_by_quota(self, batch: Batch) -> None:
         overlay = self._overlay
@@ -136,12 +144,12 @@ class Planner:
         if self._quotas and self._evaluation.id:  # a dry run leaves nothing to wake
             self._quotas.note_refusal(self._evaluation.job_key)
 
-    def _withheld_from(self, batch: Batch, guaranteed: bool) -> Withheld | None:
+    def _withheld_from(self, batch: Batch, guaranteed: Mask | None) -> Withheld | None:
         claims = self._claims
         return claims.withheld_from(batch.spec, batch.replacing, guaranteed) if claims else None
 
     def _place_first_batch(
-        self, budget: Budget, placements: list[Placement], guaranteed: bool
+        self, budget: Budget, placements: list[Placement], guaranteed: Mask | None
     ) -> None:
         batch, overlay, alloc_counts = self._pending[0], self._overlay, self.alloc_counts
         if batch.gang:
@@ -160,7 +168,7 @@ class Planner:
             if placer.full:
                 batch.unplaced += requests
                 requests.clear()
-            if guaranteed and not self._is_guaranteed(batch):
+            if guaranteed is not None and self._has_outgrown(batch, guaranteed):
                 break  # the rest must leave room to other namespaces' reservations
         batches_read = len(self._pending) if any(it.looks_ahead for it in scorer.tallies) else 1
         budget.work -= batches_read * (costs.PREPARE + len(overlay.columns.nodes) // 5)

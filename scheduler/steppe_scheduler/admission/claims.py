@@ -12,6 +12,7 @@ from steppe_scheduler.admission.reservation import Reservation
 from steppe_scheduler.admission.waiting import BlockedGroup
 from steppe_scheduler.budget import MAX_WORK, SliceFull
 from steppe_scheduler.cluster.overlay import Withheld
+from steppe_scheduler.feasibility.columns import Mask
 from steppe_scheduler.group_spec import GroupSpec
 from steppe_scheduler.resources.amounts import UNLIMITED
 from steppe_scheduler.slicing import Steps
@@ -35,8 +36,10 @@ class Claims:
             yield MAX_WORK
         self._reservations()
 
-    def withheld_from(self, spec: GroupSpec, replacing: bool, guaranteed: bool) -> Withheld | None:
-        """A placement that is `guaranteed` leaves no room to other namespaces.
+    def withheld_from(
+        self, spec: GroupSpec, replacing: bool, guaranteed: Mask | None
+    ) -> Withheld | None:
+        """On the rows where a placement is `guaranteed`, it leaves no room to other namespaces.
 
         Raises SliceFull while the queue is catching up.
         """
@@ -51,10 +54,17 @@ class Claims:
         room = np.zeros_like(free)
         hardware: dict[str, tuple[Grant, ...]] = {}
         for each in self._reservations():
-            is_exempt = guaranteed and each.entry.key[0] != self._key[0]
-            if not is_exempt and each.binds(self._key, self._place, group.limit, now):
+            if not each.binds(self._key, self._place, group.limit, now):
+                continue
+            if guaranteed is None or each.entry.key[0] == self._key[0]:
                 room += each.withheld
                 hardware |= each.hardware
+            else:
+                row_of = queue.occupancy.columns.row_of
+                room[~guaranteed] += each.withheld[~guaranteed]
+                hardware |= {
+                    id: it for id, it in each.hardware.items() if not guaranteed[row_of[id]]
+                }
         return Withheld(room, hardware, RESERVED) if hardware or room.any() else None
 
     def keep_quota(self, ledger: Ledger) -> None:

@@ -232,7 +232,7 @@ class QuotaQueue:
         return True
 
     def _keeps_holding(self, account: _Account, entry: Entry, now: Timestamp) -> bool:
-        """Whether it has room for no group of the job. If so, that stands until the job is woken."""
+        """Whether no group of the job has room. If so, that stands until the job is woken."""
         groups = [each.group for each in entry.lines]
         if not all(self._is_held(account, entry, each, now) for each in groups):
             return False

@@ -13,7 +13,7 @@ from steppe_fsm.store.guarantees import (
 from steppe_model.base import JobKey
 from steppe_model.state.allocation import Allocation
 from steppe_scheduler.blocked.table import ANY_PRIORITY, NEVER, NOTHING, BlockedTable
-from steppe_scheduler.cluster.guarantees import least_share
+from steppe_scheduler.cluster.guarantees import are_within, least_share
 from steppe_scheduler.cluster.occupancy import Occupancy
 from steppe_scheduler.feasibility.columns import Ints, Mask, resized
 
@@ -81,20 +81,13 @@ class Reclaims:
         guarantee, held = guaranteed_to(self._state, namespace), held_by(self._state, namespace)
         replaces, own_ceiling = facts[:, _REPLACES] > 0, facts[:, _OWN_CEILING]
         # What a group replaces no longer counts, so in doubt it is within the guarantee.
-        within = _are_within(guarantee, held, facts[:, _SHARE]) | replaces
+        within = are_within(guarantee, held, facts[:, _SHARE]) | replaces
         table.ceiling[rows] = np.where(within, ANY_PRIORITY, own_ceiling)
         if freed != NO_SHARE:
-            were_within = _are_within(guarantee, added(held, freed), facts[:, _SHARE])
+            were_within = are_within(guarantee, added(held, freed), facts[:, _SHARE])
             were_surely_within = were_within & ~replaces & (facts[:, _VARIES] == 0)
             # One that preempts may now be able to take over room that its namespace took back.
             self._start_over(rows[(within | (own_ceiling > 0)) & ~were_surely_within])
 
     def _start_over(self, rows: Ints | Mask) -> None:
         self._table.seen[rows] = np.minimum(self._table.seen[rows], NOTHING)  # some must run
-
-
-def _are_within(guarantee: Share, others: Share, work: Ints) -> Mask:
-    """`is_within`, for many rows at once."""
-    limit = np.array(guarantee)
-    named = (limit > 0) & (work > 0)
-    return np.asarray(named.any(axis=1) & ~(named & (work + others > limit)).any(axis=1))

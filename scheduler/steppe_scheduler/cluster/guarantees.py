@@ -1,5 +1,7 @@
 """Which jobs may take back their namespace's guarantee, and what an eviction does to another's."""
 
+import numpy as np
+
 from steppe_fsm.store.guarantees import (
     GPUS,
     Share,
@@ -13,7 +15,7 @@ from steppe_fsm.store.state import State
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.node import GPU
 from steppe_scheduler.cluster.occupancy import Occupancy
-from steppe_scheduler.feasibility.columns import Ints
+from steppe_scheduler.feasibility.columns import Ints, Mask
 from steppe_scheduler.resources.amounts import CORE_MHZ, CORES, CPU, DEVICES, MEMORY
 from steppe_scheduler.resources.demand import Demand, thousandths_by_row
 
@@ -35,6 +37,13 @@ def _least(by_row: Ints | int) -> int:
         return by_row
     offered = by_row[by_row > 1]
     return int(offered.min()) if len(offered) else 1
+
+
+def are_within(guarantee: Share, others: Share, work: Ints) -> Mask:
+    """`is_within`, for many rows at once."""
+    limit = np.array(guarantee)
+    named = (limit > 0) & (work > 0)
+    return np.asarray(named.any(axis=1) & ~(named & (work + others > limit)).any(axis=1))
 
 
 def is_protected(state: State, allocation: Allocation) -> bool:

@@ -20,6 +20,7 @@ from steppe_scheduler.cluster.overlay import PlanOverlay
 from steppe_scheduler.placement.batches import Batch
 from steppe_scheduler.placement.gang_room import GangRoom, Option
 from steppe_scheduler.placement.placer import Placer
+from steppe_scheduler.placement.reach import exceeds_guarantee
 from steppe_scheduler.placement.search import RefusedNodes
 from steppe_scheduler.reconcile.result import PlacementRequest
 from steppe_scheduler.scoring.node_scorer import NodeScorer
@@ -146,6 +147,11 @@ class GangPlacer:
                         return placements, batch.failure
                     placements.append(placement)
                     left.popleft()
+            members = [each.allocation for each in placements]
+            # Each member was judged as if the rest got the same cores and cards.
+            if any(it.reclaimed for it in members) and exceeds_guarantee(self._overlay, members):
+                lacking = {"nodes_exhausted": 1, "dimension_exhausted": {"guarantee": 1}}
+                return placements[:-1], replace(room.feasible.metrics, **lacking)
             return placements, None
         finally:
             self._budget.work -= costs.PREPARE + sys.maxsize - budget.work

@@ -2,17 +2,19 @@
 
 import numpy as np
 
-from steppe_fsm.store.guarantees import NO_SHARE, added, guaranteed_to, is_within
+from steppe_fsm.store.guarantees import NO_SHARE, added, guaranteed_to, is_within, share_of
 from steppe_model.spec.job import Job
 from steppe_model.state.allocation import Allocation
 from steppe_scheduler import budget as costs
-from steppe_scheduler.cluster.guarantees import least_share
+from steppe_scheduler.cluster.gpus import wanted_gpus
+from steppe_scheduler.cluster.guarantees import are_within, least_share
 from steppe_scheduler.cluster.occupancy import Occupancy
 from steppe_scheduler.cluster.overlay import PlanOverlay
 from steppe_scheduler.cluster.preemption import evictable, evictable_room, priority_ceiling
 from steppe_scheduler.cluster.victim_order import Candidates
-from steppe_scheduler.feasibility.columns import Ints
+from steppe_scheduler.feasibility.columns import Ints, Mask
 from steppe_scheduler.group_spec import GroupSpec
+from steppe_scheduler.resources.amounts import CORE_MHZ, CPU, MEMORY
 
 
 def may_reclaim(overlay: PlanOverlay, spec: GroupSpec, together: int) -> bool:
@@ -23,6 +25,24 @@ def may_reclaim(overlay: PlanOverlay, spec: GroupSpec, together: int) -> bool:
     guarantee = guaranteed_to(overlay.state, namespace)
     work = added(NO_SHARE, least_share(spec.demand, overlay.occupancy), together)
     return is_within(guarantee, overlay.held.of(namespace), work)
+
+
+def guaranteed_rows(overlay: PlanOverlay, spec: GroupSpec, together: int) -> Mask:
+    """`may_reclaim` for each node, with its cores and cards."""
+    namespace, amounts = (
+        spec.job.namespace,
+        spec.demand.amounts(overlay.occupancy.sizes[:, CORE_MHZ]),
+    )
+    gpus = wanted_gpus(spec.demand, overlay.columns).sum(axis=1)
+    work = together * np.column_stack((amounts[:, CPU], amounts[:, MEMORY], gpus))
+    return are_within(guaranteed_to(overlay.state, namespace), overlay.held.of(namespace), work)
+
+
+def exceeds_guarantee(overlay: PlanOverlay, members: list[Allocation]) -> bool:
+    """Whether these, which are in the overlay, hold more than their guarantee covers."""
+    namespace, work = members[0].namespace, share_of(each.grant for each in members)
+    others = added(overlay.held.of(namespace), work, -1)
+    return not is_within(guaranteed_to(overlay.state, namespace), others, work)
 
 
 def meets_guarantees(occupancy: Occupancy, job: Job) -> bool:
