@@ -47,7 +47,7 @@ bench: $(VENV)/installed
 
 SEEDS ?= 2000
 soak: $(VENV)/installed
-	$(BIN)/python -m tests.faults.soak --seeds $(SEEDS)
+	$(BIN)/python -m tests.faults.soak --seeds $(SEEDS) --all-modes
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -187,7 +187,7 @@ IN_NODES = {
         "return is_under_way and",
         "return False and",
         "may yet succeed",
-        only=PIPELINES,  # in the full mix it is rare
+        only=PIPELINES,  # only about one in 80 seeds of the full mix shows it
     ),
     "a main task does not wait for its sidecar": Mutant(
         lifecycle.may_start, "return prestart.name in up", "return True", OUT_OF_ORDER

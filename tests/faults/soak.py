@@ -3,13 +3,18 @@
 import argparse
 import collections
 import concurrent.futures
-import functools
 import gc
 import sys
 import time
 
 from tests.faults import story
-from tests.faults.simulator import MODES, SeedFailed, run_seed
+from tests.faults.simulator import MODES, SERVER_SEED_EVERY, SeedFailed, run_seed
+
+
+def mode_of(seed):
+    """Blocks of seeds take turns, so that each mode has its seeds about servers too."""
+    block = seed // SERVER_SEED_EVERY
+    return MODES[block // 2 % len(MODES)] if block % 2 else None
 
 
 def try_seed(only, seed):
@@ -22,10 +27,10 @@ def try_seed(only, seed):
     return counts, failure, time.process_time() - began
 
 
-def soak(seeds, only, jobs):
+def soak(seeds, modes, jobs):
     counts, failures, cpu_s, began = collections.Counter(), 0, 0.0, time.monotonic()
     with concurrent.futures.ProcessPoolExecutor(jobs, initializer=gc.freeze) as pool:
-        results = pool.map(functools.partial(try_seed, only), seeds)
+        results = pool.map(try_seed, modes, seeds)
         for done, (more, failure, seconds) in enumerate(results, 1):
             counts += more
             cpu_s += seconds
@@ -59,9 +64,16 @@ def main():
     parser.add_argument(
         "--only", help=f"a server fault, as power_loss, or one of {', '.join(MODES)}"
     )
+    parser.add_argument(
+        "--all-modes", action="store_true", help="share half of the seeds among those modes"
+    )
     options = parser.parse_args()
+    if options.all_modes and (options.only or options.replay is not None):
+        parser.error("--all-modes goes with neither --only nor --replay")
     if options.replay is None:
-        return soak(range(options.first, options.first + options.seeds), options.only, options.jobs)
+        seeds = range(options.first, options.first + options.seeds)
+        modes = [mode_of(seed) if options.all_modes else options.only for seed in seeds]
+        return soak(seeds, modes, options.jobs)
     trace = run_seed(options.replay, options.only, story.tell if options.story else None).trace
     print(f"seed {options.replay} passed, with trace {trace:08x}")
     return 0
