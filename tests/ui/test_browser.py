@@ -7,12 +7,14 @@ from urllib.parse import quote
 
 from playwright.sync_api import expect
 
-from steppe_model.api import acl, namespaces, variables
+from steppe_model.api import acl, jobs, namespaces, quotas, variables
 from steppe_model.spec.job import Periodic, ReschedulePolicy, UpdatePolicy
 from steppe_model.spec.task import Constraint, RestartPolicy
 from steppe_model.state.cluster import Namespace, Variable
+from steppe_model.state.quota import Quota, QuotaResources
 from tests.support.cluster import Agent, Cluster, clean_environment, fetch
 from tests.support.needs import needs_program
+from tests.support.quotas import AT_LEVEL_2
 from tests.support.records import make_group, make_task
 from tests.support.waiting import until
 from tests.ui.driving import (
@@ -137,6 +139,29 @@ def test_a_waiting_job_is_explained_until_it_is_placed(page, cluster):
     submit(cluster, "homeless", "nowhere", type="system")
     page.goto("/ui/jobs/homeless@default/clients")  # a tab that only Nomad has
     expect(card(page, "Why it is unplaced")).to_contain_text("app suits no node")
+
+
+def test_a_wait_for_a_quota_is_shown_in_a_plan_and_with_its_place_in_the_queue(page, cluster):
+    add_node(cluster, "ample", "metered", attributes=AT_LEVEL_2)
+    quota = Quota("tight", resources=QuotaResources(memory_mb=50))
+    cluster.api.call(quotas.PUT, quotas.PutQuotaRequest(quota))
+    namespace = Namespace("metered", quota="tight")
+    cluster.api.call(namespaces.PUT, namespaces.PutNamespaceRequest(namespace))
+    for name in ("first", "second"):
+        submit(cluster, name, "metered", type="batch", namespace="metered")
+    words = "memory exhausted (64 needed > 50 limit)"
+
+    page.goto("/ui/jobs/second@metered")
+    why = card(page, "Why it is waiting")
+    expect(why.get_by_role("listitem")).to_have_text([f'1 nodequota "tight": {words}'])
+    expect(why).to_contain_text(re.compile(r"Queued at position \d+\. .* Estimated start: unknown"))
+
+    page.get_by_role("link", name="Edit").click()
+    expect(page.get_by_label("Job file")).to_have_value(re.compile('"ID": "second"'))
+    button(page, "Plan").click()
+    expect(page.locator(".why li")).to_have_text([f"1 nodequota: {words}"])
+    for name in ("first", "second"):
+        cluster.api.call(jobs.STOP, jobs.StopJobRequest(name, namespace="metered", purge=True))
 
 
 def test_a_finished_job_says_how_it_ended(page, cluster):
