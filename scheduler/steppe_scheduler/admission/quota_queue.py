@@ -93,6 +93,12 @@ class _Account:
         # own need not leave it room.
         self.foremost = [*self.kept, *([self.head.entry.key] if self.head else [])]
 
+    def shorten_hopeful(self) -> None:
+        """It must not grow, or a job that was tried in vain would be woken for ever."""
+        if len(self.hopeful):
+            still = self.refused.hopeful(self.room, self.head)
+            self.hopeful = self.hopeful[np.isin(self.hopeful, still)]
+
     def next_hopeful(self) -> JobKey | None:
         if self.foremost:
             return self.foremost.pop()
@@ -304,9 +310,11 @@ class QuotaQueue:
         for account in list(self._changed):
             if account.refused.rows:
                 self._refresh(account, now)
-                if account.has_more_room or account.hopeful.size:  # less room shortens the list
+                if account.has_more_room:
                     account.list_hopeful()
                     self._waking[account] = None
+                else:
+                    account.shorten_hopeful()
             account.has_more_room = False
         self._changed.clear()
         return [key for account in list(self._waking) for key in self._wake(account, now)]

@@ -9,6 +9,7 @@ from steppe_fsm.store.quotas import usage_of
 from steppe_model.spec.task import DeviceRequest, Resources
 from steppe_model.state.cluster import Namespace, SchedulerConfig
 from steppe_model.state.node import DeviceGroup
+from steppe_scheduler.admission import quota_queue
 from steppe_scheduler.dry_run import DryRun
 from tests.support.gangs import succeed
 from tests.support.quotas import AT_LEVEL_2, limit
@@ -86,7 +87,10 @@ class Site:
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_no_quota_is_exceeded_and_whatever_fits_runs_in_the_end(seed):
+def test_no_quota_is_exceeded_and_whatever_fits_runs_in_the_end(seed, monkeypatch):
+    if seed % 3:
+        monkeypatch.setattr(quota_queue, "WAKE_AT_ONCE", 1)
+        monkeypatch.setattr(quota_queue, "LOOK_AT_ONCE", 2)
     site = Site(seed)
     world, actions = site.world, [site.submit, site.finish, site.change_limits, site.move]
     for action in site.rng.choices(actions, (6, 6, 1, 0.5), k=60):
