@@ -15,6 +15,7 @@ _CAUSES = {
     "running": "running work",
     "no_limit": "running work with no limit",
     "quota": "its quota",
+    "own_work": "its own allocations",
 }
 
 

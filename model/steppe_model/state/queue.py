@@ -18,6 +18,7 @@ WaitCause = Unchecked[
         "dependency",
         "max_running",
         "cannot_fit",
+        "own_work",
     ]
 ]
 
@@ -44,8 +45,8 @@ class QueuedJob(Record, frozen=True):
     job_id: str = ""
     priority: int = 0
     groups: tuple[QueuedGroup, ...] = ()
-    submit_time: Timestamp = 0
-    wait: Duration = 0  # so far
+    submit_time: Timestamp = 0  # when it joined the queue, or was submitted if it is held
+    wait: Duration = 0  # since then
     estimated_start: Timestamp = 0  # of its next allocation, if all runs to its limit; 0: unknown
     reserved: bool = False  # room is kept for it
     cause: WaitCause = ""

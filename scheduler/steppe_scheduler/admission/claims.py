@@ -32,7 +32,7 @@ class Claims:
 
     def read(self) -> Steps[None]:
         """To be done before the plan commits anything."""
-        for _ in self._queue.catching_up(self._now):
+        for _ in self._queue.finding_heads(self._now):
             yield MAX_WORK
         self._reservations()
 

@@ -7,7 +7,9 @@ import numpy as np
 
 from steppe_model.base import JobKey, Timestamp
 from steppe_scheduler.admission import running
-from steppe_scheduler.admission.heads import MAX_HEADS
+from steppe_scheduler.admission.heads import MAX_HEADS, by_fair_share
+from steppe_scheduler.admission.lines import Entry
+from steppe_scheduler.admission.projected_usage import ProjectedUsage
 from steppe_scheduler.admission.running import RunningWork
 from steppe_scheduler.admission.slots import Slots, all_slots, allowed, free_slots
 from steppe_scheduler.admission.waiting import BlockedGroup
@@ -20,6 +22,7 @@ from steppe_scheduler.slicing import Steps
 DEPTH = 100  # jobs
 MAX_WORK = 400_000  # in a budget's units, for the whole projection
 LOOK = 100  # at all nodes or all running work, before the share that grows with them
+REORDER = 4  # for each job
 NEVER = np.iinfo(np.int64).max  # the end of work with no limit
 
 
@@ -27,12 +30,16 @@ NEVER = np.iinfo(np.int64).max  # the end of work with no limit
 class Request:
     """The allocations of one group that wait."""
 
-    key: JobKey
+    entry: Entry
     group: BlockedGroup
     count: int
     nodes: Mask  # that it could use
     not_before: Timestamp = 0  # its real reservation, which knows of ports, cores and devices
     placed_at_once: int = 0  # by the plan that it is a part of; the estimate is for the rest
+
+    @property
+    def key(self) -> JobKey:
+        return self.entry.key
 
 
 @dataclass
@@ -51,8 +58,8 @@ class Estimates:
 class Projection:
     """Plays the queue forward, from one end of work to the next, on a copy of the nodes' room.
 
-    It places, reserves and backfills as the scheduler does, but by amounts alone, and the order
-    stays as it is now.
+    It places, reserves and backfills as the scheduler does, but by amounts alone. Fair share
+    orders the jobs again after each start.
     """
 
     def __init__(self, occupancy: Occupancy, work: RunningWork, now: Timestamp) -> None:
@@ -61,10 +68,13 @@ class Projection:
         self._free = occupancy.free - sum(occupancy.kept.values())
         self._core_mhz = occupancy.sizes[:, CORE_MHZ].copy()
         self._scores = BinPackScores(occupancy.sizes.copy())
-        table = work.table[work.table[:, running.POSITION] > 0]
+        in_use = work.table[:, running.POSITION] > 0
+        table = work.table[in_use]
         self._rows, self._amounts = table[:, running.ROW], table[:, running.AMOUNT]
         ends = np.maximum(table[:, running.END], now)
         self._ends = np.where(table[:, running.UNLIMITED] > 0, NEVER, ends)
+        self._usage = ProjectedUsage(occupancy.state, now)
+        self._namespaces = work.namespaces[in_use]
         self._waiting: list[Request] = []
         self._reservations: dict[Request, _Reservation] = {}
 
@@ -85,9 +95,12 @@ class Projection:
     def _end_work(self) -> None:
         ended = self._ends <= self._now
         np.add.at(self._free, self._rows[ended], self._amounts[ended])
+        for namespace in set(self._namespaces[ended].tolist()):
+            own = self._amounts[ended & (self._namespaces == namespace)]
+            self._usage.add(namespace, -own.sum(axis=0), self._now)
         left = ~ended
         self._rows, self._ends = self._rows[left], self._ends[left]
-        self._amounts = self._amounts[left]
+        self._amounts, self._namespaces = self._amounts[left], self._namespaces[left]
 
     def _cost(self, lines: int) -> int:
         return LOOK + lines // 10
@@ -116,8 +129,10 @@ class Projection:
                 yield self._cost(len(self._free))
                 if self._place(request, ahead):
                     self._reservations.clear()  # other nodes may suit them better now
+                    keeping = [each.key[0] for each in ahead]
                     if not request.count:
                         self._waiting.remove(request)
+                    yield from self._reorder(keeping)
                     return True
                 refused.add(request.group.kind)
             untried.discard(request)
@@ -131,6 +146,22 @@ class Projection:
                     if len(ahead) == MAX_HEADS or not unclaimed.any():
                         unclaimed = None
         return False
+
+    def _reorder(self, keeping: list[str]) -> Steps[None]:
+        streams: dict[str, list[Request]] = {}
+        for each in self._waiting:
+            streams.setdefault(each.key[0], []).append(each)
+        if len(streams) > 1:
+            merged = by_fair_share(
+                self._usage.state,
+                {namespace: iter(requests) for namespace, requests in streams.items()},
+                lambda each: (each.entry, each.group),
+                self._now,
+                keeping,
+                self._usage.share_of,
+            )
+            self._waiting = list(merged)
+            yield REORDER * len(self._waiting)
 
     def _place(self, request: Request, ahead: dict[Request, _Reservation]) -> bool:
         group, demand = request.group, request.group.spec.demand
@@ -154,6 +185,9 @@ class Projection:
         self._rows = np.concatenate((self._rows, chosen.rows))
         self._amounts = np.concatenate((self._amounts, taken[chosen.rows]))
         self._ends = np.concatenate((self._ends, np.full(len(chosen.rows), end)))
+        owners = np.full(len(chosen.rows), request.key[0], object)
+        self._namespaces = np.concatenate((self._namespaces, owners))
+        self._usage.add(request.key[0], taken.sum(axis=0), self._now)
         placed = int(chosen.counts.sum())
         request.count -= placed
         request.placed_at_once -= placed

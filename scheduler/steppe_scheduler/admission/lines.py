@@ -41,6 +41,9 @@ class Line:
     kind: Hashable
     group: BlockedGroup  # stands for that of each of them
     entries: list[Entry] = field(default_factory=list)
+    # The nodes on which it could reserve, a bit for each, and the `Heads.epoch` of that answer.
+    usable: int = 0
+    judged_at: int = -1
 
     @property
     def order(self) -> tuple[Place, JobKey]:

@@ -37,6 +37,7 @@ class _Cause(NamedTuple):
 class _Outlook(NamedTuple):
     obstacle: str
     quota: str
+    own_limit: str
     reservations: list[Reservation]  # on nodes that it could use
 
 
@@ -102,7 +103,7 @@ class Listing:
         if cause.kind == "cannot_fit":
             start, reservation, is_unbounded = 0, None, False
         row = replace(
-            self._row(version, counts),
+            self._row(version, counts, snapshot.joined(version)),
             position=position,
             priority=-entry.place.negative_priority,
             estimated_start=start,
@@ -116,26 +117,26 @@ class Listing:
             row = replace(row, reason=f"{row.reason} Work with no limit is in the way.")
         return row
 
-    def _row(self, version: StoredJob, counts: dict[str, int]) -> QueuedJob:
+    def _row(self, version: StoredJob, counts: dict[str, int], since: Timestamp) -> QueuedJob:
         job = version.job
         return QueuedJob(
             namespace=job.namespace,
             job_id=job.id,
             priority=job.priority,
             groups=tuple(_asked(it, counts[it.name]) for it in job.groups if counts.get(it.name)),
-            submit_time=version.submit_time,
-            wait=max(self._snapshot.time - version.submit_time, 0),
+            submit_time=since,
+            wait=max(self._snapshot.time - since, 0),
         )
 
     def _held(self, version: StoredJob) -> QueuedJob:
-        job = version.job
+        job, since = version.job, version.submit_time
         if version.is_held:
-            row = self._row(version, {each.name: each.count for each in job.groups})
+            row = self._row(version, {each.name: each.count for each in job.groups}, since)
             kind: WaitCause = "dependency" if version.gate == "waiting" else "max_running"
             return replace(row, cause=kind, reason=gates.waiting_reason(self._state, version))
         summary = self._state.summaries[job.key]
         progress = summary.progress
-        row = self._row(version, {name: each.held for name, each in progress.items()})
+        row = self._row(version, {name: each.held for name, each in progress.items()}, since)
         first = next(each for each in job.groups if each.name == row.groups[0].name)
         reason, counts = progress[first.name].reason, summary.groups[first.name]
         is_full = 0 < first.max_running <= counts.starting + counts.running + counts.unknown
@@ -156,6 +157,9 @@ class Listing:
             if reservation.is_ready:
                 return _Cause("turn", "Its room is free, and it waits for the scheduler.")
             return _Cause("running", "It waits for running work to end, and room is kept for it.")
+        if all(each.own_limit for each in outlooks):
+            rule = outlooks[0].own_limit
+            return _Cause("own_work", f"It waits for its own allocations to end, under {rule}.")
         if all(each.quota for each in outlooks):
             return _Cause("quota", f'It waits for room in quota "{outlooks[0].quota}".')
         if equal := self._equal_before(entry):
@@ -171,14 +175,17 @@ class Listing:
 
     def _outlook(self, entry: Entry, group: BlockedGroup) -> Steps[_Outlook]:
         if group.kind not in self._outlooks:
-            nodes, obstacle, quota = yield from self._snapshot.prospect(entry, group, self._now)
-            row_of = self._snapshot.queue.occupancy.columns.row_of
+            snapshot = self._snapshot
+            nodes, obstacle, quota, own_limit = yield from snapshot.prospect(
+                entry, group, self._now
+            )
+            row_of = snapshot.queue.occupancy.columns.row_of
             in_its_way = [
                 each
-                for each in self._snapshot.reservations
+                for each in snapshot.reservations
                 if any(nodes[row_of[id]] for id in each.node_ids if id in row_of)
             ]
-            self._outlooks[group.kind] = _Outlook(obstacle, quota, in_its_way)
+            self._outlooks[group.kind] = _Outlook(obstacle, quota, own_limit, in_its_way)
         return self._outlooks[group.kind]
 
     def _equal_before(self, entry: Entry) -> JobKey | None:

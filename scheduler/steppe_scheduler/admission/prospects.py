@@ -14,6 +14,7 @@ from steppe_scheduler.admission.waiting import BlockedGroup
 from steppe_scheduler.feasibility.columns import Columns, Mask
 from steppe_scheduler.feasibility.rules import IsSchedulable
 from steppe_scheduler.resources.amounts import CORE_MHZ, DIMENSIONS
+from steppe_scheduler.topology.limit import limits_of
 
 _EVEN_IDLE = "even with no batch work running"
 
@@ -22,10 +23,21 @@ class Prospect(NamedTuple):
     nodes: Mask  # by row: where it would fit once batch work has ended
     obstacle: str = ""  # why there is no such node; it names no value of a node
     quota: str = ""  # the name of the quota that has no room for it now
+    own_limit: str = ""  # the constraint by which it waits for its own allocations to end
 
 
 def prospect_of(queue: Queue, entry: Entry, group: BlockedGroup, now: Timestamp) -> Prospect:
     """The queue must have caught up."""
+    found = _prospect(queue, entry, group, now)
+    state, limits = queue.occupancy.state, limits_of(group.spec)
+    if found.obstacle and limits and not group.in_place:
+        runs = any(each.live for each in state.job_allocs(entry.key))
+        if runs and not _prospect(queue, entry, BlockedGroup(group.spec), now).obstacle:
+            return Prospect(found.nodes, own_limit=limits[0].operator)
+    return found
+
+
+def _prospect(queue: Queue, entry: Entry, group: BlockedGroup, now: Timestamp) -> Prospect:
     columns = queue.occupancy.columns
     feasible = group.feasibility.mask(columns) & columns.mask(IsSchedulable())
     none = np.zeros_like(feasible)

@@ -2,7 +2,7 @@
 
 from bisect import insort
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice, zip_longest
 
 from msgspec.structs import replace
 
@@ -10,6 +10,7 @@ from steppe_fsm.store.table import Change
 from steppe_model.base import JobKey, Timestamp
 from steppe_model.state.evaluation import Evaluation
 from steppe_model.state.plan import Outcome
+from steppe_scheduler.admission.estimates import DEPTH
 from steppe_scheduler.admission.heads import Heads, by_fair_share
 from steppe_scheduler.admission.lines import SERVICES, Entry, Lines
 from steppe_scheduler.admission.order import (
@@ -25,6 +26,7 @@ from steppe_scheduler.admission.waiting import BlockedEval, BlockedGroup
 from steppe_scheduler.cluster.occupancy import Occupancy
 
 READ_AT_ONCE = 50  # jobs, in one step
+MAX_SEARCHES = 20  # for one plan; services that keep changing would make them start over for ever
 
 
 class Queue:
@@ -99,6 +101,16 @@ class Queue:
         while not self.catch_up(now):
             yield
 
+    def finding_heads(self, now: Timestamp) -> Iterator[None]:
+        """Catches up, and searches past the kinds of jobs that one search cannot look at."""
+        for _ in range(MAX_SEARCHES):
+            yield from self.catching_up(now)
+            self.reservations(now)
+            if self._reserved_at is not None:
+                return
+            yield
+        yield from self.catching_up(now)
+
     def anticipate(self, evaluation: Evaluation, outcome: Outcome, now: Timestamp) -> None:
         """A plan is on its way into the log. The jobs behind it need not wait for that."""
         key = evaluation.job_key
@@ -164,9 +176,15 @@ class Queue:
                 entries[own.tenant].remove(own)
             insort(entries.setdefault(assumed.tenant, []), assumed, key=lambda it: it.order)
         streams = {name: iter(each) for name, each in entries.items() if name != SERVICES}
-        return by_fair_share(
-            self._state, streams, lambda it: (it, it.lines[0].group), now, self.heads.keeping
-        )
+        hopeless = set()
+        if len(streams) > 1:
+            lines = (islice(self.lines.lines_of.get(name, ()), DEPTH) for name in streams)
+            hopeless = self.heads.hopeless(filter(None, chain(*zip_longest(*lines))), now)
+
+        def describe(entry: Entry) -> tuple[Entry, BlockedGroup | None]:
+            return entry, next((it.group for it in entry.lines if it not in hopeless), None)
+
+        return by_fair_share(self._state, streams, describe, now, self.heads.keeping)
 
     def reservations(self, now: Timestamp) -> list[Reservation]:
         expiry = min((each.expires for each in self._reservations if each.expires), default=0)
@@ -174,6 +192,8 @@ class Queue:
             self._reserved_at = self.running.revision
             self._reservations = self.heads.reservations(now) if self.lines.entries else []
             self._release_what_is_looser()
+            if self.lines.entries and self.heads.is_unsure:
+                self._reserved_at = None  # the next search goes on from what this one has seen
         return self._reservations
 
     def _release_what_is_looser(self) -> None:

@@ -12,7 +12,7 @@ from steppe_model.base import MINUTE, SECOND, Duration, JobKey, Timestamp
 from steppe_model.state.allocation import AssignedDevice, Grant, TaskGrant
 from steppe_scheduler.admission.lines import Entry
 from steppe_scheduler.admission.order import MAX_OVERTAKING, Place
-from steppe_scheduler.admission.running import NOTHING, Ending, RunningWork, start_of
+from steppe_scheduler.admission.running import NOTHING, OVERDUE, Ending, RunningWork, start_of
 from steppe_scheduler.admission.slots import Slots, all_slots, allowed, free_slots
 from steppe_scheduler.admission.waiting import BlockedGroup
 from steppe_scheduler.cluster.occupancy import Occupancy
@@ -194,6 +194,8 @@ class Reserver:
         withheld = np.zeros_like(self._free)
         withheld[rows] = np.maximum(members[:, None] * self._need[rows] - released, 0)
         window, expires = self._window(entry, [each for each in last if each.unlimited])
+        if blockers_end and not expires:
+            expires = blockers_end + OVERDUE
         return Reservation(
             entry,
             self._group.spec.group.name,

@@ -5,17 +5,19 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from steppe_fsm.store.indexes import version_key
 from steppe_fsm.store.state import State
 from steppe_fsm.store.table import Change
-from steppe_model.base import Timestamp
+from steppe_model.base import MINUTE, Timestamp
 from steppe_model.state.allocation import Allocation
 from steppe_scheduler.cluster.occupancy import Occupancy
 from steppe_scheduler.feasibility.columns import Ints, resized
 from steppe_scheduler.resources.amounts import DIMENSIONS, Amount, amount_of, plus
 
 READ_AT_ONCE = 2000  # allocations, in one step
+OVERDUE = 10 * MINUTE  # past its expected end, after which a limit says nothing
 NOTHING: Amount = (0,) * len(DIMENSIONS)
 
 # The columns of `RunningWork.table`.
@@ -43,12 +45,16 @@ def start_of(allocation: Allocation, now: Timestamp) -> Timestamp:
 
 
 def expected_end(state: State, allocation: Allocation, now: Timestamp) -> Timestamp | None:
-    """None for a service, which never ends, and 0 for batch work with no limit."""
+    """None for a service, which never ends, and 0 for batch work with no limit.
+
+    Overdue work counts as having none: it may be stuck before its start, or on a silent node.
+    """
     job = state.version_of(allocation).job
     group = job.group(allocation.group)
     if group is None or not job.runs_to_completion:
         return None
-    return start_of(allocation, now) + group.max_run_duration if group.max_run_duration else 0
+    end = start_of(allocation, now) + group.max_run_duration
+    return end if group.max_run_duration and now < end + OVERDUE else 0
 
 
 def endings_on(occupancy: Occupancy, node_id: str, now: Timestamp) -> list[Ending]:
@@ -79,6 +85,7 @@ class RunningWork:
     def __init__(self, occupancy: Occupancy) -> None:
         self._occupancy = occupancy
         self.table: Ints = np.zeros((0, RELEASED.stop), np.int64)  # a line not in use is all 0
+        self.namespaces: NDArray[np.object_] = np.zeros(0, object)  # of each line
         self.held: Ints = np.zeros((0, len(DIMENSIONS)), np.int64)  # by batch work, on each node
         self.revision = 0  # rises whenever either changes
         self.exits = 0  # allocations that have ended without being told to
@@ -86,6 +93,7 @@ class RunningWork:
         self._lines_of: dict[int, list[int]] = {}
         self._unused: list[int] = []
         self._started_on: set[str] = set()
+        self._first_end: Timestamp = 0  # no end in the table is earlier
 
     def observe(self, changes: Sequence[Change]) -> None:
         for table, key, old, new in changes:
@@ -103,6 +111,8 @@ class RunningWork:
         nodes, row_of, stale = occupancy.columns.nodes, occupancy.columns.row_of, occupancy.untimed
         stale.update(row_of[each] for each in self._started_on if each in row_of)
         self._started_on.clear()
+        if self._first_end + OVERDUE <= now:
+            stale.update(self._take_overdue(now))
         if len(self.held) != len(nodes):
             stale.update(range(len(nodes), len(self.held)))
             self.held = resized(self.held, len(nodes))
@@ -121,19 +131,30 @@ class RunningWork:
             read += 1
         return not stale
 
+    def _take_overdue(self, now: Timestamp) -> list[int]:
+        timed = self.table[self.table[:, END] > 0]
+        is_overdue = timed[:, END] + OVERDUE <= now
+        self._first_end = int(timed[~is_overdue, END].min(initial=now))
+        rows: list[int] = timed[is_overdue, ROW].tolist()
+        return rows
+
     def _write(self, row: int, endings: list[Ending]) -> None:
         self.endings_of[row] = endings
+        if endings and endings[0].end:
+            self._first_end = min(self._first_end, endings[0].end)
         for line in self._lines_of.pop(row, ()):
             self.table[line] = 0
             self._unused.append(line)
         for position, each in enumerate(endings, 1):
             line = self._new_line()
             self.table[line] = row, position, each.unlimited, each.end, *each.amount, *each.released
+            self.namespaces[line] = each.allocation.namespace
             self._lines_of.setdefault(row, []).append(line)
 
     def _new_line(self) -> int:
         if not self._unused:
             before = len(self.table)
             self.table = resized(self.table, before + before // 2 + 16)
+            self.namespaces = np.resize(self.namespaces, len(self.table))
             self._unused = list(reversed(range(before, len(self.table))))
         return self._unused.pop()

@@ -85,6 +85,11 @@ class QueueSnapshot:
         blocked = blocked_evaluation(self._state, key)
         return blocked.failures if blocked else {}
 
+    def joined(self, version: StoredJob) -> Timestamp:
+        """When the job came into the queue: a new version does not count, and a new try does."""
+        blocked = blocked_evaluation(self._state, version.key)
+        return blocked.create_time if blocked else self.time
+
     def caught_up(self, now: Timestamp) -> Steps[None]:
         for _ in self.queue.catching_up(now):
             yield PART
@@ -95,7 +100,7 @@ class QueueSnapshot:
         yield from self.caught_up(now)
         found = prospect_of(self.queue, entry, group, now)
         failure = self.failures(entry.key).get(group.spec.group.name)
-        if found.obstacle or failure is None:
+        if found.obstacle or found.own_limit or failure is None:
             return found
         if failure.quota:  # perhaps for what the quota keeps for a job ahead
             return found._replace(quota=failure.quota)
@@ -157,12 +162,10 @@ class QueueSnapshot:
     def _request(self, entry: Entry, group: BlockedGroup, prospect: Prospect) -> Request | None:
         """None for a group whose start cannot be told from amounts."""
         version, failures = self.version(entry.key), self.failures(entry.key)
-        if prospect.obstacle or prospect.quota or version is None or not group.may_reserve:
+        if not prospect.nodes.any() or prospect.quota or version is None or not group.may_reserve:
             return None
         names = [name for name in failures if len(failures) == 1 or _is_like(version, name, group)]
-        request = Request(
-            entry.key, group, sum(failures[it].unplaced for it in names), prospect.nodes
-        )
+        request = Request(entry, group, sum(failures[it].unplaced for it in names), prospect.nodes)
         if self._planned and entry is self._assumed:
             work = self._planned.outcome.work
             request.placed_at_once = sum(work[name].place for name in names if name in work)

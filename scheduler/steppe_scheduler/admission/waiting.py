@@ -8,6 +8,7 @@ from steppe_fsm.store.fair_share import Amounts
 from steppe_fsm.store.state import State
 from steppe_fsm.store.usage import would_hold
 from steppe_model.base import Record
+from steppe_model.state.allocation import Allocation
 from steppe_model.state.evaluation import Evaluation
 from steppe_model.state.node import GPU, Node
 from steppe_model.state.placement import WaitingGroup
@@ -94,7 +95,8 @@ class BlockedGroup:
 
     @property
     def may_reserve(self) -> bool:
-        return not (self.in_place or self.job.runs_on_every_node)
+        """A system group must know which nodes lack it, and its `limits` say that."""
+        return not (self.in_place or (self.job.runs_on_every_node and not self.feasibility.limits))
 
     @property
     def size(self) -> Amounts:
@@ -171,19 +173,34 @@ class BlockedEval:
         self.must_run |= not self.groups
 
     def _add(self, state: State, group: WaitingGroup, spec: GroupSpec) -> None:
-        self.counts_own |= group.replacing or bool(spec.topology)
+        counts_own = group.replacing or bool(spec.topology) or spec.job.runs_on_every_node
+        self.counts_own |= counts_own
         if group.datacenters:
             self.follows_datacenters = True
             self.must_run |= spec.datacenters(state) != group.datacenters
         key = spec.job.key
-        if not (group.replacing or spec.topology):
+        if not counts_own:
             self.groups.append(BlockedGroup(spec))
-        elif len(state.indexes.allocs_by_job.get(key, ())) > MAX_COUNTED:
+            return
+        if len(state.indexes.allocs_by_job.get(key, ())) > MAX_COUNTED:
             self.groups.append(BlockedGroup(spec, in_place=group.replacing))
-        elif group.replacing:  # the allocation that it replaces makes way within the limits too
+            return
+        lacking = (_unserved(state, spec, group),) if spec.job.runs_on_every_node else ()
+        if group.replacing:  # the allocation that it replaces makes way within the limits too
             hosts = frozenset(each.node_id for each in state.job_allocs(key) if each.live)
             on_previous_node = BlockedGroup(spec, (ValueSet(NODE_ID, hosts),), in_place=True)
-            self.groups += BlockedGroup(spec, replacing=True), on_previous_node
+            self.groups += BlockedGroup(spec, lacking, replacing=True), on_previous_node
         else:
             values = [rule.open_values(state, spec, group) for rule in spec.topology]
-            self.groups.append(BlockedGroup(spec, tuple(filter(None, values))))
+            self.groups.append(BlockedGroup(spec, (*lacking, *filter(None, values))))
+
+
+def _unserved(state: State, spec: GroupSpec, waiting: WaitingGroup) -> ValueSet:
+    """The nodes that lack a system group; or its version, if that is to replace another."""
+
+    def serves(each: Allocation) -> bool:
+        is_outdated = waiting.replacing and each.job_revision != spec.version.revision
+        return (each.live and not is_outdated) or is_finished(each, spec.version)
+
+    peers = (each for each in state.job_allocs(spec.job.key) if each.group == waiting.name)
+    return ValueSet(NODE_ID, frozenset(it.node_id for it in peers if serves(it)), wanted=False)

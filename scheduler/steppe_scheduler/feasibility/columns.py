@@ -27,8 +27,9 @@ SPARE_VALUES = 64
 
 def cached(cache: dict[Key, Value], key: Key, make: Callable[[], Value], limit: int) -> Value:
     """Look up or make, forgetting the least recently used beyond the limit."""
-    value = cache.pop(key, None)
-    if value is None:
+    try:
+        value = cache.pop(key)
+    except KeyError:
         value = make()
         if len(cache) >= limit:
             del cache[next(iter(cache))]

@@ -3,10 +3,13 @@
 import random
 
 import pytest
+from msgspec.structs import replace
 
+from steppe_fsm import commands
 from steppe_model.base import HOUR, MINUTE, SECOND
 from steppe_model.spec.job import Network, Port
 from steppe_model.spec.task import Constraint
+from steppe_model.state.cluster import Namespace
 from steppe_model.state.node import LEVEL_ATTRIBUTE
 from steppe_scheduler.admission import estimates
 from tests.support.listing import answer_of, listed, run_to_limits, snapshot_of, start_all
@@ -71,6 +74,30 @@ def test_a_job_waits_for_the_whole_of_a_sweep_before_it():
     world = world_with(2, batch("sweep", count=7), batch("next"))
     expected = {"sweep": START + HOUR, "next": START + 3 * HOUR}
     assert estimated(world) == expected == run_to_limits(world)
+
+
+def world_of_two_teams(*jobs):
+    world = world_with(1)
+    world.apply(commands.PutNamespace(Namespace("team")))
+    for each in jobs:
+        world.run(replace(each, namespace="team") if each.id.startswith("team") else each)
+    start_all(world)
+    return world
+
+
+def test_a_sweep_does_not_wait_for_the_whole_of_another_namespaces():
+    world = world_of_two_teams(batch("first", count=20), batch("team", count=20))
+    expected = {"team": START + HOUR, "first": START + 2 * HOUR}
+    assert estimated(world) == expected == run_to_limits(world)
+
+
+def test_estimates_follow_fair_share_as_work_starts_and_ends():
+    first = [batch(f"first{n}", 1000, (100 + n) * MINUTE) for n in range(9)]
+    team = [batch(f"team{n}", 1000, (110 + n) * MINUTE) for n in range(6)]
+    world = world_of_two_teams(*first, *team)
+    expected = estimated(world)
+    assert len(expected) == 11
+    assert run_to_limits(world) == expected
 
 
 def test_no_time_is_made_up_behind_work_with_no_limit():

@@ -132,6 +132,35 @@ def test_a_namespace_that_has_had_less_is_listed_first_and_starts_first():
     assert sorted(order) == ["a1", "a2", "a3", "a4", "b0", "b1", "b2"]
 
 
+def test_a_job_that_can_never_fit_costs_its_namespace_no_position():
+    world = world_with(1, batch("running"), batch("first"), batch("second"))
+    with_team(world, batch("huge", 40_000), batch("small"))
+    rows = listed(world)
+    assert [id for id in rows if id != "huge"] == ["small", "first", "second"]
+    del rows["huge"]
+    assert {id: each.estimated_start for id, each in rows.items()} == run_to_limits(world)
+
+
+def test_a_job_that_waits_for_its_own_allocations_is_not_said_never_to_fit():
+    apart = (Constraint("", "distinct_hosts", "true"),)
+    world = world_with(2, batch("apart", 100, count=3, constraints=apart))
+    (row,) = listed(world).values()
+    assert (row.cause, row.waits_its_turn, row.estimated_start) == ("own_work", True, 0)
+    assert row.reason == "It waits for its own allocations to end, under distinct_hosts."
+    assert run_to_limits(world) == {"apart": START + HOUR}
+
+
+def test_the_wait_counts_from_joining_the_queue():
+    world = world_with(1, batch("running"), batch("edited"))
+    world.advance(600)
+    world.run(batch("edited", 3000))
+    assert listed(world)["edited"].wait == 10 * MINUTE
+
+    world.silence("n0")
+    world.advance(60)
+    assert listed(world)["running"].wait == MINUTE
+
+
 def test_a_reader_of_one_namespace_gets_true_positions_and_no_other_name():
     world = world_with(1, batch("running"), batch("secret", priority=90))
     with_team(world, batch("mine", 1000))

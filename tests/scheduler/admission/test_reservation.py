@@ -8,6 +8,8 @@ from steppe_model.base import SECOND
 from steppe_model.spec.job import Network, Port
 from steppe_model.spec.task import Constraint, DeviceRequest, Resources
 from steppe_model.state.node import DeviceGroup
+from steppe_scheduler.admission import heads
+from steppe_scheduler.admission.running import OVERDUE
 from steppe_scheduler.blocked.evals import BlockedEvals
 from steppe_scheduler.scheduler import Scheduler
 from tests.scheduler.admission.building import (
@@ -158,6 +160,56 @@ def test_batch_work_makes_way_for_a_waiting_service():
     run(world, *(batch(f"s{number}", priority=90) for number in range(8)))
     run(world, batch("web", 2, type="service"))
     assert [finish(world, f"s{number}") for number in range(3)] == [[], ["web"], ["s4"]]
+
+
+def test_batch_work_makes_way_for_a_system_job_on_the_nodes_that_lack_it():
+    world = cluster()
+    run(world, *(batch(f"s{number}", 1, 100) for number in range(8)))
+    run(world, batch("daemon", 2, type="system"))
+    add_node(world, "served")
+    world.settle()
+    assert running(world) == {"daemon", "s0", "s1", "s2", "s3", "s4", "s5"}
+    assert [finish(world, id) for id in ("s4", "s0", "s1")] == [["s6"], [], ["daemon"]]
+    assert finish(world, "s2") == ["s7"]
+
+
+def test_batch_work_makes_way_for_a_larger_version_of_a_system_job():
+    world = cluster()
+    run(world, batch("daemon", type="system"))
+    run(world, *(batch(f"s{number}", 1, 100) for number in range(8)))
+    run(world, batch("daemon", 3, type="system"))
+    assert [finish(world, id) for id in ("s0", "s1")] == [[], ["daemon"]]
+
+
+def test_a_head_is_not_starved_by_work_that_is_stuck_before_its_start():
+    world = cluster(2)
+    run(world, batch("stuck", 1, 60), *(batch(f"s{number}", 1, 3600) for number in range(3)))
+    run(world, *(batch(f"other{number}", 1, 7200) for number in range(4)))
+    run(world, batch("big", 4, 100, priority=90), batch("later", 1, 9000))
+    assert finish(world, "s0", "s1", "s2") == []
+    world.advance(60 + OVERDUE / SECOND + 1)
+    assert "later" in running(world)
+    run(world, batch("last", 3, 9000))
+    assert [finish(world, f"other{number}") for number in range(4)] == [[], [], [], ["big"]]
+
+
+def test_more_kinds_of_hopeless_jobs_than_one_search_looks_at_hide_no_head(monkeypatch):
+    monkeypatch.setattr(heads, "MAX_LOOKS", 3)
+    world = with_a_head()
+    run(world, *(batch(f"huge{slots}", slots, priority=90) for slots in range(5, 15)))
+    run(world, batch("later"))
+    assert running(world) == {"blocker"}
+    world.scheduler = Scheduler(world.state)
+    world.blocked_evals = BlockedEvals(world.state, world.scheduler)
+    assert finish(world) == []
+
+
+def test_a_job_that_can_never_fit_is_compared_with_the_nodes_once(monkeypatch):
+    world = cluster()
+    run(world, batch("huge", 9), batch("first"))
+    monkeypatch.setattr(heads, "Reserver", None)
+    queue = world.scheduler.queue
+    assert queue.heads.usable_nodes(queue.lines.lines_of["default"][0].group, world.now) is None
 
 
 def test_a_head_is_not_starved_by_work_that_never_ends_on_the_node_it_watches():
