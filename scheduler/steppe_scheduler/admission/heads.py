@@ -188,9 +188,10 @@ class Heads:
             if line.judged_at != self.epoch and not self._judge(line, now):
                 self._is_cut_short = True
                 return
-            if line.usable & self._open and line.entries[0] not in self._passed_over:
-                if not self.waits_for_quota(line.entries[0].key, line.group, now):
-                    yield line
+            if not line.usable & self._open or line.entries[0] in self._passed_over:
+                continue
+            if not self.waits_for_quota(line.entries[0].key, line.group, now):
+                yield line
 
     def _judge(self, line: Line, now: Timestamp) -> bool:
         """Brings `line.usable` up to date, unless that takes a look and none is left."""
