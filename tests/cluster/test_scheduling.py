@@ -124,5 +124,6 @@ def test_a_topology_outlives_the_leader_and_a_node_without_one_is_passed_over(cl
     submit("second", rc=0)
     assert held_by("first") == ((0, 1), ("left",))
     assert held_by("second") == ((4, 5), ("right",))  # not 2 and 3, which are far from that GPU
-    assert '"devices" exhausted on 1 node' in submit("third", rc=2)
+    assert "is queued at position 1" in submit("third", rc=2)
+    assert "devices" in cluster.cli("job", "explain", "third", rc=None).stdout
     assert not [each.name for each in cluster.servers if "Traceback" in each.log]

@@ -42,6 +42,7 @@ class Mutant(NamedTuple):
     caught_by: str  # a pattern for the check's message
     needs_servers: bool = False  # whether to try the seeds that are about servers, or the others
     only: str | None = None  # the one kind of fault that it needs, or GANGS
+    seeds: range = range(SEEDS_IN_TESTS)
 
 
 IN_CONSENSUS = {
@@ -81,6 +82,7 @@ IN_SERVERS = {
         "refusal(node.facts, usage, new.grant)",
         "None",
         "placed on a node that is overbooked",
+        seeds=range(640, 1640),  # only one seed in a hundred has two plans race for room
     ),
     "no guard against rerunning finished batch work": Mutant(
         plans.placement_refusal, "is_done_already(state, new, version)", "False", RERUN
@@ -216,8 +218,8 @@ def planted(mutant):
         function.__code__ = original
 
 
-def failures(mutant, seeds=range(SEEDS_IN_TESTS)):
-    for seed in seeds:
+def failures(mutant, seeds=None):
+    for seed in seeds or mutant.seeds:
         if mutant.only or is_about_servers(seed) == mutant.needs_servers:
             try:
                 with planted(mutant):
@@ -232,4 +234,4 @@ def check_caught(mutant):
         if re.search(mutant.caught_by, failure):
             run_seed(seed, mutant.only)
             return
-    raise AssertionError(f"no seed of the first {SEEDS_IN_TESTS} fails by {mutant.caught_by!r}")
+    raise AssertionError(f"no seed in {mutant.seeds} fails by {mutant.caught_by!r}")

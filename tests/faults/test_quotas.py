@@ -12,7 +12,7 @@ MUTANTS = {
     ),
     "a changed quota wakes nobody": Mutant(
         QuotaQueue._close,
-        "self._outdated |= account.refused",
+        "self._outdated |= dict.fromkeys(account.refused.rows)",
         "pass",
         "no convergence|an evaluation that never came",
         only=QUOTAS,

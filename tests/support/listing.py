@@ -16,7 +16,7 @@ def answer_of(steps):
 
 
 def snapshot_of(world, planned=None):
-    for _ in world.scheduler.queue.catching_up(world.now):
+    for _ in world.scheduler.queue.catching_up(world.now, for_reader=True):
         pass
     return QueueSnapshot(world.scheduler.queue, world.now, planned)
 

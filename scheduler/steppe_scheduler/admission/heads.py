@@ -103,7 +103,8 @@ class Heads:
         """While the nodes are full, usage is at its truest, and nobody asks for a reservation."""
         if len(self._lines.lines_of) > 1 and not self.keeping:
             firsts = [line.entries[0] for line in islice(self._in_order(now), 1)]
-            if not self.is_unsure:
+            rivals = (it for it in self._lines.lines_of.values() if any(self._fitting(it, now)))
+            if not self.is_unsure and len(list(islice(rivals, 2))) > 1:
                 self.keeping = {entry.tenant: entry for entry in firsts}
 
     def usable_nodes(self, group: BlockedGroup, now: Timestamp) -> Mask | None:

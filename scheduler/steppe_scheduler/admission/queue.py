@@ -81,8 +81,11 @@ class Queue:
     def is_far_behind(self) -> bool:
         return len(self._unread) > READ_AT_ONCE
 
-    def catch_up(self, now: Timestamp) -> bool:
-        """Does one step. Returns whether all is done."""
+    def catch_up(self, now: Timestamp, *, for_reader: bool = False) -> bool:
+        """Does one step. Returns whether all is done.
+
+        Running work is read only while a job waits, or for a reader, who may assume one.
+        """
         for _ in self.occupancy.catching_up():
             return False
         self.occupancy.refresh()
@@ -90,15 +93,16 @@ class Queue:
             del self._unread[key]
             if key not in self._anticipated:
                 self._enter(key, blocked_evaluation(self._state, key), now)
-        if self._unread or (self.lines.entries and not self.running.catch_up(now)):
+        needs_running = for_reader or self.lines.entries
+        if self._unread or (needs_running and not self.running.catch_up(now)):
             return False
         if woken := self.quotas.take_woken(now):
             self._promoted.update(dict.fromkeys(woken))
             self._reserved_at = None
         return True
 
-    def catching_up(self, now: Timestamp) -> Iterator[None]:
-        while not self.catch_up(now):
+    def catching_up(self, now: Timestamp, *, for_reader: bool = False) -> Iterator[None]:
+        while not self.catch_up(now, for_reader=for_reader):
             yield
 
     def finding_heads(self, now: Timestamp) -> Iterator[None]:

@@ -34,7 +34,7 @@ class QueueSnapshot:
     """The order is merged only as far as it is asked for. The state may change between steps."""
 
     def __init__(self, queue: Queue, now: Timestamp, planned: Planned | None = None) -> None:
-        """The queue must have caught up. A `planned` version stands in it as if submitted."""
+        """The queue must have caught up for a reader. A `planned` version counts as submitted."""
         self.queue, self.time, self._state = queue, now, queue.occupancy.state
         self._planned = planned
         self._assumed = _entry_of(self._state, planned, now) if planned else None
@@ -91,7 +91,7 @@ class QueueSnapshot:
         return blocked.create_time if blocked else self.time
 
     def caught_up(self, now: Timestamp) -> Steps[None]:
-        for _ in self.queue.catching_up(now):
+        for _ in self.queue.catching_up(now, for_reader=True):
             yield PART
 
     def prospect(self, entry: Entry, group: BlockedGroup, now: Timestamp) -> Steps[Prospect]:

@@ -115,8 +115,8 @@ class Broker:
                     await yield_to_loop()
 
     def _choose(self) -> Evaluation | None:
-        pending, due = self._first_pending()
         state, now = self._store.state, self._store.now()
+        pending, due = self._first_pending(now)  # usage decays, so ranks compare only at one time
         is_held = cluster_hold(state) is not None
         match = None if is_held else self._blocked.next(now, self._busy | self._resting)
         self._timers.set("queue", 0 if is_held else self._blocked.next_change, self.notify)
@@ -143,8 +143,8 @@ class Broker:
         self.offer(key)
         return None
 
-    def _first_pending(self) -> tuple[Rank | None, list[Evaluation]]:
-        while first := self._queued.first(self._store.state, self._store.now()):
+    def _first_pending(self, now: Timestamp) -> tuple[Rank | None, list[Evaluation]]:
+        while first := self._queued.first(self._store.state, now):
             rank, key = first
             if due := self._due(key)[0]:
                 return rank, [evaluation for evaluation, _ in due]

@@ -86,7 +86,8 @@ def _listing(context: Context, snapshot: QueueSnapshot) -> Listing:
 async def _snapshot(context: Context, planned: Planned | None = None) -> QueueSnapshot:
     def attempt() -> QueueSnapshot | None:
         waiting, now = context.scheduler.queue, context.store.now()
-        return QueueSnapshot(waiting, now, planned) if waiting.catch_up(now) else None
+        is_ready = waiting.catch_up(now, for_reader=True)
+        return QueueSnapshot(waiting, now, planned) if is_ready else None
 
     while (snapshot := await context.pacer.run(attempt)) is None:
         pass

@@ -301,7 +301,7 @@ def test_every_suggestion_places_its_group():
         assert {each.explanation.group: each.explanation.waiting for each in findings} == {
             name: each.unplaced for name, each in failures.items()
         }
-        for found, remedy in findings[:1]:
+        for found, remedy, _ in findings[:1]:
             nodes = found.waiting * (job.type == "system") or len(world.state.nodes)
             assert sum(each.nodes for each in found.refusals) == nodes
             if remedy:

@@ -21,7 +21,7 @@ from tests.support.gangs import SAME_RACK, gang, members, racks, running
 def test_explain_tells_of_the_first_member_without_a_place(job, refusals):
     world = racks(a=3, b=2)
     world.run(job)
-    ((found, remedy),) = explain(world, "train").findings
+    ((found, remedy, _),) = explain(world, "train").findings
     assert found.waiting == job.groups[0].count
     assert {each.rule: each.nodes for each in found.refusals} == refusals
     carry_out(world, remedy)

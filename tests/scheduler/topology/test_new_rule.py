@@ -40,7 +40,7 @@ def test_it_places_explains_and_wakes():
     explainer = world.scheduler.explainer(world.job(), world.now)
     while explainer.step():
         pass
-    ((explanation, _),) = explainer.findings
+    ((explanation, *_),) = explainer.findings
     assert explanation.refusals[0].detail == "dc1 holds 2, allowed 2"
     assert explanation.suggestion == f"Remove the constraint {OPERATOR}."
 

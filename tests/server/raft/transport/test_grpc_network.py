@@ -92,7 +92,15 @@ async def test_three_servers_agree_and_outlive_their_leader(servers):
 async def test_the_largest_command_replicates_and_a_late_server_gets_it_by_snapshot(servers):
     await start_three(servers, snapshot_after_bytes=1 << 20, trailing_bytes=0)
     await servers[2].node.propose(b"first")
+    late = servers[2].node.me.id
     await servers[2].stop()
+
+    def is_missed():
+        """Until then, the leader would keep its log for the late one."""
+        engines = (each.node.replica.engine for each in servers[:2])
+        return any(each.leads and late not in each.responsive() for each in engines)
+
+    await eventually(is_missed, "the leader to miss the third server")
     large = random.Random(1).randbytes(MAX_COMMAND_BYTES)
     await servers[0].node.propose(large)
     for server in servers[:2]:
