@@ -43,6 +43,7 @@ class Mutant(NamedTuple):
     caught_by: str  # a pattern for the check's message
     needs_servers: bool = False  # whether to try the seeds that are about servers, or the others
     only: str | None = None  # the one kind of fault that it needs, or GANGS
+    seeds: range = range(SEEDS_IN_TESTS)
 
 
 IN_CONSENSUS = {
@@ -82,6 +83,7 @@ IN_SERVERS = {
         "refusal(node.facts, usage, new.grant)",
         "None",
         "placed on a node that is overbooked",
+        seeds=range(640, 1640),  # only one seed in a hundred has two plans race for room
     ),
     "no guard against rerunning finished batch work": Mutant(
         plans.placement_refusal, "is_done_already(state, new, version)", "False", RERUN
@@ -191,7 +193,7 @@ IN_NODES = {
         "return is_under_way and",
         "return False and",
         "may yet succeed",
-        only=PIPELINES,  # in the full mix it is rare
+        only=PIPELINES,  # only about one in 80 seeds of the full mix shows it
     ),
     "a main task does not wait for its sidecar": Mutant(
         lifecycle.may_start, "return prestart.name in up", "return True", OUT_OF_ORDER
@@ -220,8 +222,8 @@ def planted(mutant):
         function.__code__ = original
 
 
-def failures(mutant, seeds=range(SEEDS_IN_TESTS)):
-    for seed in seeds:
+def failures(mutant, seeds=None):
+    for seed in seeds or mutant.seeds:
         if mutant.only or is_about_servers(seed) == mutant.needs_servers:
             try:
                 with planted(mutant):
@@ -236,4 +238,4 @@ def check_caught(mutant):
         if re.search(mutant.caught_by, failure):
             run_seed(seed, mutant.only)
             return
-    raise AssertionError(f"no seed of the first {SEEDS_IN_TESTS} fails by {mutant.caught_by!r}")
+    raise AssertionError(f"no seed in {mutant.seeds} fails by {mutant.caught_by!r}")

@@ -8,13 +8,15 @@ from steppe_fsm.store.fair_share import Amounts
 from steppe_fsm.store.state import State
 from steppe_fsm.store.usage import would_hold
 from steppe_model.base import Record
+from steppe_model.state.allocation import Allocation
 from steppe_model.state.evaluation import Evaluation
-from steppe_model.state.node import Node
+from steppe_model.state.node import GPU, Node
 from steppe_model.state.placement import WaitingGroup
 from steppe_scheduler.cluster.occupancy import Occupancy
 from steppe_scheduler.cluster.preemption import evictable, priority_ceiling
 from steppe_scheduler.feasibility.accessors import NODE_ID, Target, ValueSet
 from steppe_scheduler.feasibility.columns import Columns, Mask
+from steppe_scheduler.feasibility.devices import least_thousandths
 from steppe_scheduler.feasibility.rules import Rule, passes
 from steppe_scheduler.group_spec import GroupSpec
 from steppe_scheduler.resources.amounts import CORES, CPU, DEVICES, MEMORY, Amount
@@ -93,13 +95,16 @@ class BlockedGroup:
 
     @property
     def may_reserve(self) -> bool:
-        return not (self.in_place or self.job.runs_on_every_node)
+        """A system group must know which nodes lack it, and its `limits` say that."""
+        return not (self.in_place or (self.job.runs_on_every_node and not self.feasibility.limits))
 
     @property
     def size(self) -> Amounts:
         """What placing it would add to its namespace's usage."""
         least, members = self.least, self.members
-        return members * least[CPU], members * least[MEMORY], members * least[DEVICES]
+        gpus = (each for each in self.spec.demand.devices if each.type == GPU and least[DEVICES])
+        thousandths = sum(map(least_thousandths, gpus))
+        return members * least[CPU], members * least[MEMORY], members * thousandths
 
     @cached_property
     def needs_hardware(self) -> bool:
@@ -168,19 +173,34 @@ class BlockedEval:
         self.must_run |= not self.groups
 
     def _add(self, state: State, group: WaitingGroup, spec: GroupSpec) -> None:
-        self.counts_own |= group.replacing or bool(spec.topology)
+        counts_own = group.replacing or bool(spec.topology) or spec.job.runs_on_every_node
+        self.counts_own |= counts_own
         if group.datacenters:
             self.follows_datacenters = True
             self.must_run |= spec.datacenters(state) != group.datacenters
         key = spec.job.key
-        if not (group.replacing or spec.topology):
+        if not counts_own:
             self.groups.append(BlockedGroup(spec))
-        elif len(state.indexes.allocs_by_job.get(key, ())) > MAX_COUNTED:
+            return
+        if len(state.indexes.allocs_by_job.get(key, ())) > MAX_COUNTED:
             self.groups.append(BlockedGroup(spec, in_place=group.replacing))
-        elif group.replacing:  # the allocation that it replaces makes way within the limits too
+            return
+        lacking = (_unserved(state, spec, group),) if spec.job.runs_on_every_node else ()
+        if group.replacing:  # the allocation that it replaces makes way within the limits too
             hosts = frozenset(each.node_id for each in state.job_allocs(key) if each.live)
             on_previous_node = BlockedGroup(spec, (ValueSet(NODE_ID, hosts),), in_place=True)
-            self.groups += BlockedGroup(spec, replacing=True), on_previous_node
+            self.groups += BlockedGroup(spec, lacking, replacing=True), on_previous_node
         else:
             values = [rule.open_values(state, spec, group) for rule in spec.topology]
-            self.groups.append(BlockedGroup(spec, tuple(filter(None, values))))
+            self.groups.append(BlockedGroup(spec, (*lacking, *filter(None, values))))
+
+
+def _unserved(state: State, spec: GroupSpec, waiting: WaitingGroup) -> ValueSet:
+    """The nodes that lack a system group; or its version, if that is to replace another."""
+
+    def serves(each: Allocation) -> bool:
+        is_outdated = waiting.replacing and each.job_revision != spec.version.revision
+        return (each.live and not is_outdated) or is_finished(each, spec.version)
+
+    peers = (each for each in state.job_allocs(spec.job.key) if each.group == waiting.name)
+    return ValueSet(NODE_ID, frozenset(it.node_id for it in peers if serves(it)), wanted=False)
