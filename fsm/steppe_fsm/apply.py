@@ -18,6 +18,7 @@ from steppe_fsm.handlers import (
     gangs,
     gates,
     gc,
+    handovers,
     identities,
     jobs,
     launches,
@@ -151,6 +152,11 @@ def _settle_gangs(tx: Transaction, touched: Touched) -> None:
         gangs.settle(tx, changed.values())
 
 
+def _settle_handovers(tx: Transaction, touched: Touched) -> None:
+    for changed in touched.by_job.values():
+        handovers.settle(tx, changed.values())
+
+
 def _settle_deployments(tx: Transaction, touched: Touched) -> None:
     for job_key, changed in touched.by_job.items():
         if job_key in tx.state.indexes.deployments_by_job:
@@ -177,6 +183,7 @@ def _settle_usage(tx: Transaction, touched: Touched) -> None:
 STEPS: tuple[tuple[Since, Callable[[Transaction, Touched], None]], ...] = (
     (Since(1), _settle_system_rollouts),
     (Since(2), _settle_gangs),
+    (Since(2), _settle_handovers),
     (Since(1), _settle_deployments),
     (Since(1), _settle_drains),
     (Since(2), _settle_gang_starts),

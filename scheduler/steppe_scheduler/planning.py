@@ -165,7 +165,7 @@ class Planner:
         batches_read = len(self._pending) if any(it.looks_ahead for it in scorer.tallies) else 1
         budget.work -= batches_read * (costs.PREPARE + len(overlay.columns.nodes) // 5)
         if not requests:
-            del self._pending[0]
+            self._changes.drop_moves(self._pending.pop(0))
 
     def _place_gang(self, batch: Batch, gang: GangAttempt, budget: Budget) -> list[Placement]:
         members = GangPlacer(

@@ -51,3 +51,13 @@ def check_devices(facts, assigned):
         if not units.get(instance):
             assert 1000 not in shares or len(shares) == 1, f"whole and shared use of {instance}"
         assert sum(shares) <= 1000 * (units.get(instance) or 1), f"{instance} is overbooked"
+
+
+def check_handovers(state):
+    """A replacement that waits is sound, and the only one beside an allocation that runs on."""
+    for new in state.allocs.values():
+        if new.awaits_handover and new.live:
+            old = state.allocs.get(new.previous_id)
+            assert old and old.live, f"{new.name} waits for a handover that cannot come"
+            assert old.next_id == new.id, f"{new.name} has two replacements at once"
+            assert new.healthy is not False, f"the failed replacement of {new.name} runs on"

@@ -35,10 +35,15 @@ def title(alloc_id: str, allocation: Allocation | None) -> str:
 def _why_it_is_there(drain: Drain, allocation: Allocation) -> str:
     if allocation.client_status == "unknown":
         return "is out of reach, since the node is disconnected"
+    until = f", until {format_time(drain.force_at)} at the latest" if drain.force_at else ""
+    if allocation.live and allocation.migrate and drain.deadline >= 0:
+        if allocation.next_id:
+            return f'runs until its replacement "{short_id(allocation.next_id)}" is healthy{until}'
+        hint = f'see "steppe job status {allocation.job_id}"'
+        return f"runs until a replacement can start{until}; {hint}"
     if allocation.migrate or not allocation.live:
         _, is_waiting, awaited = allocation.client_description.partition("Stopping: ")
         return f"is stopping: {awaited}" if is_waiting else "is stopping"
-    until = f", until {format_time(drain.force_at)} at the latest" if drain.force_at else ""
     return f"runs until it finishes or its turn to move comes{until}"
 
 

@@ -60,10 +60,14 @@ class AdmissionControl:
         return self._earlier_generation(alloc) or self._holder(alloc) or self._lack_of_room(alloc)
 
     def _earlier_generation(self, alloc: AllocationState) -> Obstacle | None:
-        """A canary shares its index with one that stays, so only those that leave count."""
-        known = alloc.node.allocations
-        earlier = [known[each] for each in alloc.record.sources if each in known]
-        same_slot = self._slots.get(_slot(alloc.record.alloc), {}).values()
+        """A canary shares its index with one that stays, so only those that leave count.
+
+        So does a replacement that starts first.
+        """
+        known, wanted = alloc.node.allocations, alloc.record.alloc
+        staying = wanted.previous_id if wanted.awaits_handover else ""
+        earlier = [known[it] for it in alloc.record.sources if it in known and it != staying]
+        same_slot = self._slots.get(_slot(wanted), {}).values()
         earlier += [each for each in same_slot if each.is_leaving]
         for each in earlier:
             if each.phase != "ended":

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from steppe_fsm.commands import Expire
-from steppe_fsm.handlers import acl, deployments, drains, gang_start, nodes, variables
+from steppe_fsm.handlers import acl, deployments, drains, gang_start, handovers, nodes, variables
 from steppe_fsm.store.state import State
 from steppe_fsm.store.transaction import Transaction
 from steppe_model.base import Timestamp
@@ -17,12 +17,16 @@ class Deadline(NamedTuple):
 
 
 def _allocation_due(state: State, row: Allocation) -> Timestamp:
+    if handover_at := handovers.due(row):
+        return handover_at
     lost_at, late_at = nodes.unknown_until(state, row), gang_start.start_by(state, row)
     return min(lost_at, late_at) if lost_at and late_at else lost_at or late_at
 
 
 def _expire_allocation(tx: Transaction, row: Allocation) -> None:
-    if row.client_status == "unknown":
+    if handovers.due(row):
+        handovers.review(tx, row.id)
+    elif row.client_status == "unknown":
         nodes.expire_unknown(tx, row)
     else:
         gang_start.give_up(tx, row)

@@ -196,7 +196,7 @@ def _count(counts: Counter[str], allocation: Allocation, step: int) -> None:
     counts["placed"] += step
     if allocation.live and allocation.client_status != "unknown":
         counts["standing"] += step
-        if allocation.healthy:
+        if allocation.healthy and not allocation.awaits_handover:
             counts["healthy"] += step
     if allocation.healthy is False or allocation.client_status == "failed":
         counts["unhealthy"] += step

@@ -1,4 +1,4 @@
-"""Drains mark allocations for migration; the scheduler then stops and replaces them."""
+"""Drains mark allocations for migration; the scheduler then replaces them."""
 
 from operator import attrgetter
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from steppe_fsm import arguments
-from steppe_fsm.handlers import disks, evaluations
+from steppe_fsm.handlers import disks, evaluations, handovers
 from steppe_fsm.store.indexes import is_serving
 from steppe_fsm.store.state import State
 from steppe_fsm.store.transaction import Transaction
@@ -52,7 +52,8 @@ def set_drain(tx: Transaction, node: Node, request: arguments.SetDrain) -> Writt
         eligible=False,
         last_drain=LastDrain("draining", started_at, tx.now, meta),
     )
-    eval_ids = _advance_node(tx, node)
+    eval_ids = _stop_waiting(tx, node) if deadline < 0 else []
+    eval_ids += _advance_node(tx, node)
     for job_key in sorted({each.job_key for each in tx.state.node_allocs(node.id) if each.live}):
         eval_ids += _advance_job(tx, job_key)
     return Written(index=tx.index, eval_ids=tuple(dict.fromkeys(eval_ids)))
@@ -80,9 +81,38 @@ def expire(tx: Transaction, node: Node) -> None:
     if drain.deadline > 0:
         forced = _with_limits(tx, replace(drain, deadline=AT_ONCE), OVERDUE)
         node = tx.update_node(node, "Node drain deadline reached", "Drain", drain=forced)
+        _stop_waiting(tx, node)
     else:
         node = tx.update_node(node, drain=replace(drain, wait_until=0))
     _advance_node(tx, node)
+
+
+def _stop_waiting(tx: Transaction, node: Node) -> list[str]:
+    """The drain has no time left, so nothing runs on until its replacement is healthy."""
+    eval_ids = []
+    for each in _marked(tx.state, node):
+        if replacement := handovers.replacement_of(tx.state, each):
+            handovers.review(tx, replacement.id)
+        elif each.move_to:
+            tx.update_alloc(each, move_to="")
+        eval_ids.append(evaluations.trigger(tx, each.job_key, "node-drain", node_id=node.id))
+    return eval_ids
+
+
+def _unmark(tx: Transaction, node: Node) -> None:
+    """Services that still run stay, unless a replacement that is under way turns out healthy."""
+    state = tx.state
+    for each in _marked(state, node):
+        is_replica = state.version_of(each).job.type == "service" and not each.gang_id
+        if is_replica and not (each.move_to or disks.disk_of(state, each).follows):
+            tx.update_alloc(each, migrate=False)
+            evaluations.trigger(tx, each.job_key, "node-drain", node_id=node.id)
+
+
+def _marked(state: State, node: Node) -> list[Allocation]:
+    """Those that are to leave, and may be waiting for a replacement. At level 1 none waits."""
+    on_node = state.node_allocs(node.id) if state.level >= 2 else []
+    return sorted((each for each in on_node if each.live and each.migrate), key=attrgetter("id"))
 
 
 def _with_limits(tx: Transaction, drain: Drain, limits: TimeLimits) -> Drain:
@@ -94,6 +124,7 @@ def _with_limits(tx: Transaction, drain: Drain, limits: TimeLimits) -> Drain:
 def _cancel(tx: Transaction, node: Node, request: arguments.SetDrain) -> None:
     eligible = node.eligible or request.mark_eligible
     if node.drain is not None:
+        _unmark(tx, node)
         _end(tx, replace(node, eligible=eligible), "canceled", "Node drain disabled", request.meta)
     elif eligible != node.eligible:
         node = tx.update_node(node, "Node marked as eligible for scheduling", eligible=True)
@@ -195,7 +226,7 @@ def _on_draining_nodes(state: State, job_key: JobKey) -> list[Allocation]:
 
 
 def _ready_to_migrate(group: Group, serving: int, members: list[Allocation]) -> list[Allocation]:
-    """At most `max_parallel` of the group's count may be out of service, for whatever reason."""
+    """At most `max_parallel` of the group's count may be moving, or out of service."""
     policy = group.migrate or MigratePolicy()
     if group.gang and policy.max_parallel:
         return members  # it moves whole, so there is none to keep in service
@@ -208,7 +239,9 @@ def _ready_to_migrate(group: Group, serving: int, members: list[Allocation]) -> 
 
 def _is_idle(allocation: Allocation) -> bool:
     """Whether moving it takes nothing from the group's count in service."""
-    return allocation.client_status == "pending" or allocation.healthy is False or allocation.canary
+    if allocation.canary or allocation.awaits_handover:
+        return True
+    return allocation.client_status == "pending" or allocation.healthy is False
 
 
 def _mark_for_migration(tx: Transaction, allocations: list[Allocation]) -> list[str]:

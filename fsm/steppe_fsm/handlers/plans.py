@@ -13,6 +13,7 @@ from steppe_fsm.handlers import (
     disks,
     evaluations,
     gangs,
+    handovers,
     preemption,
     quotas,
     summaries,
@@ -41,6 +42,8 @@ def apply_plan(tx: Transaction, command: ApplyPlan) -> Result:
     is_held = stored is not None and stored.is_held
     if is_held or plan.job_revision != (stored.revision if stored else 0):
         return Result(refusal=JOB_CHANGED)
+    if any(stop.before_handover and _has_taken_over(state, stop.alloc_id) for stop in plan.stops):
+        return Result(refusal="a replacement has taken over")
 
     chosen_at = plan.slice_index or plan.snapshot_index
     if plan.atomic and (refused_whole := _atomic_refusal(tx, command, chosen_at)):
@@ -74,6 +77,8 @@ def apply_plan(tx: Transaction, command: ApplyPlan) -> Result:
             _announce_collision(tx, placement, reason)
         else:
             _place(tx, placement)
+    for alloc_id in plan.dropped_moves:
+        handovers.drop_move(tx, alloc_id)
     for postponement in plan.postponements:
         evaluations.postpone(tx, evaluation, postponement)
     if plan.outcome and not refused:
@@ -140,6 +145,8 @@ def placement_refusal(
         return "the node has changed"
     if version is None or new.id in state.allocs:
         return "the plan is out of date"
+    if new.awaits_handover and not _is_live(state, new.previous_id):
+        return "the allocation that it replaces has stopped"
     is_done_already = gangs.is_done_already if new.gang_id else batch.is_done_already
     if new.previous_id and is_done_already(state, new, version):
         return "the work has finished"
@@ -162,6 +169,10 @@ def placement_refusal(
 
 def _is_live(state: State, alloc_id: str) -> bool:
     return alloc_id in state.allocs and state.allocs[alloc_id].live
+
+
+def _has_taken_over(state: State, alloc_id: str) -> bool:
+    return alloc_id in state.allocs and not state.allocs[alloc_id].awaits_handover
 
 
 def _announce_collision(tx: Transaction, placement: Placement, reason: str) -> None:

@@ -11,7 +11,16 @@ from msgspec.structs import replace
 
 from steppe_fsm import arguments
 from steppe_fsm.commands import SettleRestore, StopJob
-from steppe_fsm.handlers import batch, drains, gates, jobs, restore_merge, results, versions
+from steppe_fsm.handlers import (
+    batch,
+    drains,
+    gates,
+    handovers,
+    jobs,
+    restore_merge,
+    results,
+    versions,
+)
 from steppe_fsm.handlers.evaluations import trigger
 from steppe_fsm.store.state import CLUSTER_KEY, Restore, State
 from steppe_fsm.store.transaction import Transaction
@@ -100,6 +109,7 @@ def settle(tx: Transaction, command: SettleRestore) -> None:
             _settle_job(tx, key, restore, command.launched_until)
     if command.is_last:
         tx.put(state.clusters, replace(state.cluster, restore=None))
+        handovers.settle_all(tx)
         drains.settle(tx, [], list(state.indexes.draining))
 
 
@@ -194,6 +204,8 @@ def _stop_superseded(tx: Transaction, later: list[Allocation]) -> None:
     for successor in (state.allocs[each.id] for each in later):
         for earlier in filter(None, map(state.allocs.get, successor.lineage)):
             if earlier.desired_status != "run" or batch.is_finished(state, earlier):
+                continue
+            if successor.awaits_handover and earlier.id == successor.previous_id:
                 continue
             if successor.desired_status != "run" and _may_outlast_its_replacement(state, earlier):
                 continue

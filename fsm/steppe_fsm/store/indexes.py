@@ -40,7 +40,7 @@ def is_serving(allocation: Allocation) -> bool:
     """Whether it counts towards what a drain must leave in service."""
     if allocation.client_status != "running" or allocation.desired_status != "run":
         return False
-    if allocation.migrate or allocation.canary:
+    if allocation.migrate or allocation.canary or allocation.awaits_handover:
         return False
     if allocation.healthy is None:  # only a rollout's member or a replacement must prove its health
         return not (allocation.deployment_id or allocation.previous_id)

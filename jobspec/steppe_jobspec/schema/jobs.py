@@ -36,6 +36,7 @@ UPDATE = Block(
     integer("canary"),
     flag("auto_revert"),
     flag("auto_promote"),
+    flag("start_first", printed_blank=False),
 )
 RESCHEDULE = Block(
     job.ReschedulePolicy,
@@ -52,6 +53,7 @@ MIGRATE = Block(
     text("health_check"),
     duration("min_healthy_time"),
     duration("healthy_deadline"),
+    flag("stop_first", printed_blank=False),
 )
 VOLUME = Block(
     job.Volume,

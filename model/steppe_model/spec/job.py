@@ -123,6 +123,7 @@ class UpdatePolicy(Record, frozen=True):
     canary: int = 0
     auto_revert: bool = False
     auto_promote: bool = False
+    start_first: Annotated[bool, Since(2)] = False  # stop an old one once its successor is healthy
 
 
 class MigratePolicy(Record, frozen=True):
@@ -132,6 +133,7 @@ class MigratePolicy(Record, frozen=True):
     health_check: HealthCheck = "checks"  # not manual
     min_healthy_time: Duration = 10 * SECOND
     healthy_deadline: Duration = 5 * MINUTE
+    stop_first: Annotated[bool, Since(2)] = False  # do not wait for a healthy replacement
 
 
 class DisconnectPolicy(Record, frozen=True):

@@ -184,6 +184,9 @@ class Allocation(Record, frozen=True):
     gang_restarts: Annotated[int, Since(2)] = 0  # in the restart interval that began at:
     gang_interval_start: Annotated[Timestamp, Since(2)] = 0
     move_to: Annotated[str, Since(2)] = ""  # with `migrate`: the node that a rebalance chose
+    # It starts beside `previous_id`, and has not taken over. One that was given up keeps this.
+    awaits_handover: Annotated[bool, Since(2)] = False
+    handover_at: Annotated[Timestamp, Since(2)] = 0  # set once it is healthy, until it takes over
 
     @property
     def job_key(self) -> JobKey:

@@ -57,6 +57,7 @@ class WaitingGroup(Record, frozen=True):
     canary: bool = False
     replacing: bool = False  # some would take the place of a running allocation
     datacenters: tuple[str, ...] = ()  # under balance_datacenters: those that have a share
+    starts_first: Annotated[bool, Since(2)] = False  # beside the allocations that they replace
 
 
 class Blockage(Record, frozen=True):

@@ -16,6 +16,8 @@ class Stop(Record, frozen=True):
 
     alloc_id: str
     description: str
+    # For a replacement that starts first. If it has taken over since, the whole plan is refused.
+    before_handover: Annotated[bool, Since(2)] = False
 
 
 class InPlaceUpdate(Record, frozen=True):
@@ -68,9 +70,10 @@ class Plan(Record, frozen=True):
     released_disks: Annotated[tuple[str, ...], Since(2)] = ()  # no successor can come for these
     left_disks: Annotated[tuple[str, ...], Since(2)] = ()  # their places went on without them
     atomic: Annotated[bool, Since(2)] = False  # if one placement is refused, nothing happens
+    dropped_moves: Annotated[tuple[str, ...], Since(2)] = ()  # these cannot go to their `move_to`
 
     @property
     def is_empty(self) -> bool:
         changes = self.stops or self.updates or self.placements or self.postponements
         disks = self.released_disks or self.left_disks
-        return not (changes or disks or self.deployment or self.outcome)
+        return not (changes or disks or self.dropped_moves or self.deployment or self.outcome)

@@ -1,6 +1,7 @@
 """The blocks that say how a group restarts, moves and changes."""
 
 from steppe_model.base import SECOND
+from steppe_model.errors import InvalidError
 from steppe_model.literals import choices
 from steppe_model.spec.job import (
     DelayFunction,
@@ -14,6 +15,7 @@ from steppe_model.spec.job import (
     ReschedulePolicy,
     UpdatePolicy,
 )
+from steppe_model.spec.overlap import why_no_overlap
 from steppe_model.spec.task import RestartMode, RestartPolicy
 from steppe_model.validation.place import Place
 
@@ -34,6 +36,8 @@ def check_policies(job: Job, group: Group, at: Place) -> None:
         _check_reschedule(group.reschedule, at / "reschedule")
     if group.update:
         _check_update(group.update, job, at / "update")
+        if group.update.start_first:
+            _check_start_first(group.update, job, group, at / "update" / "start_first")
     if group.migrate:
         _check_health(group.migrate, ("checks", "task_states"), at / "migrate")
     if group.disconnect:
@@ -91,6 +95,20 @@ def _check_update(policy: UpdatePolicy, job: Job, at: Place) -> None:
         (at / "healthy_deadline").wrong("healthy_deadline must be shorter than progress_deadline")
     if policy.auto_promote and policy.canary == 0:
         (at / "auto_promote").wrong("auto_promote needs at least one canary")
+
+
+def _check_start_first(policy: UpdatePolicy, job: Job, group: Group, at: Place) -> None:
+    try:
+        reason = why_no_overlap(job, group)
+    except InvalidError:
+        return  # a task's driver or config is wrong, which is reported at that task
+    if reason:
+        at.wrong(f"start_first runs two copies at once, which this group cannot: {reason}")
+    elif not (policy.max_parallel and policy.progress_deadline):
+        at.wrong(
+            "start_first needs max_parallel and progress_deadline above 0,"
+            " so that an update with no room for another copy ends"
+        )
 
 
 def _check_disconnect(policy: DisconnectPolicy, job: Job, at: Place) -> None:

@@ -100,7 +100,7 @@ class ReschedulePolicy(_message.Message):
     def __init__(self, attempts: _Optional[int] = ..., interval: _Optional[int] = ..., delay: _Optional[int] = ..., delay_function: _Optional[str] = ..., max_delay: _Optional[int] = ..., unlimited: _Optional[bool] = ...) -> None: ...
 
 class UpdatePolicy(_message.Message):
-    __slots__ = ("max_parallel", "health_check", "min_healthy_time", "healthy_deadline", "progress_deadline", "stagger", "canary", "auto_revert", "auto_promote")
+    __slots__ = ("max_parallel", "health_check", "min_healthy_time", "healthy_deadline", "progress_deadline", "stagger", "canary", "auto_revert", "auto_promote", "start_first")
     MAX_PARALLEL_FIELD_NUMBER: _ClassVar[int]
     HEALTH_CHECK_FIELD_NUMBER: _ClassVar[int]
     MIN_HEALTHY_TIME_FIELD_NUMBER: _ClassVar[int]
@@ -110,6 +110,7 @@ class UpdatePolicy(_message.Message):
     CANARY_FIELD_NUMBER: _ClassVar[int]
     AUTO_REVERT_FIELD_NUMBER: _ClassVar[int]
     AUTO_PROMOTE_FIELD_NUMBER: _ClassVar[int]
+    START_FIRST_FIELD_NUMBER: _ClassVar[int]
     max_parallel: int
     health_check: str
     min_healthy_time: int
@@ -119,19 +120,22 @@ class UpdatePolicy(_message.Message):
     canary: int
     auto_revert: bool
     auto_promote: bool
-    def __init__(self, max_parallel: _Optional[int] = ..., health_check: _Optional[str] = ..., min_healthy_time: _Optional[int] = ..., healthy_deadline: _Optional[int] = ..., progress_deadline: _Optional[int] = ..., stagger: _Optional[int] = ..., canary: _Optional[int] = ..., auto_revert: _Optional[bool] = ..., auto_promote: _Optional[bool] = ...) -> None: ...
+    start_first: bool
+    def __init__(self, max_parallel: _Optional[int] = ..., health_check: _Optional[str] = ..., min_healthy_time: _Optional[int] = ..., healthy_deadline: _Optional[int] = ..., progress_deadline: _Optional[int] = ..., stagger: _Optional[int] = ..., canary: _Optional[int] = ..., auto_revert: _Optional[bool] = ..., auto_promote: _Optional[bool] = ..., start_first: _Optional[bool] = ...) -> None: ...
 
 class MigratePolicy(_message.Message):
-    __slots__ = ("max_parallel", "health_check", "min_healthy_time", "healthy_deadline")
+    __slots__ = ("max_parallel", "health_check", "min_healthy_time", "healthy_deadline", "stop_first")
     MAX_PARALLEL_FIELD_NUMBER: _ClassVar[int]
     HEALTH_CHECK_FIELD_NUMBER: _ClassVar[int]
     MIN_HEALTHY_TIME_FIELD_NUMBER: _ClassVar[int]
     HEALTHY_DEADLINE_FIELD_NUMBER: _ClassVar[int]
+    STOP_FIRST_FIELD_NUMBER: _ClassVar[int]
     max_parallel: int
     health_check: str
     min_healthy_time: int
     healthy_deadline: int
-    def __init__(self, max_parallel: _Optional[int] = ..., health_check: _Optional[str] = ..., min_healthy_time: _Optional[int] = ..., healthy_deadline: _Optional[int] = ...) -> None: ...
+    stop_first: bool
+    def __init__(self, max_parallel: _Optional[int] = ..., health_check: _Optional[str] = ..., min_healthy_time: _Optional[int] = ..., healthy_deadline: _Optional[int] = ..., stop_first: _Optional[bool] = ...) -> None: ...
 
 class DisconnectPolicy(_message.Message):
     __slots__ = ("lost_after", "replace", "reconcile", "stop_on_client_after")

@@ -99,18 +99,20 @@ class PlacementMetrics(_message.Message):
     def __init__(self, nodes_in_pool: _Optional[int] = ..., nodes_evaluated: _Optional[int] = ..., nodes_filtered: _Optional[int] = ..., nodes_exhausted: _Optional[int] = ..., nodes_available: _Optional[_Mapping[str, int]] = ..., class_filtered: _Optional[_Mapping[str, int]] = ..., constraint_filtered: _Optional[_Mapping[str, int]] = ..., class_exhausted: _Optional[_Mapping[str, int]] = ..., dimension_exhausted: _Optional[_Mapping[str, int]] = ..., unplaced: _Optional[int] = ..., chosen_by: _Optional[str] = ..., members_fitting: _Optional[int] = ..., quota: _Optional[str] = ..., quota_exhausted: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class WaitingGroup(_message.Message):
-    __slots__ = ("name", "job_revision", "canary", "replacing", "datacenters")
+    __slots__ = ("name", "job_revision", "canary", "replacing", "datacenters", "starts_first")
     NAME_FIELD_NUMBER: _ClassVar[int]
     JOB_REVISION_FIELD_NUMBER: _ClassVar[int]
     CANARY_FIELD_NUMBER: _ClassVar[int]
     REPLACING_FIELD_NUMBER: _ClassVar[int]
     DATACENTERS_FIELD_NUMBER: _ClassVar[int]
+    STARTS_FIRST_FIELD_NUMBER: _ClassVar[int]
     name: str
     job_revision: int
     canary: bool
     replacing: bool
     datacenters: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., job_revision: _Optional[int] = ..., canary: _Optional[bool] = ..., replacing: _Optional[bool] = ..., datacenters: _Optional[_Iterable[str]] = ...) -> None: ...
+    starts_first: bool
+    def __init__(self, name: _Optional[str] = ..., job_revision: _Optional[int] = ..., canary: _Optional[bool] = ..., replacing: _Optional[bool] = ..., datacenters: _Optional[_Iterable[str]] = ..., starts_first: _Optional[bool] = ...) -> None: ...
 
 class Blockage(_message.Message):
     __slots__ = ("class_eligibility", "escaped", "groups")

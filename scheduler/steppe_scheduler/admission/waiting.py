@@ -173,7 +173,7 @@ class BlockedEval:
             self.follows_datacenters = True
             self.must_run |= spec.datacenters(state) != group.datacenters
         key = spec.job.key
-        if not (group.replacing or spec.topology):
+        if group.starts_first or not (group.replacing or spec.topology):
             self.groups.append(BlockedGroup(spec))
         elif len(state.indexes.allocs_by_job.get(key, ())) > MAX_COUNTED:
             self.groups.append(BlockedGroup(spec, in_place=group.replacing))

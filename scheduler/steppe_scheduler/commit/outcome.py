@@ -23,7 +23,8 @@ def outcome_of(
     columns: Columns,
 ) -> Outcome:
     failures: dict[str, PlacementMetrics] = {}
-    for batch in batches:
+    needed = [batch for batch in batches if not batch.is_optional]
+    for batch in needed:
         failure = batch.failure
         if batch.quota and batch.unplaced:
             failure = batch.quota.noted_in(failure)
@@ -31,7 +32,7 @@ def outcome_of(
             known = failures.get(batch.role.group, failure)
             unplaced = known.unplaced + len(batch.unplaced)
             failures[batch.role.group] = replace(known, unplaced=unplaced)
-    waiting = [batch for batch in batches if batch.unplaced]
+    waiting = [batch for batch in needed if batch.unplaced]
     blockage = _blockage(waiting, columns) if waiting else None
     return Outcome(failures, blockage, _work(wanted, batches, preemptions))
 
@@ -50,7 +51,7 @@ def _work(
             if batch.gang and batch.replacing:  # every member stays, also beyond the new count
                 counts["ignore"] += len(batch.gang.stops)
                 counts["stop"] -= max(len(batch.gang.stops) - len(missing), 0)
-            elif batch.replacing:
+            elif batch.replacing or batch.starts_first:
                 counts["ignore"] += len(missing)
             else:  # what should have migrated is stopped all the same
                 counts["stop"] += kinds["migrate"]
@@ -70,7 +71,12 @@ def _blockage(waiting: list[Batch], columns: Columns) -> Blockage:
     fitting = classes.tally(eligible)
     groups = [
         WaitingGroup(
-            b.role.group, b.spec.version.revision, b.role.canary, b.replacing, b.datacenters
+            b.role.group,
+            b.spec.version.revision,
+            b.role.canary,
+            b.replacing,
+            b.datacenters,
+            b.starts_first,
         )
         for b in waiting
     ]

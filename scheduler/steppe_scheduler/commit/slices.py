@@ -8,12 +8,21 @@ from msgspec.structs import replace
 
 from steppe_model.state.plan import Plan
 from steppe_scheduler.budget import Budget
+from steppe_scheduler.placement.batches import Batch
 from steppe_scheduler.reconcile.result import GangAttempt, ReconcileResult
 
 Item = TypeVar("Item")
 
 MAX_ATOMIC_CHANGES = 10_000  # one log entry takes these, and the rest of their last slice
-_LISTS = "stops", "updates", "placements", "postponements", "released_disks", "left_disks"
+_LISTS = (
+    "stops",
+    "updates",
+    "placements",
+    "postponements",
+    "released_disks",
+    "left_disks",
+    "dropped_moves",
+)
 
 
 def _take(queue: deque[Item], budget: Budget) -> tuple[Item, ...]:
@@ -30,10 +39,18 @@ class UncommittedChanges:
         self._stops, self._updates = deque(result.stops), deque(result.updates)
         self._released, self._left = deque(result.released_disks), deque(result.left_disks)
         self._postponements = deque(result.postponements)
+        self._dropped = deque(result.dropped_moves)
+
+    def drop_moves(self, batch: Batch) -> None:
+        """Once the batch is through: what a `move_to` could not place stays where it is."""
+        if batch.is_optional:
+            missing = batch.unplaced + batch.passed_over
+            self._dropped += [each.previous.id for each in missing if each.previous]
 
     @property
     def remain(self) -> bool:
-        return any((self._stops, self._released, self._left, self._updates, self._postponements))
+        disks = self._released or self._left
+        return any((self._stops, disks, self._updates, self._postponements, self._dropped))
 
     def before_placements(self, plan: Plan, budget: Budget) -> Plan:
         deployment, self._deployment = self._deployment, None
@@ -51,7 +68,7 @@ class UncommittedChanges:
         while self._postponements and budget.changes > 0:
             taken.append(self._postponements.popleft())
             budget.changes -= len(taken[-1].alloc_ids)
-        return replace(plan, postponements=tuple(taken))
+        return replace(plan, postponements=tuple(taken), dropped_moves=_take(self._dropped, budget))
 
 
 def with_gangs(plan: Plan, gangs: list[GangAttempt]) -> Plan:

@@ -18,6 +18,7 @@ from steppe_scheduler.feasibility.columns import Ints
 from steppe_scheduler.feasibility.rules import HasDevices, IsSchedulable
 from steppe_scheduler.feasibility.volumes import with_own_volumes
 from steppe_scheduler.placement.batches import Batch
+from steppe_scheduler.placement.placer import shift_in_limits
 from steppe_scheduler.placement.reach import Reach
 from steppe_scheduler.reconcile.result import PlacementRequest
 from steppe_scheduler.resources.amounts import (
@@ -55,6 +56,8 @@ class PlacementCase:
         self._batch, self._unplaced = batch, max(len(unplaced), 1)
         self.scorer = NodeScorer(overlay, alloc_counts, batch.spec, batch)
         self._alloc_counts = alloc_counts
+        if unplaced:
+            shift_in_limits(self.scorer, alloc_counts, unplaced[0], -1)
         self._vacated = []
         for each in leaving:
             if (host := overlay.remove(each)) and (role := alloc_counts.role_of(each.id)):

@@ -127,6 +127,7 @@ class Explainer:
     ) -> PlacementCase | None:
         """With a node: only if one that waits could go there."""
         batches = [each for each in dry_run.planner.batches if each.role.group == group]
+        batches = [each for each in batches if not each.is_optional]
         unplaced = [
             (batch, request)
             for batch in batches

@@ -32,6 +32,8 @@ class Batch:
     passed_over: list[PlacementRequest] = field(default_factory=list)
     failure: PlacementMetrics | None = None
     gang: GangAttempt | None = None
+    starts_first: bool = False  # each runs beside the allocation that it replaces
+    is_optional: bool = False  # each is for a `move_to`, and none waits for room
     quota: QuotaGate | None = None  # set if the job has a quota
     tried: set[Hashable] = field(default_factory=set)  # the domains that a gang did not fit
     # Of a gang that waits: by node, the members that would fit.
@@ -45,8 +47,11 @@ def batches_of(
     overlay: PlanOverlay,
     alloc_counts: AllocCounts,
 ) -> Steps[list[Batch]]:
-    """Replacements first, as they may free room; then the groups with the least choice."""
-    found: dict[tuple[int, str, bool, bool, bool], Batch] = {}
+    """Replacements first, as they may free room; then the groups with the least choice.
+
+    Last come those whose slots are in service without them.
+    """
+    found: dict[Hashable, Batch] = {}
     canary_slots = alloc_counts.canary_slots
     for part in parts(requests):
         for request in part:
@@ -54,19 +59,31 @@ def batches_of(
             replacing = bool(request.replaces and request.previous and request.previous.live)
             replacing |= bool(request.gang and request.kind == "destructive")
             displaced = not canary and (request.group, request.index) in canary_slots
-            key = revision, request.group, canary, displaced, replacing
+            is_optional = bool(request.node_id) and request.is_optional
+            key = (
+                revision,
+                request.group,
+                canary,
+                displaced,
+                replacing,
+                request.starts_first,
+                is_optional,
+            )
             batch = found.get(key)
             if batch is None:
                 role = AllocRole(request.group, canary, revision != version.revision, displaced)
                 spec = queries.spec(request.version, request.group)
                 batch = found[key] = Batch(spec, role, replacing, spec.datacenters(overlay.state))
                 batch.gang = request.gang
+                batch.starts_first, batch.is_optional = request.starts_first, is_optional
             batch.requests.append(request)
         yield len(part)
 
     def urgency(batch: Batch) -> tuple[int, ...]:
         choices = len(filter_nodes(overlay.columns, batch.spec.requirements).rows)
         grant = batch.spec.demand.grant
-        return not batch.replacing, batch.role.canary, choices, -grant.memory_mb, -grant.cpu
+        is_extra = batch.starts_first or batch.is_optional
+        size = -grant.memory_mb, -grant.cpu
+        return is_extra, not batch.replacing, batch.role.canary, choices, *size
 
     return sorted(found.values(), key=urgency) if len(found) > 1 else list(found.values())

@@ -22,6 +22,25 @@ from steppe_scheduler.reconcile.result import PlacementRequest
 from steppe_scheduler.resources.amounts import amount_of
 from steppe_scheduler.scoring.node_scorer import NodeScorer
 from steppe_scheduler.topology.counts import AllocCounts
+from steppe_scheduler.topology.limit import Limit
+
+
+def shift_in_limits(
+    scorer: NodeScorer, alloc_counts: AllocCounts, request: PlacementRequest, step: int
+) -> None:
+    """A replacement that starts first may take its predecessor's place in a rack, not on a node.
+
+    For all others both count, since either may be the one that stays.
+    """
+    old = request.previous
+    if not (request.starts_first and old):
+        return
+    role, row = alloc_counts.role_of(old.id), scorer.overlay.columns.row_of.get(old.node_id)
+    if role is None or row is None:
+        return
+    for rule, tally in scorer.constraints.items():
+        if isinstance(rule, Limit) and not rule.target.unique and tally.counted(role):
+            tally.shift(row, step)
 
 
 class Placer:
@@ -64,12 +83,14 @@ class Placer:
         if replaced and vacated:
             self._shift(replaced, vacated, -1)
         choice = None
+        shift_in_limits(self._scorer, self._alloc_counts, request, -1)
         try:
             if request.node_id:
                 choice = self._on_named_node(request)
             else:
                 choice = self._on_best_node(request)
         finally:
+            shift_in_limits(self._scorer, self._alloc_counts, request, 1)
             if choice is None and replaced and vacated:
                 self._overlay.restore(vacated, replaced)
                 self._shift(replaced, vacated, 1)
@@ -95,7 +116,7 @@ class Placer:
             return None
         if self._waits_for_quota(request):
             return None
-        choice = self._search.on_node(self._overlay.host(row), evict=True)
+        choice = self._search.on_node(self._overlay.host(row), evict=not self._batch.is_optional)
         if choice is None:
             self._fail(request, np.array([row]), only)
         return choice
@@ -125,7 +146,7 @@ class Placer:
         choice = self._on_previous_node(previous, allowed) if previous and self._sticky else None
         choice = choice or search.anywhere(allowed)
         if choice is None:
-            self.full = only is None and not self._batch.replacing
+            self.full = only is None and not (self._batch.replacing or self._batch.starts_first)
             rows = self._scorer.feasible.rows if self._within is None else self._within
             self._fail(request, None if self._batch.failure else rows, only)
         return choice
@@ -180,6 +201,7 @@ class Placer:
             preempted=preempted,
             deployment_id=request.deployment_id,
             canary=request.kind == "canary",
+            awaits_handover=request.starts_first,
         )
         if gang := request.gang:
             allocation = replace(

@@ -289,9 +289,12 @@ class GroupReconciler(ABC):
         reschedules: tuple[RescheduleEvent, ...] = (),
         *,
         move: Move | None = None,
+        node_id: str = "",
+        starts_first: bool = False,
     ) -> None:
         """Ask for an allocation in `previous`'s slot."""
-        node_id = previous.node_id if self.version.job.runs_on_every_node else ""
+        if self.version.job.runs_on_every_node:
+            node_id = previous.node_id
         deployment_id = self.deployment_for(version, canary=kind == "canary")
         name, index = self.group.name, previous.index
         source = None if self.is_of_earlier_run(previous) else previous
@@ -306,6 +309,7 @@ class GroupReconciler(ABC):
             reschedules,
             deployment_id,
             move,
+            starts_first=starts_first,
         )
         self.builder.result.requests.append(request)
         self.work[kind] += 1
@@ -378,6 +382,9 @@ class GroupReconciler(ABC):
         in_turn = yield from to_front(self.outdated, _is_out_of_service)
         return in_turn[:most]
 
+    def update(self, old: Allocation, kind: str) -> None:
+        self.request(old, self.version, kind, Stop(old.id, UPDATING))
+
     def roll(self, most: int, kind: str = "destructive") -> Steps[None]:
         """Replace up to `most` outdated allocations, as far as `max_parallel` allows."""
         if self.rollout.halted:
@@ -385,9 +392,7 @@ class GroupReconciler(ABC):
         elif self.rolls and self.group.update:
             most = min(most, self.group.update.max_parallel - self.in_flight)
         batch = (yield from self.first_to_replace(most)) if most > 0 else []
-        yield from for_each(
-            batch, lambda old: self.request(old, self.version, kind, Stop(old.id, UPDATING)), DECIDE
-        )
+        yield from for_each(batch, lambda old: self.update(old, kind), DECIDE)
         self.work["ignore"] += len(self.outdated) - len(batch)
         for part in parts(self.outdated):
             self.builder.result.retiring.update([each.id for each in part])

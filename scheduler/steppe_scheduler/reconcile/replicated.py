@@ -5,8 +5,10 @@ from itertools import chain, filterfalse, islice
 from operator import attrgetter
 
 from steppe_fsm.handlers.batch import MIGRATING
+from steppe_fsm.handlers.handovers import CALLED_OFF, is_forced_off
 from steppe_model.spec.job import Group, StoredJob
-from steppe_model.state.allocation import Allocation
+from steppe_model.spec.updates import needs_replacement
+from steppe_model.state.allocation import Allocation, RescheduleEvent
 from steppe_model.state.plan import Stop
 from steppe_scheduler import slicing
 from steppe_scheduler.budget import DECIDE
@@ -15,6 +17,7 @@ from steppe_scheduler.reconcile.builder import NOT_NEEDED, SCALED_DOWN
 from steppe_scheduler.reconcile.group import GroupReconciler, RolloutState, is_out_of_reach
 from steppe_scheduler.reconcile.inputs import ReconcileInputs
 from steppe_scheduler.reconcile.result import Move, PlacementRequest, Surplus
+from steppe_scheduler.reconcile.start_first import Overlaps
 from steppe_scheduler.slicing import Steps, for_each, parts, select, to_front
 
 _INDEX = attrgetter("index")
@@ -29,12 +32,16 @@ class ReplicatedReconciler(GroupReconciler):
         self._canaries: list[Allocation] = []
         self._finished_beyond: list[Allocation] = []  # the count; a larger one finds them finished
         self._free: list[int] = []  # the slots that no holder has
+        self._overlaps = Overlaps(inputs, group)
+        self._surplus: Surplus = {}
 
     def classify(self, allocations: list[Allocation]) -> Steps[None]:
         members, canaries = [], []
         for part in parts(allocations):
             for each in part:
-                if each.desired_status != "run" or each.client_status == "lost":
+                if each.awaits_handover:
+                    self._overlaps.add(each)
+                elif each.desired_status != "run" or each.client_status == "lost":
                     self._note_vacancy(each)
                 elif each.canary:
                     canaries.append(each)
@@ -76,14 +83,28 @@ class ReplicatedReconciler(GroupReconciler):
             self._vacated.pop(slot, None)
 
     def staying(self) -> Steps[list[Allocation]]:
-        """Those most worth keeping come first."""
-        settled, revision = (yield from select(self._holders, _is_settled)), self.version.revision
-        return (yield from to_front(settled, lambda each: each.job_revision == revision))
+        """Those most worth keeping come first. A replacement stands for the one that it is to."""
+        settled = yield from select(self._holders, self._runs_on)
+        if waiting := self._overlaps.waiting:
+            settled = [waiting.get(each.id, each) for each in settled]
+        revision = self.version.revision
+        return (
+            yield from to_front(settled, lambda it: it.job_revision == revision and not it.migrate)
+        )
+
+    def _runs_on(self, holder: Allocation) -> bool:
+        """Whether it is settled, or keeps running until a replacement is healthy."""
+        if _is_settled(holder) or holder.id in self._overlaps.waiting:
+            return True
+        return holder.migrate and self._overlaps.suits_move(holder)
 
     def trim(self, surplus: Surplus) -> Steps[None]:
         """Come down to the count: first what breaks a topology rule, then the highest indexes."""
         if self._runs_once:
             surplus = {}  # it could not start again elsewhere
+        self._surplus, waiting = surplus, self._overlaps.waiting
+        if surplus and waiting:
+            surplus = surplus | {old: None for old, new in waiting.items() if new.id in surplus}
         if surplus:
             shed = yield from select(
                 self._holders, lambda each: each.id in surplus and self._was_larger(each)
@@ -94,9 +115,9 @@ class ReplicatedReconciler(GroupReconciler):
             self._holders = yield from self._without(self._holders, least_wanted[:excess])
         revision = self.version.revision
         for part in parts(self._holders):
-            for each in filter(_is_settled, part):
+            for each in filter(self._runs_on, part):
                 if each.job_revision == revision:
-                    if surplus and (move := surplus.get(each.id)):
+                    if surplus and not each.migrate and (move := surplus.get(each.id)):
                         self._misplaced.append((each, move))
                     else:
                         self.current.append(each)
@@ -157,6 +178,8 @@ class ReplicatedReconciler(GroupReconciler):
 
     def act(self, rollout: RolloutState) -> Steps[None]:
         self.rollout = rollout
+        if self._overlaps.waiting:
+            yield from self._reconcile_overlaps()
         if self._canaries or rollout.canaries:
             yield from self._reconcile_canaries()
         yield from self._fill(self._holders, self.group.count, canary=False)
@@ -187,10 +210,98 @@ class ReplicatedReconciler(GroupReconciler):
                     disks.release(each)
             yield DECIDE * len(part)
 
+    def _reconcile_overlaps(self) -> Steps[None]:
+        """Stop the replacements that have lost their purpose. Each of the rest is in flight."""
+        waiting = self._overlaps.waiting
+        found = yield from select(self._holders, lambda each: each.id in waiting)
+        holders = {each.id: each for each in found}
+        # Their replacements were judged in their stead, so they cannot be updated in place.
+        self.current = yield from select(self.current, lambda each: each.id not in waiting)
+        for old_id, new in list(waiting.items()):
+            if old_id not in holders:
+                self.builder.stop(waiting.pop(old_id), NOT_NEEDED)
+            elif not self._is_still_wanted(new, holders[old_id]):
+                self.builder.result.stops.append(Stop(new.id, CALLED_OFF, before_handover=True))
+                self.work["stop"] += 1
+                del waiting[old_id]
+            yield DECIDE
+        in_flight = self.in_flight + len(waiting)
+        yield from self.refresh([each for each in waiting.values() if self._is_current(each)])
+        self.in_flight = in_flight
+        self.builder.result.superseded.update(waiting)
+
+    def _is_current(self, replacement: Allocation) -> bool:
+        if replacement.job_revision == self.version.revision:
+            return True
+        return not (self._must_go(replacement) or replacement.id in self._surplus)
+
+    def _is_still_wanted(self, new: Allocation, old: Allocation) -> bool:
+        """Whether it runs what would be started now. A pause lets it finish."""
+        wanted = self.version_after(old)
+        if self._is_current(new) and (wanted is self.version or self.rollout.paused):
+            return True
+        if wanted is self.version:
+            return False
+        if not old.migrate and self.differs(old):
+            return False  # it belongs to an update that has halted, or was overtaken
+        return not needs_replacement(self.version_of(new).job, wanted.job, self.group.name)
+
+    def first_to_replace(self, most: int) -> Steps[list[Allocation]]:
+        waiting = self._overlaps.waiting
+        in_turn = yield from super().first_to_replace(len(self.outdated))
+        idle = (each for each in in_turn if not (each.migrate or each.id in waiting))
+        return list(islice(idle, most))
+
+    def update(self, old: Allocation, kind: str) -> None:
+        if self._overlaps.suits_update(old):
+            self._start_beside(old, self.version, kind)
+        else:
+            super().update(old, kind)
+
     def _move(self, misplaced: tuple[Allocation, Move]) -> None:
-        allocation, move = misplaced
-        stop = Stop(allocation.id, move.description)
-        self.request(allocation, self.version_after(allocation), "migrate", stop, move=move)
+        old, move = misplaced
+        version = self.version_after(old)
+        if self._overlaps.suits_move(old) and self._overlaps.allows(version):
+            self._start_beside(old, version, "migrate", move)
+        else:
+            self.request(old, version, "migrate", Stop(old.id, move.description), move=move)
+
+    def _migrate(self, old: Allocation, version: StoredJob, kind: str) -> None:
+        """For a drain, or for a rebalance that has chosen the node."""
+        if old.move_to and not is_forced_off(self.inputs.state, old):
+            self._move_to_node(old, version)
+        elif self._overlaps.suits_move(old) and self._overlaps.allows(version):
+            self._start_beside(old, version, "migrate")
+        else:
+            # Stopped even if nothing has room for it: its node has to be emptied.
+            self.builder.stop(old, MIGRATING, counted=old.canary)
+            if not self.is_spent(old):
+                self.request(old, version, kind if old.canary else "migrate")
+
+    def _move_to_node(self, old: Allocation, version: StoredJob) -> None:
+        is_fixed = old.canary or self.is_spent(old) or old.client_status == "unknown"
+        if is_fixed or old.move_to == old.node_id:
+            self.builder.result.dropped_moves.append(old.id)
+        elif self._overlaps.suits_move(old) and self._overlaps.allows(version):
+            self.request(old, version, "migrate", node_id=old.move_to, starts_first=True)
+        else:
+            self.request(old, version, "migrate", Stop(old.id, MIGRATING), node_id=old.move_to)
+
+    def _start_beside(
+        self, old: Allocation, version: StoredJob, kind: str, move: Move | None = None
+    ) -> None:
+        """After a replacement that failed, `reschedule` says whether and when another may try."""
+        history: tuple[RescheduleEvent, ...] = ()
+        if failed := self._overlaps.last_failure(old, version):
+            policy, now = self.reschedule_policy, self.inputs.now
+            retry = backoff.after_failure(self.inputs.state, policy, failed)
+            if retry is None or retry.at > now:
+                self.in_flight += 1
+                if retry:
+                    self.builder.postpone(failed, retry.at, "alloc-failure")
+                return
+            history = backoff.history_with(policy, failed, now, retry.delay)
+        self.request(old, version, kind, reschedules=history, move=move, starts_first=True)
 
     def _reconcile_canaries(self) -> Steps[None]:
         wanted = 0 if self.rollout.failed else self.rollout.canaries
@@ -229,13 +340,12 @@ class ReplicatedReconciler(GroupReconciler):
     def _replace(self, holder: Allocation, kind: str) -> None:
         canary = kind == "canary"
         version = self.version if canary else self.version_after(holder)
+        if holder.id in self._overlaps.waiting:
+            return
         if holder.ended:
             self.retry(holder, version, kind)
         elif holder.migrate:
-            # Stopped even if nothing has room for it: its node has to be emptied.
-            self.builder.stop(holder, MIGRATING, counted=canary)
-            if not self.is_spent(holder):
-                self.request(holder, version, kind if canary else "migrate")
+            self._migrate(holder, version, kind)
         else:
             self._replace_disconnected(holder, version, kind)
 

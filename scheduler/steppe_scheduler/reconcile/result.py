@@ -42,13 +42,23 @@ class PlacementRequest(Record, frozen=True):
     group: str
     index: int
     kind: str = "place"  # the field of GroupWork that counts it: or migrate, destructive, canary
-    node_id: str = ""  # set for system jobs, which have no choice
+    node_id: str = ""  # set for system jobs and for a `move_to`, which have no choice
     previous: Allocation | None = None  # for sticky disks, the reschedule penalty, previous_id
     replaces: Stop | None = None  # happens only together with the placement
     reschedules: tuple[RescheduleEvent, ...] = ()
     deployment_id: str = ""
     move: Move | None = None
     gang: GangAttempt | None = None
+    starts_first: bool = False  # `previous` runs on until this one is healthy
+
+    @property
+    def is_optional(self) -> bool:
+        """Whether it is for a `move_to`, which is dropped if that node cannot take it."""
+        return (
+            self.kind == "migrate"
+            and bool(self.node_id)
+            and not self.version.job.runs_on_every_node
+        )
 
 
 @dataclass
@@ -62,6 +72,9 @@ class ReconcileResult:
     postponements: list[Postponement] = field(default_factory=list)
     # Live allocations of older versions that a rollout will replace. Spread does not count them.
     retiring: set[str] = field(default_factory=set)
+    # Live allocations whose replacements run beside them already. Only limits count them.
+    superseded: set[str] = field(default_factory=set)
+    dropped_moves: list[str] = field(default_factory=list)
     released_disks: list[str] = field(default_factory=list)
     left_disks: list[str] = field(default_factory=list)
     work: dict[str, GroupWork] = field(default_factory=dict)  # as if every request were placed

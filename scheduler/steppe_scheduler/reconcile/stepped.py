@@ -120,7 +120,9 @@ class SteppedReconciler(ReplicatedReconciler):
             self._running += 1
             return
         self.work[request.kind] -= 1
-        if previous and replaces_live:  # it runs old code, and its successor has to wait
+        if previous and request.is_optional:
+            self.builder.result.dropped_moves.append(previous.id)
+        elif previous and replaces_live:  # it runs old code, and its successor has to wait
             self.builder.stop(previous, UPDATING)
 
     def _start_new(self, ready: set[int] | None) -> Steps[None]:

@@ -22,7 +22,7 @@ class AllocRole(Record, frozen=True):
     canary: bool = False
     retiring: bool = False  # a rollout will replace it
     displaced: bool = False  # a canary takes its slot on promotion
-    superseded: bool = False  # cut off, and another runs in its stead
+    superseded: bool = False  # another runs in its stead, or is about to
     finished: bool = False  # batch work that is done
 
 
@@ -49,7 +49,7 @@ class AllocCounts:
     def take(
         self, allocations: list[Allocation], version: StoredJob, result: ReconcileResult
     ) -> Steps[None]:
-        self._retiring = result.retiring
+        self._retiring, self._superseded = result.retiring, set(result.superseded)
         stopped: set[str] = set()
         for stops in parts(result.stops):
             stopped.update([each.alloc_id for each in stops])

@@ -7,6 +7,7 @@ from steppe_model.base import HOUR
 from steppe_model.spec.job import MigratePolicy
 from steppe_model.state.node import Drain
 from tests.scheduler.reconcile.stage import (
+    Upgraded,
     cluster,
     deploy,
     drain,
@@ -19,10 +20,12 @@ from tests.scheduler.reconcile.stage import (
 )
 from tests.support.records import make_job
 
+STOP_FIRST = MigratePolicy(stop_first=True)
+
 
 def loaded(*jobs):
     """Everything runs on n0, and "spare" is empty but for system jobs."""
-    world = cluster(1)
+    world = cluster(1, Upgraded)
     for job in jobs:
         deploy(world, job)
     world.add_node("spare")
@@ -47,7 +50,7 @@ def test_an_empty_node_is_drained_at_once_and_stays_ineligible():
 
 
 def test_services_leave_as_their_replacements_turn_healthy():
-    world = loaded(release(count=5, migrate=MigratePolicy(max_parallel=2)))
+    world = loaded(release(count=5, migrate=MigratePolicy(max_parallel=2, stop_first=True)))
     assert len(drain(world, "n0").eval_ids) == 1
     for remaining in (3, 2, 1, 0):
         assert len(left(world)) == remaining
@@ -71,7 +74,7 @@ def test_max_parallel_spans_all_draining_nodes():
 
 @pytest.mark.parametrize("trouble", ["unhealthy", "no room"])
 def test_a_migration_that_goes_wrong_holds_the_rest_until_the_deadline(trouble):
-    world = loaded(release(count=3))
+    world = loaded(release(count=3, migrate=STOP_FIRST))
     if trouble == "no room":
         world.silence("spare")
     drain(world, "n0", 600)
@@ -175,7 +178,7 @@ def test_a_drain_and_a_rollout_both_finish():
 
 
 def test_scaling_down_during_a_drain_keeps_to_max_parallel():
-    world = loaded(release(count=6))
+    world = loaded(release(count=6, migrate=STOP_FIRST))
     drain(world, "n0")
     scale(world, 3)
     assert len(left(world)) == 2

@@ -14,9 +14,8 @@ from steppe_model.errors import ConflictError, InvalidError
 from steppe_model.spec.job import DisconnectPolicy, UpdatePolicy
 from steppe_model.spec.task import Constraint
 from steppe_model.state.node import Drain
-from tests.scheduler.reconcile.stage import deployment
+from tests.scheduler.reconcile.stage import Upgraded, deployment, move
 from tests.support.records import make_group, make_job, make_task
-from tests.support.world import World
 
 NODES = [f"n{number}" for number in range(5)]
 RULES = ["best_score", "keep_original", "keep_replacement", "longest_running"]
@@ -27,7 +26,7 @@ BLUE = Constraint("${meta.colour}", "=", "blue")
 class Chaos:
     def __init__(self, seed):
         self.rng = Random(seed)
-        self.world = World(seed)
+        self.world = Upgraded(seed)
         self.type = ["service", "service", "service", "system", "batch", "sysbatch"][seed % 6]
         for number, name in enumerate(NODES):
             self.world.add_node(name, datacenter=f"dc{number % 2}", meta={"colour": "blue"})
@@ -49,12 +48,18 @@ class Chaos:
         )
         patient = DisconnectPolicy(5 * MINUTE, choice([False, True, True]), choice(RULES))
         fenced = None if everywhere else DisconnectPolicy(stop_on_client_after=MINUTE)
+        disconnect = choice([None, patient, patient, fenced])
+        may_overlap = self.type == "service" and (
+            not disconnect or (disconnect is patient and patient.replace)
+        )
+        if may_overlap and update.max_parallel and update.progress_deadline:
+            update = replace(update, start_first=choice([False, True, True]))
         return make_group(
             name,
             choice([0, 1, 1, 1] if everywhere else [0, 1, 2, 3, 5]),
             make_task(script=choice(["v0", "v1", "v2"])),
             update=update if self.type in ("service", "system") else None,
-            disconnect=choice([None, patient, patient, fenced]),
+            disconnect=disconnect,
             constraints=choice([(), (), (BLUE,), () if everywhere else (BALANCED,)]),
         )
 
@@ -70,6 +75,7 @@ class Chaos:
             self.node_is_repainted: 1,
             self.node_is_drained: 1,
             self.operator_scales: 1,
+            self.one_is_moved: 1,
             self.operator_stops_one: 1,
             self.operator_stops_job: 0.2,
         }
@@ -128,6 +134,11 @@ class Chaos:
         if ("default", "web") in self.world.state.jobs:
             request = ScaleJobRequest("web", group="a", count=self.rng.randrange(6))
             self.world.apply(commands.ScaleJob(request))
+
+    def one_is_moved(self):
+        live = [each for each in self.world.live() if not (each.migrate or each.awaits_handover)]
+        if live and not self.job.runs_on_every_node:
+            move(self.world, self.rng.choice(live), self.rng.choice(NODES))
 
     def operator_stops_one(self):
         if live := self.world.live():

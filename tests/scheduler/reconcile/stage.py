@@ -5,20 +5,31 @@ from collections import Counter
 from msgspec.structs import asdict
 
 from steppe_fsm import commands
+from steppe_fsm.apply import settle
+from steppe_fsm.handlers.evaluations import trigger
+from steppe_fsm.store.transaction import Transaction
 from steppe_model.api.deployments import SteerDeploymentRequest
 from steppe_model.api.jobs import EvaluateJobRequest, ScaleJobRequest
 from steppe_model.api.nodes import DrainRequest, EligibilityRequest
 from steppe_model.base import SECOND
+from steppe_model.levels import LEVEL
 from steppe_model.spec.job import UpdatePolicy
-from steppe_model.state.node import Drain
+from steppe_model.state.node import LEVEL_ATTRIBUTE, Drain
 from tests.support.records import make_group, make_job, make_task
 from tests.support.world import World
 
 AT_ONCE = UpdatePolicy(max_parallel=0)
 
 
-def cluster(nodes=3, **facts):
-    world = World()
+class Upgraded(World):
+    """Its nodes know every setting of this release."""
+
+    def add_node(self, name, **facts):
+        return super().add_node(name, attributes={LEVEL_ATTRIBUTE: str(LEVEL)}, **facts)
+
+
+def cluster(nodes=3, kind=World, **facts):
+    world = kind()
     for number in range(nodes):
         world.add_node(f"n{number}", **facts)
     return world
@@ -99,6 +110,16 @@ def drain(world, node_id, seconds=3600, **fields):
     written = world.apply(commands.SetDrain(request)).written
     world.settle()
     return written
+
+
+def move(world, allocation, node_id):
+    """Set the marks of a rebalance, for any allocation and node."""
+    world.state.index += 1
+    tx = Transaction(world.state, world.state.index, world.now, b"move")
+    tx.update_alloc(fresh(world, allocation), migrate=True, move_to=node_id)
+    trigger(tx, allocation.job_key, "alloc-stop")
+    settle(tx)
+    world.observe(tx.changes)
 
 
 def set_eligible(world, node_id, eligible=True):

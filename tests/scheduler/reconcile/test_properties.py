@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from tests.scheduler.reconcile.chaos import NODES, Chaos
 from tests.scheduler.reconcile.stage import deployment, evaluate, script, steer
+from tests.support.invariants import check_handovers
 from tests.support.records import make_task
 
 SEEDS = range(int(os.environ.get("STEPPE_TEST_SEEDS", "36")))
@@ -27,7 +28,9 @@ def check_counts(world):
     for name, rollout in latest.groups.items():
         members = [e for e in world.live() if (e.deployment_id, e.group) == (latest.id, name)]
         reachable = [each for each in members if each.client_status != "unknown"]
-        assert rollout.healthy == sum(each.healthy is True for each in reachable)
+        assert rollout.healthy == sum(
+            each.healthy is True and not each.awaits_handover for each in reachable
+        )
         if rollout.awaits_promotion:
             assert all(each.id in rollout.placed_canaries for each in members)
 
@@ -36,7 +39,7 @@ def check_one_to_a_place(world, on_every_node):
     places = Counter(
         (each.group, each.node_id) if on_every_node else (each.group, each.index, each.canary)
         for each in world.live()
-        if on_every_node or each.client_status != "unknown"
+        if on_every_node or not (each.client_status == "unknown" or each.awaits_handover)
     )
     assert set(places.values()) <= {1}
 
@@ -52,6 +55,7 @@ def test_any_history_converges(seed):
             check_at_rest(world)
             check_one_to_a_place(world, on_every_node)
         check_counts(world)
+        check_handovers(world.state)
 
     chaos.heal()
     world.advance(61)  # what a node may not have stopped yet is replaced after a minute
@@ -83,9 +87,10 @@ def what_happened(before, after):
         old = before.get(id)
         done[new.group, "created"] += old is None
         # A system job's canary takes the place of an old allocation, as part of the same work.
-        makes_way = old and old.next_id != new.next_id and after[new.next_id].canary
+        makes_way = old and new.next_id not in ("", old.next_id) and after[new.next_id].canary
         is_stopped = old and old.live and not new.live
         done[new.group, "stopped"] += bool(is_stopped and (old.migrate or not makes_way))
+        done[new.group, "stopped"] += old is None and new.awaits_handover  # once it is healthy
         done[new.group, "updated"] += bool(old and new.live and old.desire_index < new.desire_index)
     return +done
 

@@ -62,11 +62,12 @@ def _files(settings: DockerSettings) -> Iterator[Access]:
         yield Access("devices", "the device", device.host_path)
     for volume in settings.volumes:
         if volume.startswith(("/", "${")):
-            yield Access("paths", "the volume", volume)
+            options = "".join(volume.split(":")[2:]).split(",")
+            yield Access("paths", "the volume", volume, read_only="ro" in options)
     for mount in (*settings.mount, *settings.mounts):
         is_named_volume = mount.type == "volume" and mount.source
         if is_named_volume or mount.source.startswith(("/", "${")):
-            yield Access("paths", "the mount", mount.source)
+            yield Access("paths", "the mount", mount.source, read_only=mount.readonly)
 
 
 def _engine(settings: DockerSettings) -> Iterator[Access]:

@@ -26,6 +26,7 @@ class Access(NamedTuple):
     kind: AccessKind
     setting: str  # as a message names it
     value: str = ""
+    read_only: bool = False  # of a path
 
     def __str__(self) -> str:
         if not self.value:
