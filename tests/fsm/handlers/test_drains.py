@@ -19,13 +19,15 @@ from tests.scheduler.reconcile.stage import (
     scale,
 )
 from tests.support.records import make_job
+from tests.support.world import World
 
 STOP_FIRST = MigratePolicy(stop_first=True)
 
 
 def loaded(*jobs):
     """Everything runs on n0, and "spare" is empty but for system jobs."""
-    world = cluster(1, Upgraded)
+    stops_first = any(job.groups[0].migrate for job in jobs)
+    world = cluster(1, Upgraded if stops_first else World)
     for job in jobs:
         deploy(world, job)
     world.add_node("spare")

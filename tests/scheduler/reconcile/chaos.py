@@ -16,6 +16,7 @@ from steppe_model.spec.task import Constraint
 from steppe_model.state.node import Drain
 from tests.scheduler.reconcile.stage import Upgraded, deployment, move
 from tests.support.records import make_group, make_job, make_task
+from tests.support.world import World
 
 NODES = [f"n{number}" for number in range(5)]
 RULES = ["best_score", "keep_original", "keep_replacement", "longest_running"]
@@ -26,8 +27,8 @@ BLUE = Constraint("${meta.colour}", "=", "blue")
 class Chaos:
     def __init__(self, seed):
         self.rng = Random(seed)
-        self.world = Upgraded(seed)
         self.type = ["service", "service", "service", "system", "batch", "sysbatch"][seed % 6]
+        self.world = (Upgraded if self.type == "service" else World)(seed)
         for number, name in enumerate(NODES):
             self.world.add_node(name, datacenter=f"dc{number % 2}", meta={"colour": "blue"})
         self.job = self.random_job()
