@@ -179,7 +179,7 @@ class BlockedEval:
             self.follows_datacenters = True
             self.must_run |= spec.datacenters(state) != group.datacenters
         key = spec.job.key
-        if not counts_own:
+        if group.starts_first or not counts_own:
             self.groups.append(BlockedGroup(spec))
             return
         if len(state.indexes.allocs_by_job.get(key, ())) > MAX_COUNTED:
