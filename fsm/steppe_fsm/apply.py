@@ -33,6 +33,7 @@ from steppe_fsm.handlers import (
     roles,
     settings,
     summaries,
+    template_restarts,
     variables,
 )
 from steppe_fsm.store.state import Receipt, State
@@ -167,6 +168,12 @@ def _settle_gang_starts(tx: Transaction, touched: Touched) -> None:
         gang_start.settle(tx, changed.values())
 
 
+def _settle_template_restarts(tx: Transaction, touched: Touched) -> None:
+    if tx.state.indexes.template_restarts:
+        for changed in touched.by_job.values():
+            template_restarts.settle(tx, changed.values())
+
+
 def _settle_usage(tx: Transaction, touched: Touched) -> None:
     if touched.node_ids:
         for namespace in dict.fromkeys(key[0] for key in touched.by_job):
@@ -180,6 +187,7 @@ STEPS: tuple[tuple[Since, Callable[[Transaction, Touched], None]], ...] = (
     (Since(1), _settle_deployments),
     (Since(1), _settle_drains),
     (Since(2), _settle_gang_starts),
+    (Since(2), _settle_template_restarts),
     (Since(2), _settle_usage),
 )
 
@@ -226,4 +234,6 @@ def settle(tx: Transaction) -> None:
                 step(tx, touched)
     for job_key in to_refresh:
         summaries.refresh(tx, job_key)
+        if tx.state.indexes.template_restarts:  # last, so that rollouts and drains go first
+            template_restarts.advance(tx, job_key)
     gates.settle(tx)  # it reads the results that the summaries have just worked out

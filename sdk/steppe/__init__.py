@@ -222,6 +222,7 @@ from steppe_model.state.allocation import (
     TaskGrant,
     TaskState,
     TaskStatus,
+    TemplateRestart,
 )
 from steppe_model.state.certificates import Revocation
 from steppe_model.state.cluster import (
@@ -520,6 +521,7 @@ __all__ = [
     "TaskStatus",
     "TaskUsage",
     "Template",
+    "TemplateRestart",
     "TemplateWait",
     "TokenList",
     "TokenResponse",

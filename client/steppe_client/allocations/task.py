@@ -16,7 +16,7 @@ from steppe_client.drivers.interface import Driver, Run
 from steppe_client.hooks.order import TASK_HOOKS
 from steppe_client.hooks.task_context import task_context
 from steppe_client.results.outputs import TaskOutputs
-from steppe_client.runner import events, instructions
+from steppe_client.runner import events, instructions, template_restarts
 from steppe_client.runner.state import TaskRunState
 from steppe_client.runner.task import kill_signal
 from steppe_client.task_events import TaskEventType
@@ -155,6 +155,18 @@ class TaskHandle:
 
     def note_progress(self, hook: str, steps: int) -> None:
         self.post(events.HookProgressed(*self.key, hook, steps))
+
+    @property
+    def restarts_in_turns(self) -> bool:
+        return template_restarts.takes_turns(self.state)
+
+    @property
+    def is_restarting(self) -> bool:
+        return template_restarts.stage_of(self.state.alloc) == "restarting"
+
+    def note_held_templates(self, digest: str) -> None:
+        if digest != self.record.held_templates:
+            self.post(events.TemplatesHeld(*self.key, digest))
 
     def note_secrets_lost(self) -> None:
         for hook in self._hooks:

@@ -31,7 +31,21 @@ class AllocationHook:
         """After its last process has gone. After an error, every hook's is tried again later."""
 
 
-class HookedTask(Protocol):
+class RestartTurns(Protocol):
+    """How a task's templates ask for a restart that goes through its group."""
+
+    @property
+    def restarts_in_turns(self) -> bool: ...
+
+    @property
+    def is_restarting(self) -> bool:
+        """Whether such a restart has begun, and has yet to be judged."""
+
+    def note_held_templates(self, digest: str) -> None:
+        """Changed files await its next start. The digest is empty once none does."""
+
+
+class HookedTask(RestartTurns, Protocol):
     dirs: TaskDirs
 
     @property

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from steppe_client.runner import lifecycle
+from steppe_client.runner import lifecycle, template_restarts
 from steppe_client.runner.instructions import LogOrphan
 from steppe_client.runner.records import AllocationRecord, TaskRecord
 from steppe_client.runner.state import AllocationState, NodeState
@@ -21,7 +21,9 @@ def new_record(
 ) -> AllocationRecord:
     received = TaskEvent(type="Received", time=node.now, message="Task received by client")
     tasks = {task.name: TaskRecord(TaskState(events=(received,))) for task in group.tasks}
-    return AllocationRecord(alloc, replace(job, source=None), tasks, sources=_sources_of(alloc))
+    record = AllocationRecord(alloc, replace(job, source=None), tasks, sources=_sources_of(alloc))
+    record.template_restart = alloc.template_restart  # the servers may want its health judged
+    return record
 
 
 def _sources_of(alloc: Allocation) -> tuple[str, ...]:
@@ -45,6 +47,7 @@ def update(alloc: AllocationState, wanted: Allocation, job: StoredJob | None) ->
     group = job and job.job.group(wanted.group)
     if job and group and {task.name for task in group.tasks} == alloc.tasks.keys():
         alloc.take_job(replace(job, source=None))
+    template_restarts.note_halt(alloc, wanted.restart_halted_by)
     record.alloc, record.removed, record.orphaned_at = wanted, False, 0
     alloc.unlisted = False
     if before != (record.alloc, record.job, record.removed):

@@ -226,6 +226,13 @@ class TaskEventRaised(TaskEvent):
 
 
 @dataclass
+class TemplatesHeld(TaskEvent):
+    """Changed files await the task's next start."""
+
+    digest: str  # of their text; empty once none does
+
+
+@dataclass
 class RestartRequested(TaskEvent):
     reason: str
     failure: bool = False  # whether it counts against the restart policy

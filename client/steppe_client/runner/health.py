@@ -42,6 +42,17 @@ def evaluate(
     policy = policy_for(alloc, group)
     if policy is None or health.verdict is not None:
         return HealthResult(health)
+    return judge(health, policy, group, states, checks_pass, now)
+
+
+def judge(
+    health: Health,
+    policy: UpdatePolicy | MigratePolicy,
+    group: Group,
+    states: States,
+    checks_pass: bool,
+    now: Timestamp,
+) -> HealthResult:
     if any(state.failed for state in states.values()):
         return HealthResult(replace(health, verdict=False), 0, "Unhealthy because of failed task")
     tasks_run = all(

@@ -18,6 +18,7 @@ from steppe_client.runner import (
     reports,
     results,
     task,
+    template_restarts,
 )
 from steppe_client.runner.admission import AdmissionControl
 from steppe_client.runner.events import Event, Poll
@@ -194,6 +195,7 @@ class NodeMachine:
                     while task.transition(each, _POLL):
                         moved = True
                 run_monitors(alloc)
+                template_restarts.advance(alloc)
             changed_phase = allocation.transition(alloc, _POLL)
             if changed_phase or alloc.version != version:
                 moved = True

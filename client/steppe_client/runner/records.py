@@ -7,7 +7,7 @@ from steppe_model.base import Timestamp
 from steppe_model.node_protocol.stream import Gang
 from steppe_model.spec.job import StoredJob
 from steppe_model.spec.restarts import Attempts
-from steppe_model.state.allocation import Allocation, TaskState
+from steppe_model.state.allocation import Allocation, TaskState, TemplateRestart
 
 
 class TaskRecord(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -27,6 +27,7 @@ class TaskRecord(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True)
     interrupted: bool = False  # stored before the present run gets its kill signal
     signalled_at: Timestamp = 0  # when the present run got that signal
     succeeded: bool = False  # it ran to its own successful end
+    held_templates: str = ""  # the digest of changed files that await its next start
 
     @property
     def has_begun(self) -> bool:
@@ -62,6 +63,9 @@ class AllocationRecord(msgspec.Struct, omit_defaults=True, forbid_unknown_fields
     outputs_sent: bool = False  # as far as it knew; it asks the servers again when it can
     gang: Gang | None = None
     gang_started_at: Timestamp = 0  # when the node heard that every member was ready
+    template_restart: TemplateRestart | None = None
+    restart_health: Health = Health()  # since that restart
+    out_of_service: bool = False
 
     def note_missing_directory(self) -> None:
         """At an agent's start. A full disk may have refused its end, and then its collection."""

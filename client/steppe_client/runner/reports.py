@@ -51,6 +51,8 @@ def report_of(alloc: AllocationState) -> AllocationReport:
         disks_left=record.disks_left,
         has_result=alloc.has_result,
         gang_ready=gangs.is_ready(alloc),
+        template_restart=record.template_restart,
+        out_of_service=record.out_of_service,
     )
 
 
@@ -77,6 +79,8 @@ def as_reported(alloc: AllocationState, report: AllocationReport) -> Allocation:
         succeeded=report.succeeded,
         disk_ready=report.disk_ready,
         gang_ready=report.gang_ready,
+        template_restart=report.template_restart,
+        out_of_service=report.out_of_service,
     )
 
 

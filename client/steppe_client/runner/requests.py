@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from steppe_client.runner import events, lifecycle, results
+from steppe_client.runner import events, lifecycle, results, template_restarts
 from steppe_client.runner.allocation import reason_to_end
 from steppe_client.runner.state import AllocationState, TaskRunState
 from steppe_model.errors import ConflictError
@@ -91,6 +91,7 @@ REQUESTS: dict[type[events.Event], Callable[[AllocationState, Any], None]] = {
     events.ResultDelayed: results.result_delayed,
     events.TaskEventRaised: _note,
     events.HookProgressed: _note_progress,
+    events.TemplatesHeld: template_restarts.take_templates,
     events.RestartRequested: _restart,
     events.FailureRequested: _fail,
 }

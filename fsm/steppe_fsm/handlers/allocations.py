@@ -59,7 +59,10 @@ def _take_status(
             "services": () if reported.client_status in CLIENT_ENDED else reported.services,
             "disconnected_at": 0,
             "gang_ready": reported.gang_ready,
+            "out_of_service": reported.out_of_service,
         }
+        if old.live:  # what it reports as it stops must not lift a halt
+            fields["template_restart"] = reported.template_restart
         judged = reported.healthy is not None and reported.deployment_id == old.deployment_id
         if judged and old.healthy is None:
             fields |= {"healthy": reported.healthy, "health_time": tx.now}

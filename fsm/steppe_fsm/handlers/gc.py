@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from steppe_fsm.commands import Collect
-from steppe_fsm.handlers import batch, disks, gates, nodes, results, versions
+from steppe_fsm.handlers import batch, disks, gates, nodes, results, template_restarts, versions
 from steppe_fsm.store.state import State
 from steppe_fsm.store.transaction import Transaction
 from steppe_model.base import Timestamp
@@ -54,6 +54,8 @@ def _can_collect_allocation(state: State, allocation: Allocation, cutoff: Timest
     if state.level >= 2 and _holds_batch_result(state, stored, allocation):
         return False
     if _may_speak_for_gang(stored, allocation):
+        return False
+    if template_restarts.holds_halt(stored.job, allocation):
         return False
     deployment = state.deployments.get(allocation.deployment_id)
     followup = state.evals.get(allocation.followup_eval_id)

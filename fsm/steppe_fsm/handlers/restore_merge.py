@@ -20,6 +20,7 @@ _STOP = ("desired_status", "desired_description", "migrate", "no_shutdown_delay"
 _REPORTED = (
     *("client_status", "client_description", "task_states", "services", "disconnected_at"),
     *("succeeded", "disk_ready", "disk_left", "gang_ready", "gang_started"),
+    *("template_restart", "restart_turn", "restart_halted_by", "out_of_service"),
 )
 
 
@@ -141,6 +142,8 @@ def take_allocations(tx: Transaction, command: TakeAllocations) -> None:
                 services=offered.services,
                 succeeded=offered.succeeded,
                 gang_ready=offered.gang_ready,
+                template_restart=offered.template_restart,
+                out_of_service=offered.out_of_service,
             )
         )
     allocations.report(tx, ReportAllocations(command.node_id, tuple(reports)))

@@ -12,7 +12,7 @@ from steppe_fsm.store.totals import Totals
 from steppe_fsm.store.usage import Usage, count
 from steppe_model.base import JobKey
 from steppe_model.spec.job import JobStatus, StoredJob
-from steppe_model.state.allocation import Allocation, ClientStatus
+from steppe_model.state.allocation import Allocation, ClientStatus, RestartStage
 from steppe_model.state.cluster import Guarantee, Namespace
 from steppe_model.state.deployment import Deployment
 from steppe_model.state.evaluation import Evaluation
@@ -20,6 +20,7 @@ from steppe_model.state.node import Node
 
 VersionKey = tuple[str, str, int]  # namespace, job id, revision
 ServiceKey = tuple[str, str]  # namespace, service name
+RestartKey = tuple[JobKey, str, RestartStage]  # with the group's name
 
 
 class AllocKind(Struct, frozen=True, gc=False):
@@ -42,6 +43,10 @@ def is_serving(allocation: Allocation) -> bool:
         return False
     if allocation.migrate or allocation.canary:
         return False
+    if allocation.restart_stage == "restarting" or (
+        allocation.restart_stage == "waiting" and allocation.has_restart_turn
+    ):
+        return False
     if allocation.healthy is None:  # only a rollout's member or a replacement must prove its health
         return not (allocation.deployment_id or allocation.previous_id)
     return allocation.healthy
@@ -62,6 +67,7 @@ class Indexes:
     allocs_by_service: MultiMap[ServiceKey, str] = field(default_factory=MultiMap)
     allocs_by_gang: MultiMap[str, str] = field(default_factory=MultiMap)
     unready_by_gang: MultiMap[str, str] = field(default_factory=MultiMap)
+    template_restarts: MultiMap[RestartKey, str] = field(default_factory=MultiMap)
     usage: dict[str, Usage] = field(default_factory=dict)  # of live allocations, by node
     held: dict[str, Totals] = field(default_factory=dict)  # by live allocations, by namespace
     guarantees: dict[str, Guarantee] = field(default_factory=dict)  # that name something
@@ -96,6 +102,10 @@ class Indexes:
         if row.gang_id:
             self.allocs_by_gang.mark(row.gang_id, row.id, new is not None)
             self.unready_by_gang.mark(row.gang_id, row.id, new is not None and holds_up_gang(new))
+        if old and old.template_restart:
+            self.template_restarts.mark((key, old.group, old.restart_stage), row.id, False)
+        if new and new.template_restart:
+            self.template_restarts.mark((key, new.group, new.restart_stage), row.id, True)
         was_live = self._count(counts, old, -1) if old else False
         is_live = self._count(counts, new, 1) if new else False
         if new:

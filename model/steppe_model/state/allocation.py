@@ -10,6 +10,7 @@ from steppe_model.state.placement import PlacementMetrics, Score
 DesiredStatus = Unchecked[Literal["run", "stop", "evict"]]
 ClientStatus = Unchecked[Literal["pending", "running", "complete", "failed", "lost", "unknown"]]
 TaskStatus = Unchecked[Literal["pending", "running", "dead"]]
+RestartStage = Unchecked[Literal["", "waiting", "restarting", "failed"]]
 
 CLIENT_ENDED: frozenset[ClientStatus] = frozenset(("complete", "failed", "lost"))
 
@@ -113,6 +114,15 @@ class RescheduleEvent(Record, frozen=True):
     delay: Duration = 0
 
 
+class TemplateRestart(Record, frozen=True):
+    """How far a restart that a changed template calls for has come."""
+
+    stage: RestartStage = ""  # it is restarting until it has proved healthy
+    asked_at: Timestamp = 0  # when it began to wait for its turn; 0 if it needed none
+    changes: int = 0  # of the templates since then
+    reason: str = ""  # why it failed
+
+
 class AllocationReport(Record, frozen=True):
     """A node's whole view of one allocation. It replaces the report before."""
 
@@ -128,6 +138,8 @@ class AllocationReport(Record, frozen=True):
     disks_left: Annotated[tuple[str, ...], Since(2)] = ()  # predecessors that it could not reach
     has_result: Annotated[bool, Since(2)] = False  # it has ended, and the node will send its result
     gang_ready: Annotated[bool, Since(2)] = False  # it waits only for its gang's other members
+    template_restart: Annotated[TemplateRestart | None, Since(2)] = None
+    out_of_service: Annotated[bool, Since(2)] = False  # as in the allocation
 
 
 class Allocation(Record, frozen=True):
@@ -184,6 +196,11 @@ class Allocation(Record, frozen=True):
     gang_restarts: Annotated[int, Since(2)] = 0  # in the restart interval that began at:
     gang_interval_start: Annotated[Timestamp, Since(2)] = 0
     move_to: Annotated[str, Since(2)] = ""  # with `migrate`: the node that a rebalance chose
+    template_restart: Annotated[TemplateRestart | None, Since(2)] = None
+    restart_turn: Annotated[Timestamp, Since(2)] = 0  # the `asked_at` that was given its turn
+    restart_halted_by: Annotated[str, Since(2)] = ""  # while it waits: an allocation that failed
+    # Of a service or system job: a task is down, a check fails, or its health is yet to be judged.
+    out_of_service: Annotated[bool, Since(2)] = False
 
     @property
     def job_key(self) -> JobKey:
@@ -202,6 +219,20 @@ class Allocation(Record, frozen=True):
     def live(self) -> bool:
         """Whether it counts against its node's capacity."""
         return self.desired_status == "run" and self.client_status not in CLIENT_ENDED
+
+    @property
+    def present(self) -> bool:
+        """Whether it is live, and its node is within reach."""
+        return self.live and self.client_status != "unknown"
+
+    @property
+    def restart_stage(self) -> RestartStage:
+        return self.template_restart.stage if self.template_restart else ""
+
+    @property
+    def has_restart_turn(self) -> bool:
+        restart = self.template_restart
+        return restart is not None and 0 < restart.asked_at == self.restart_turn
 
     @property
     def reclaimed(self) -> bool:

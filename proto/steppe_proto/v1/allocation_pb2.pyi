@@ -149,8 +149,20 @@ class RescheduleEvent(_message.Message):
     delay: int
     def __init__(self, time: _Optional[int] = ..., previous_id: _Optional[str] = ..., previous_node_id: _Optional[str] = ..., delay: _Optional[int] = ...) -> None: ...
 
+class TemplateRestart(_message.Message):
+    __slots__ = ("stage", "asked_at", "changes", "reason")
+    STAGE_FIELD_NUMBER: _ClassVar[int]
+    ASKED_AT_FIELD_NUMBER: _ClassVar[int]
+    CHANGES_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    stage: str
+    asked_at: int
+    changes: int
+    reason: str
+    def __init__(self, stage: _Optional[str] = ..., asked_at: _Optional[int] = ..., changes: _Optional[int] = ..., reason: _Optional[str] = ...) -> None: ...
+
 class AllocationReport(_message.Message):
-    __slots__ = ("id", "client_status", "client_description", "task_states", "healthy", "deployment_id", "services", "succeeded", "disk_ready", "disks_left", "has_result", "gang_ready")
+    __slots__ = ("id", "client_status", "client_description", "task_states", "healthy", "deployment_id", "services", "succeeded", "disk_ready", "disks_left", "has_result", "gang_ready", "template_restart", "out_of_service")
     class TaskStatesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -170,6 +182,8 @@ class AllocationReport(_message.Message):
     DISKS_LEFT_FIELD_NUMBER: _ClassVar[int]
     HAS_RESULT_FIELD_NUMBER: _ClassVar[int]
     GANG_READY_FIELD_NUMBER: _ClassVar[int]
+    TEMPLATE_RESTART_FIELD_NUMBER: _ClassVar[int]
+    OUT_OF_SERVICE_FIELD_NUMBER: _ClassVar[int]
     id: str
     client_status: str
     client_description: str
@@ -182,10 +196,12 @@ class AllocationReport(_message.Message):
     disks_left: _containers.RepeatedScalarFieldContainer[str]
     has_result: bool
     gang_ready: bool
-    def __init__(self, id: _Optional[str] = ..., client_status: _Optional[str] = ..., client_description: _Optional[str] = ..., task_states: _Optional[_Mapping[str, TaskState]] = ..., healthy: _Optional[bool] = ..., deployment_id: _Optional[str] = ..., services: _Optional[_Iterable[_Union[ServiceEndpoint, _Mapping]]] = ..., succeeded: _Optional[bool] = ..., disk_ready: _Optional[bool] = ..., disks_left: _Optional[_Iterable[str]] = ..., has_result: _Optional[bool] = ..., gang_ready: _Optional[bool] = ...) -> None: ...
+    template_restart: TemplateRestart
+    out_of_service: bool
+    def __init__(self, id: _Optional[str] = ..., client_status: _Optional[str] = ..., client_description: _Optional[str] = ..., task_states: _Optional[_Mapping[str, TaskState]] = ..., healthy: _Optional[bool] = ..., deployment_id: _Optional[str] = ..., services: _Optional[_Iterable[_Union[ServiceEndpoint, _Mapping]]] = ..., succeeded: _Optional[bool] = ..., disk_ready: _Optional[bool] = ..., disks_left: _Optional[_Iterable[str]] = ..., has_result: _Optional[bool] = ..., gang_ready: _Optional[bool] = ..., template_restart: _Optional[_Union[TemplateRestart, _Mapping]] = ..., out_of_service: _Optional[bool] = ...) -> None: ...
 
 class Allocation(_message.Message):
-    __slots__ = ("id", "namespace", "job_id", "job_version", "job_revision", "group", "index", "node_id", "eval_id", "grant", "score", "metrics", "desired_status", "desired_description", "client_status", "client_description", "task_states", "services", "previous_id", "next_id", "followup_eval_id", "reschedules", "migrate", "force_reschedule", "no_shutdown_delay", "preempted_by", "preempted", "deployment_id", "canary", "healthy", "health_time", "disconnected_at", "create_time", "modify_time", "create_index", "modify_index", "desire_index", "succeeded", "predecessors", "disk_ready", "disk_released", "stop_within", "disk_left", "gang_id", "gang_ready", "gang_started", "gang_attempt", "gang_restarts", "gang_interval_start", "move_to")
+    __slots__ = ("id", "namespace", "job_id", "job_version", "job_revision", "group", "index", "node_id", "eval_id", "grant", "score", "metrics", "desired_status", "desired_description", "client_status", "client_description", "task_states", "services", "previous_id", "next_id", "followup_eval_id", "reschedules", "migrate", "force_reschedule", "no_shutdown_delay", "preempted_by", "preempted", "deployment_id", "canary", "healthy", "health_time", "disconnected_at", "create_time", "modify_time", "create_index", "modify_index", "desire_index", "succeeded", "predecessors", "disk_ready", "disk_released", "stop_within", "disk_left", "gang_id", "gang_ready", "gang_started", "gang_attempt", "gang_restarts", "gang_interval_start", "move_to", "template_restart", "restart_turn", "restart_halted_by", "out_of_service")
     class TaskStatesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -243,6 +259,10 @@ class Allocation(_message.Message):
     GANG_RESTARTS_FIELD_NUMBER: _ClassVar[int]
     GANG_INTERVAL_START_FIELD_NUMBER: _ClassVar[int]
     MOVE_TO_FIELD_NUMBER: _ClassVar[int]
+    TEMPLATE_RESTART_FIELD_NUMBER: _ClassVar[int]
+    RESTART_TURN_FIELD_NUMBER: _ClassVar[int]
+    RESTART_HALTED_BY_FIELD_NUMBER: _ClassVar[int]
+    OUT_OF_SERVICE_FIELD_NUMBER: _ClassVar[int]
     id: str
     namespace: str
     job_id: str
@@ -293,4 +313,8 @@ class Allocation(_message.Message):
     gang_restarts: int
     gang_interval_start: int
     move_to: str
-    def __init__(self, id: _Optional[str] = ..., namespace: _Optional[str] = ..., job_id: _Optional[str] = ..., job_version: _Optional[int] = ..., job_revision: _Optional[int] = ..., group: _Optional[str] = ..., index: _Optional[int] = ..., node_id: _Optional[str] = ..., eval_id: _Optional[str] = ..., grant: _Optional[_Union[Grant, _Mapping]] = ..., score: _Optional[_Union[_placement_pb2.Score, _Mapping]] = ..., metrics: _Optional[_Union[_placement_pb2.PlacementMetrics, _Mapping]] = ..., desired_status: _Optional[str] = ..., desired_description: _Optional[str] = ..., client_status: _Optional[str] = ..., client_description: _Optional[str] = ..., task_states: _Optional[_Mapping[str, TaskState]] = ..., services: _Optional[_Iterable[_Union[ServiceEndpoint, _Mapping]]] = ..., previous_id: _Optional[str] = ..., next_id: _Optional[str] = ..., followup_eval_id: _Optional[str] = ..., reschedules: _Optional[_Iterable[_Union[RescheduleEvent, _Mapping]]] = ..., migrate: _Optional[bool] = ..., force_reschedule: _Optional[bool] = ..., no_shutdown_delay: _Optional[bool] = ..., preempted_by: _Optional[str] = ..., preempted: _Optional[_Iterable[str]] = ..., deployment_id: _Optional[str] = ..., canary: _Optional[bool] = ..., healthy: _Optional[bool] = ..., health_time: _Optional[int] = ..., disconnected_at: _Optional[int] = ..., create_time: _Optional[int] = ..., modify_time: _Optional[int] = ..., create_index: _Optional[int] = ..., modify_index: _Optional[int] = ..., desire_index: _Optional[int] = ..., succeeded: _Optional[bool] = ..., predecessors: _Optional[_Iterable[str]] = ..., disk_ready: _Optional[bool] = ..., disk_released: _Optional[bool] = ..., stop_within: _Optional[int] = ..., disk_left: _Optional[bool] = ..., gang_id: _Optional[str] = ..., gang_ready: _Optional[bool] = ..., gang_started: _Optional[bool] = ..., gang_attempt: _Optional[int] = ..., gang_restarts: _Optional[int] = ..., gang_interval_start: _Optional[int] = ..., move_to: _Optional[str] = ...) -> None: ...
+    template_restart: TemplateRestart
+    restart_turn: int
+    restart_halted_by: str
+    out_of_service: bool
+    def __init__(self, id: _Optional[str] = ..., namespace: _Optional[str] = ..., job_id: _Optional[str] = ..., job_version: _Optional[int] = ..., job_revision: _Optional[int] = ..., group: _Optional[str] = ..., index: _Optional[int] = ..., node_id: _Optional[str] = ..., eval_id: _Optional[str] = ..., grant: _Optional[_Union[Grant, _Mapping]] = ..., score: _Optional[_Union[_placement_pb2.Score, _Mapping]] = ..., metrics: _Optional[_Union[_placement_pb2.PlacementMetrics, _Mapping]] = ..., desired_status: _Optional[str] = ..., desired_description: _Optional[str] = ..., client_status: _Optional[str] = ..., client_description: _Optional[str] = ..., task_states: _Optional[_Mapping[str, TaskState]] = ..., services: _Optional[_Iterable[_Union[ServiceEndpoint, _Mapping]]] = ..., previous_id: _Optional[str] = ..., next_id: _Optional[str] = ..., followup_eval_id: _Optional[str] = ..., reschedules: _Optional[_Iterable[_Union[RescheduleEvent, _Mapping]]] = ..., migrate: _Optional[bool] = ..., force_reschedule: _Optional[bool] = ..., no_shutdown_delay: _Optional[bool] = ..., preempted_by: _Optional[str] = ..., preempted: _Optional[_Iterable[str]] = ..., deployment_id: _Optional[str] = ..., canary: _Optional[bool] = ..., healthy: _Optional[bool] = ..., health_time: _Optional[int] = ..., disconnected_at: _Optional[int] = ..., create_time: _Optional[int] = ..., modify_time: _Optional[int] = ..., create_index: _Optional[int] = ..., modify_index: _Optional[int] = ..., desire_index: _Optional[int] = ..., succeeded: _Optional[bool] = ..., predecessors: _Optional[_Iterable[str]] = ..., disk_ready: _Optional[bool] = ..., disk_released: _Optional[bool] = ..., stop_within: _Optional[int] = ..., disk_left: _Optional[bool] = ..., gang_id: _Optional[str] = ..., gang_ready: _Optional[bool] = ..., gang_started: _Optional[bool] = ..., gang_attempt: _Optional[int] = ..., gang_restarts: _Optional[int] = ..., gang_interval_start: _Optional[int] = ..., move_to: _Optional[str] = ..., template_restart: _Optional[_Union[TemplateRestart, _Mapping]] = ..., restart_turn: _Optional[int] = ..., restart_halted_by: _Optional[str] = ..., out_of_service: _Optional[bool] = ...) -> None: ...

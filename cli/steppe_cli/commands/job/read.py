@@ -23,6 +23,7 @@ from steppe_cli.views.batch_allocations import show_batch_allocations, with_jobs
 from steppe_cli.views.diff import show_diff
 from steppe_cli.views.gangs import show_gangs
 from steppe_cli.views.outcome import is_parent_job, outcome, unplaced, with_outcomes
+from steppe_cli.views.template_restarts import show_template_restarts
 from steppe_model.api import jobs
 from steppe_model.api.common import ALL_NAMESPACES, GetRequest, ListRequest, Page
 from steppe_model.errors import InvalidError, NotFoundError
@@ -86,6 +87,7 @@ def status(
         return
     view.show_summary(summary)
     show_gangs(stored.job, placed, verbose)
+    show_template_restarts(stored, placed, verbose)
     if not stored.stop:
         waiting = unplaced(evaluations)
         queued = find.turn_in_queue(session, waiting) if waiting else None

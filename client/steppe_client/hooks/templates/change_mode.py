@@ -5,6 +5,7 @@ import random
 from collections.abc import Sequence
 
 from steppe_client.context import TaskContext
+from steppe_client.runner.template_restarts import REASON
 from steppe_model.base import SECOND
 from steppe_model.errors import SteppeError
 from steppe_model.spec.task import ChangeScript, Template
@@ -15,9 +16,9 @@ async def apply_change_mode(context: TaskContext, changed: Sequence[Template]) -
     active = [template for template in changed if template.change_mode != "noop"]
     if not active:
         return
-    await asyncio.sleep(random.uniform(0, max(template.splay for template in active) / SECOND))
+    await wait_for_splay(active)
     if any(template.change_mode == "restart" for template in active):
-        context.control.restart("Template with change_mode restart re-rendered")
+        context.control.restart(REASON)
         return
     signals = (t.change_signal or "SIGHUP" for t in active if t.change_mode == "signal")
     for name in dict.fromkeys(signals):
@@ -28,6 +29,10 @@ async def apply_change_mode(context: TaskContext, changed: Sequence[Template]) -
     scripts = (t.change_script for t in active if t.change_mode == "script" and t.change_script)
     for script in dict.fromkeys(scripts):
         await _run(context, script)
+
+
+async def wait_for_splay(changed: Sequence[Template]) -> None:
+    await asyncio.sleep(random.uniform(0, max(template.splay for template in changed) / SECOND))
 
 
 async def _run(context: TaskContext, script: ChangeScript) -> None:

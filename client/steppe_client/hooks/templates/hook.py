@@ -30,9 +30,13 @@ class TemplatesHook(TaskHook):
             if again or not self.task.progress(NAME):
                 await self.stop()
                 self.env = {}
-                self._templates = TemplateSet(self.task.context())
+                self._templates = TemplateSet(self.task.context(), self.task)
                 await self._templates.render()
                 self.task.note_progress(NAME, 1)
+            if self._templates:
+                await self._templates.write_held()
+            else:  # an earlier agent may have held some, which this one has yet to render
+                self.task.note_held_templates("")
             self._attach()
         except (SteppeError, OSError) as error:  # it has already waited for what a retry could mend
             raise InvalidError(str(error)) from None
@@ -52,7 +56,7 @@ class TemplatesHook(TaskHook):
         await cancel(watching)
 
     def _attach(self) -> None:
-        self._templates = self._templates or TemplateSet(self.task.context())
+        self._templates = self._templates or TemplateSet(self.task.context(), self.task)
         if self._watching is None:
             self._watching = asyncio.create_task(self._watch(self._templates))
         self.env = self._templates.env()

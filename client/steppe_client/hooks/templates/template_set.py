@@ -7,7 +7,9 @@ from collections.abc import AsyncIterator, Sequence
 from typing import NamedTuple
 
 from steppe_client.context import TaskContext
-from steppe_client.hooks.templates.change_mode import apply_change_mode
+from steppe_client.hooks.interface import RestartTurns
+from steppe_client.hooks.templates.change_mode import apply_change_mode, wait_for_splay
+from steppe_client.hooks.templates.held_files import HeldFiles
 from steppe_client.hooks.templates.sources import Sources
 from steppe_client.hooks.templates.template_file import Digests, TemplateFile
 from steppe_client.state.notes import Notes
@@ -16,6 +18,7 @@ from steppe_model.errors import InvalidError, SteppeError
 from steppe_model.spec.task import TemplateWait
 
 WRITE_RETRY_S = 5.0
+RESTART_POLL_S = 1.0  # while a restart hides changes
 
 
 class _PendingChange(NamedTuple):
@@ -27,8 +30,11 @@ class _PendingChange(NamedTuple):
 
 
 class TemplateSet:
-    def __init__(self, context: TaskContext) -> None:
+    def __init__(self, context: TaskContext, turns: RestartTurns | None = None) -> None:
         self._context = context
+        self._held = HeldFiles(turns, context.alloc.id)
+        self._unwritten: set[str] = set()  # destinations that were held, and refused at the start
+        self._changed = asyncio.Event()  # wakes `watch`
         self._notes = Notes(context.dirs.state, "templates", dict[str, Digests])
         self._applied: dict[str, Digests] = {}  # by destination: what the task has been given
         self._reported: dict[str, str] = {}
@@ -58,23 +64,37 @@ class TemplateSet:
         self._applied = self._applied or self._notes.read() or {}
         waiting: dict[TemplateFile, _PendingChange] = {}
         async with self._sources() as sources:
+            self._changed = sources.changed
             while True:
                 await self._refresh(files, sources)
                 now = time.monotonic()
+                outdated = [file for file in files if self._is_outdated(file)]
+                self._held.follow(files, outdated)
                 waiting = {
                     file: _debounced(waiting.get(file), file, now)
-                    for file in files
-                    if self._is_outdated(file)
+                    for file in outdated
+                    if not self._held.awaits_restart(file)
                 }
                 if due := [file for file, change in waiting.items() if change.due <= now]:
                     for file in due:
                         del waiting[file]
                     await self._apply(due)
                     continue
-                pause = min((change.due - now for change in waiting.values()), default=None)
+                pauses = [change.due - now for change in waiting.values()]
+                if self._held.hides_answers:
+                    pauses.append(RESTART_POLL_S)
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(pause):
+                    async with asyncio.timeout(min(pauses, default=None)):
                         await sources.changed.wait()
+
+    async def write_held(self) -> None:
+        """Before a start. One that cannot be written keeps its last good file."""
+        held = self._held.for_start()
+        written = await self._write(held)
+        self._remember(written)
+        self._unwritten = {file.template.destination for file in held if file not in written}
+        self._held.release()
+        self._changed.set()
 
     def _files(self) -> list[TemplateFile]:
         return [TemplateFile(self._context, template) for template in self._context.task.templates]
@@ -89,7 +109,8 @@ class TemplateSet:
     async def _refresh(self, files: Sequence[TemplateFile], sources: Sources) -> None:
         sources.changed.clear()
         for file in files:
-            await file.refresh(sources.answers)
+            is_held = self._held.holds(file)
+            await file.refresh(self._held.steady(sources.answers) if is_held else sources.answers)
         sources.follow({query for file in files for query in file.queries})
 
     async def _write_when_ready(self, files: Sequence[TemplateFile], sources: Sources) -> str:
@@ -138,6 +159,28 @@ class TemplateSet:
         return True
 
     async def _apply(self, files: Sequence[TemplateFile]) -> None:
+        held = [file for file in files if self._held.holds(file)]
+        others = [file for file in files if file not in held]
+        written = await self._write(others)
+        await apply_change_mode(self._context, [file.template for file in written])
+        self._remember(written)  # last, so that an agent killed before this reacts again
+        may_restart = await self._are_writable(held)
+        if held and may_restart:
+            await wait_for_splay([file.template for file in held])
+            self._held.ask_for_restart()
+        if len(written) < len(others) or not may_restart:
+            await asyncio.sleep(WRITE_RETRY_S)
+
+    async def _are_writable(self, held: Sequence[TemplateFile]) -> bool:
+        """A file that the last start could not write must not restart the task in vain again."""
+        refused = [file for file in held if file.template.destination in self._unwritten]
+        written = await self._write(refused)
+        for file in written:  # the task has neither this text, nor a file with its own
+            self._applied[file.template.destination] = Digests()
+        return len(written) == len(refused)
+
+    async def _write(self, files: Sequence[TemplateFile]) -> list[TemplateFile]:
+        """Returns those that could be written."""
         written = []
         for file in files:
             try:
@@ -145,12 +188,11 @@ class TemplateSet:
                 written.append(file)
             except SteppeError as error:
                 self._report(file.template.destination, file.failure(error))
-        await apply_change_mode(self._context, [file.template for file in written])
-        self._remember(written)  # last, so that an agent killed before this reacts again
-        if len(written) < len(files):
-            await asyncio.sleep(WRITE_RETRY_S)
+        return written
 
     def _remember(self, files: Sequence[TemplateFile]) -> None:
+        if not files:
+            return
         self._applied |= {file.template.destination: file.digests for file in files}
         with contextlib.suppress(OSError):  # at worst a later agent reacts once more
             self._notes.write(self._applied)
