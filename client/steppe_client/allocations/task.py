@@ -165,7 +165,7 @@ class TaskHandle:
         return template_restarts.stage_of(self.state.alloc) == "restarting"
 
     def note_held_templates(self, digest: str) -> None:
-        if digest != self.record.held_templates:
+        if (digest, bool(digest)) != (self.record.held_templates, self.state.has_held_files):
             self.post(events.TemplatesHeld(*self.key, digest))
 
     def note_secrets_lost(self) -> None:

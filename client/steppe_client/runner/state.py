@@ -254,6 +254,7 @@ class TaskRunState:
         self.since: Timestamp = 0  # when its phase began
         self.start_failure: StartFailed | None = None  # until the driver says that nothing ran
         self.found_failure: RunExited | None = None  # until its siblings have been recovered
+        self.has_held_files = False  # this agent, and not only an earlier one, has rendered them
 
     @property
     def spec(self) -> Task:

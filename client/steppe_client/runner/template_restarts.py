@@ -35,6 +35,7 @@ def stage_of(alloc: AllocationState) -> RestartStage:
 
 def take_templates(alloc: AllocationState, event: events.TemplatesHeld) -> None:
     task, restart = alloc.tasks[event.task], alloc.record.template_restart
+    task.has_held_files = bool(event.digest)
     if event.digest == task.record.held_templates:
         return
     task.record.held_templates = event.digest
@@ -70,11 +71,11 @@ def advance(alloc: AllocationState) -> None:
     if alloc.is_leaving or not record.prepared:
         return
     outdated, policy = _outdated(alloc), policy_of(alloc)
+    running = [task for task in outdated if task.has_held_files and task.name in alloc.tasks_up]
     if policy is None:
-        _restart(outdated)
+        _restart(running)
         _set(alloc, None)
         return
-    running = [task for task in outdated if task.name in alloc.tasks_up]
     if running and _may_restart(alloc):
         _begin_trial(alloc)
         _restart(running)

@@ -33,10 +33,9 @@ class TemplatesHook(TaskHook):
                 self._templates = TemplateSet(self.task.context(), self.task)
                 await self._templates.render()
                 self.task.note_progress(NAME, 1)
-            if self._templates:
-                await self._templates.write_held()
-            else:  # an earlier agent may have held some, which this one has yet to render
                 self.task.note_held_templates("")
+            elif self._templates:
+                await self._templates.write_held()
             self._attach()
         except (SteppeError, OSError) as error:  # it has already waited for what a retry could mend
             raise InvalidError(str(error)) from None

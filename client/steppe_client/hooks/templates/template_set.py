@@ -90,6 +90,8 @@ class TemplateSet:
     async def write_held(self) -> None:
         """Before a start. One that cannot be written keeps its last good file."""
         held = self._held.for_start()
+        if not held:
+            return
         written = await self._write(held)
         self._remember(written)
         self._unwritten = {file.template.destination for file in held if file not in written}
