@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from steppe_fsm.handlers import evaluations
 from steppe_fsm.store.state import State
 from steppe_fsm.store.transaction import Transaction
 from steppe_model.base import SECOND, JobKey
@@ -35,7 +36,7 @@ def settle(tx: Transaction, changed: Iterable[tuple[Allocation | None, Allocatio
         elif old is None:
             _join(tx, allocation)
         elif _lifts_halt(old, allocation) or _is_later_change(tx, old, allocation):
-            _forget_failures(tx, allocation)
+            _lift_halt(tx, allocation)
 
 
 def _in_stage(state: State, key: JobKey, group: str, stage: RestartStage) -> list[Allocation]:
@@ -58,7 +59,8 @@ def _leave(tx: Transaction, gone: Allocation) -> None:
     if restart is None:
         return
     if restart.stage == "failed" and not _has_proven_successor(tx.state, gone):
-        _forget_failures(tx, gone)  # one is enough to hold the halt
+        for each in _other_failures(tx.state, gone):  # one is enough to hold the halt
+            tx.update_alloc(each, template_restart=None)
     elif restart.stage == "restarting" and gone.client_status == "failed":
         failed = replace(restart, stage="failed", reason=gone.client_description)
         tx.update_alloc(gone, template_restart=failed)
@@ -107,12 +109,20 @@ def _is_later_change(tx: Transaction, old: Allocation, new: Allocation) -> bool:
     return all(tx.now - each.modify_time > lag + NODE_LAG for each in failed)
 
 
-def _forget_failures(tx: Transaction, member: Allocation) -> None:
-    """Those of the group's other allocations that have gone, and so can never recover."""
-    failed = _in_stage(tx.state, member.job_key, member.group, "failed")
-    for each in sorted(failed, key=_by_age):
-        if not each.present and each.id != member.id:
+def _lift_halt(tx: Transaction, member: Allocation) -> None:
+    """The others still wait for the replacement of one that failed, so its delay is cut short."""
+    for each in _other_failures(tx.state, member):
+        if each.client_status == "failed" and _awaits_reschedule(tx.state, each):
+            tx.update_alloc(each, template_restart=None, force_reschedule=True)
+            evaluations.trigger(tx, each.job_key, "alloc-failure", node_id=each.node_id)
+        else:
             tx.update_alloc(each, template_restart=None)
+
+
+def _other_failures(state: State, member: Allocation) -> list[Allocation]:
+    """Those of the group's allocations that have failed and gone, and so can never recover."""
+    failed = _in_stage(state, member.job_key, member.group, "failed")
+    return sorted((it for it in failed if not it.present and it.id != member.id), key=_by_age)
 
 
 def advance(tx: Transaction, key: JobKey) -> None:
@@ -187,10 +197,13 @@ def _slots_out_of_service(state: State, job: Job, group: Group) -> set[Slot]:
 def _awaits_replacement(state: State, job: Job, group: Group, gone: Allocation) -> bool:
     if gone.next_id or (gone.index >= group.count and not job.runs_on_every_node):
         return False
-    if gone.client_status == "failed":
-        followup = state.evals.get(gone.followup_eval_id)
-        return followup is not None and followup.status == "pending"
-    return gone.client_status in ("pending", "running")  # it is still stopping
+    is_stopping = gone.client_status in ("pending", "running")
+    return is_stopping or _awaits_reschedule(state, gone)
+
+
+def _awaits_reschedule(state: State, gone: Allocation) -> bool:
+    followup = state.evals.get(gone.followup_eval_id)
+    return followup is not None and followup.status == "pending" and not gone.next_id
 
 
 def _is_in_service(allocation: Allocation) -> bool:

@@ -68,6 +68,7 @@ class Instance(Node):
     def exit(self, task="main"):
         self.tell(events.RunExited(ID, task, Exit(1)))
         self.tell(events.RunDiscarded(ID, task))
+        self.wait(1)
 
     def come_back(self, task="main", passing=True):
         self.exit(task)

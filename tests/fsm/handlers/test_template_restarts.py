@@ -107,9 +107,20 @@ def test_the_halt_holds_when_an_operator_stops_the_failed_one():
     assert (turns(world), halted(world)) == ([], ids(b, c, d))
 
 
-@pytest.mark.parametrize("fields", [{"type": "system"}, {"reschedule": NEVER}])
-def test_a_further_change_lifts_the_halt_of_one_that_is_never_replaced(fields):
-    world, (a, b, c, d) = group(**fields)
+@pytest.mark.parametrize("type", ["service", "system"])
+def test_a_further_change_replaces_the_failed_one_at_once_and_first(type):
+    world, (a, b, c, _) = group(type=type)
+    ask(world, (a, b, c))
+    crash(world, a)
+    assert len(world.live()) == 3
+    report(world, b, "waiting", changes=1)
+    assert (len(world.live()), turns(world)) == (4, [])
+    start(world, world.live()[-1])
+    assert turns(world) == ids(b)
+
+
+def test_a_further_change_lifts_the_halt_of_one_that_is_never_replaced():
+    world, (a, b, c, d) = group(reschedule=NEVER)
     ask(world, (a, b))
     crash(world, a)
     ask(world, (c, d))  # late, for the same change
@@ -196,7 +207,7 @@ def test_a_silent_node_gives_up_its_turn(disconnect):
     world, (a, b, *_) = group(disconnect=disconnect)
     ask(world, (a, b))
     world.silence(a.node_id)
-    world.settle()
+    world.advance(60)
     assert turns(world) == []
     start(world, world.live()[-1])
     assert turns(world) == ids(b)
