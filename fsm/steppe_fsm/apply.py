@@ -34,6 +34,7 @@ from steppe_fsm.handlers import (
     roles,
     settings,
     summaries,
+    tags,
     template_restarts,
     variables,
 )
@@ -56,6 +57,8 @@ HANDLERS: dict[type, Callable[[Transaction, Any], Result | Written | None]] = {
     commands.EvaluateJob: jobs.evaluate,
     commands.RetryJob: retries.retry,
     commands.RevertJob: jobs.revert,
+    commands.TagVersion: tags.apply,
+    commands.UntagVersion: tags.unset,
     commands.ScaleJob: jobs.scale,
     commands.DispatchJob: launches.dispatch,
     commands.LaunchDue: launches.launch_due,

@@ -43,6 +43,7 @@ class RegisterJob(Tagged, frozen=True, tag="RegisterJob"):
     check_index: int | None = None
     preserve_counts: bool = False
     eval_priority: int = 0
+    preserve_resources: Annotated[bool, Since(2)] = False
 
 
 class StopJob(Requested, frozen=True, tag="StopJob"):
@@ -63,6 +64,22 @@ class RetryJob(Tagged, frozen=True, tag="RetryJob"):
 
 class RevertJob(Requested, frozen=True, tag="RevertJob"):
     request: arguments.RevertJob
+
+
+class TagVersion(Tagged, frozen=True, tag="TagVersion"):
+    since = 2
+
+    job_key: JobKey
+    name: str
+    version: int | None = None  # unset: the current one
+    description: str = ""
+
+
+class UntagVersion(Tagged, frozen=True, tag="UntagVersion"):
+    since = 2
+
+    job_key: JobKey
+    name: str
 
 
 class ScaleJob(Requested, frozen=True, tag="ScaleJob"):
@@ -359,6 +376,8 @@ Command = (
     | EvaluateJob
     | RetryJob
     | RevertJob
+    | TagVersion
+    | UntagVersion
     | ScaleJob
     | DispatchJob
     | LaunchDue

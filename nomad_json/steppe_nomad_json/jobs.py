@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import steppe_jobspec
 from steppe_model.api.common import Written
-from steppe_model.spec.job import JobSource, JobSummary, StoredJob
+from steppe_model.spec.job import JobSource, JobSummary, StoredJob, VersionTag
 from steppe_model.state.allocation import Allocation
 from steppe_nomad_json import Json
 
@@ -21,13 +21,17 @@ def job_json(stored: StoredJob) -> Json:
         "Result": stored.result,
         "Stable": stored.stable,
         "Version": stored.version,
-        "VersionTag": None,
+        "VersionTag": _tag_json(stored.tag) if stored.tag else None,
         "Author": stored.author,
         "SubmitTime": stored.submit_time,
         "CreateIndex": stored.create_index,
         "ModifyIndex": stored.modify_index,
         "JobModifyIndex": stored.revision,
     }
+
+
+def _tag_json(tag: VersionTag) -> Json:
+    return {"Name": tag.name, "Description": tag.description, "TaggedTime": tag.time}
 
 
 def job_brief(stored: StoredJob, summary: JobSummary) -> Json:

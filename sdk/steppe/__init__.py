@@ -77,6 +77,7 @@ from steppe_model.api.jobs import (
     ScaleJobRequest,
     StopJobRequest,
     SubmitJobRequest,
+    TagJobRequest,
     ValidatedJob,
 )
 from steppe_model.api.method import Duplex as BidiStreamingRpc
@@ -176,6 +177,7 @@ from steppe_model.spec.job import (
     SpreadTarget,
     StoredJob,
     UpdatePolicy,
+    VersionTag,
     Volume,
 )
 from steppe_model.spec.task import (
@@ -514,6 +516,7 @@ __all__ = [
     "StopJobRequest",
     "StoredJob",
     "SubmitJobRequest",
+    "TagJobRequest",
     "Task",
     "TaskEvent",
     "TaskGrant",
@@ -540,6 +543,7 @@ __all__ = [
     "VariableLock",
     "VariableResponse",
     "Verdict",
+    "VersionTag",
     "Volume",
     "VolumeMount",
     "WaitCause",

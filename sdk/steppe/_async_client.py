@@ -69,9 +69,13 @@ class Operations:
         """The job with its defaults filled in. Raises InvalidError with every mistake."""
         return await self._api.call(jobs.VALIDATE, self._submission(job))
 
-    async def plan(self, job: Job, *, preserve_counts: bool = False) -> jobs.JobPlan:
+    async def plan(
+        self, job: Job, *, preserve_counts: bool = False, preserve_resources: bool = False
+    ) -> jobs.JobPlan:
         """What `run` would do now. Changes nothing."""
-        request = self._submission(job, preserve_counts=preserve_counts)
+        request = self._submission(
+            job, preserve_counts=preserve_counts, preserve_resources=preserve_resources
+        )
         return await self._api.call(jobs.PLAN, request)
 
     async def explain(self, job_id: str, *, node_id: str = "") -> explanations.Explanation:
@@ -84,13 +88,23 @@ class Operations:
         return await read_queue(self._api, QueueRequest(self._namespace, job_id), limit)
 
     async def run(
-        self, job: Job, *, check_index: int | None = None, preserve_counts: bool = False
+        self,
+        job: Job,
+        *,
+        check_index: int | None = None,
+        preserve_counts: bool = False,
+        preserve_resources: bool = False,
     ) -> Written:
         """Create or update a job. With a plan's `check_index`, only if it is unchanged since.
 
         A batch job that is unchanged and has ended does not run again, which gives a warning.
         """
-        request = self._submission(job, check_index=check_index, preserve_counts=preserve_counts)
+        request = self._submission(
+            job,
+            check_index=check_index,
+            preserve_counts=preserve_counts,
+            preserve_resources=preserve_resources,
+        )
         written = await self._api.call(jobs.REGISTER, request)
         self._awaited[job.key] = written.job_revision
         if await has_ended_before(self._api, job, written):

@@ -116,6 +116,7 @@ class Jobs:
     Evaluate = jobs.EVALUATE
     Retry = jobs.RETRY
     Revert = jobs.REVERT
+    Tag = jobs.TAG
     Scale = jobs.SCALE
     Launch = jobs.LAUNCH
     Dispatch = jobs.DISPATCH

@@ -27,7 +27,7 @@ COMMANDS = dict(leaves())
 # Every other command is a read. `job validate` prints no result; its -json is Nomad's, for input.
 ACTS = re.compile(
     r"agent|playground|submit|completion|quota init|system gc|cluster .*"
-    r"|.* (apply|delete|promote|restart|stop)"
+    r"|.* (apply|delete|promote|restart|stop|unset)"
     r"|job (run|validate|init|retry|revert|scale|eval|dispatch|periodic force)"
     r"|alloc (exec|signal)|node (drain|eligibility|purge)|deployment (pause|resume|fail)"
     r"|var (put|purge|lock)|operator (raft (?!list).*|snapshot (save|restore)|scheduler set-config)"

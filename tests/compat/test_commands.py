@@ -131,8 +131,6 @@ def test_commands_that_read(op):
 
 def test_commands_that_steppe_lacks_say_so(op):
     table = """
-        job tag apply -name good -version 0 {job} -> 1 501
-        job tag unset -name good {job} -> 1 501
         alloc pause -state pause {alloc} main -> 1 501
         deployment unblock {deployment} -> 1 501
         service delete shop some-id -> 1 501

@@ -130,7 +130,9 @@ async def use_a_service(call, waiter):
     assert waiter.wait("web", timeout=60)[0].previous_id == running.id
     await call(rpc.Jobs.Scale, id="web", group="g", count=0)
     await call(rpc.Jobs.Revert, id="web", version=0)
+    await call(rpc.Jobs.Tag, id="web", name="good")
     history = await call(rpc.Jobs.Versions, id="web")
+    assert history.versions[0].tag.name == "good"
     assert [each.job.groups[0].count for each in history.versions] == [1, 0, 1]
     with pytest.raises(steppe.InvalidError, match="only batch work retries"):
         await call(rpc.Jobs.Retry, id="web")

@@ -28,15 +28,16 @@ def connected(command: Callable[..., int | None]) -> Callable[..., int | None]:
     @option("ca-cert", "FILE", "The cluster's authority (default: STEPPE_CACERT).")
     @option("client-cert", "FILE", "Your certificate (default: STEPPE_CLIENT_CERT).")
     @option("client-key", "FILE", "Its key (default: STEPPE_CLIENT_KEY).")
+    @switch("stale", "Read the answering server's own copy, even with no leader.")
     @switch("no-color", "Print no colours, as NO_COLOR does.")
     @functools.wraps(command)
     def with_session(
-        address: str | None, namespace: str | None, no_color: bool, **flags: Any
+        address: str | None, namespace: str | None, stale: bool, no_color: bool, **flags: Any
     ) -> int | None:
         if no_color:
             turn_color_off()
         credentials = {name: flags.pop(name) for name in _CREDENTIALS}
-        session = Session(address, namespace, **credentials)
+        session = Session(address, namespace, stale=stale, **credentials)
         click.get_current_context().with_resource(closing(session))
         return command(session, **flags)
 

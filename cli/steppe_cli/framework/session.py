@@ -1,5 +1,6 @@
 """One command's connection to the cluster."""
 
+from steppe_cli.framework.stale import StaleRemote
 from steppe_model.api import allocations, cluster, jobs, nodes
 from steppe_model.api.common import GetRequest, ListRequest, Read
 from steppe_model.api.method import Request, Response, Unary
@@ -24,11 +25,12 @@ class Session:
         ca_cert: str | None = None,
         client_cert: str | None = None,
         client_key: str | None = None,
+        stale: bool = False,
     ) -> None:
         self.given_namespace = namespace
         self.namespace = settings.namespace_name(namespace)
         tls = settings.certificates(ca_cert, client_cert, client_key)
-        self._remote = remote = BlockingRemote(
+        self._remote = remote = (StaleRemote if stale else BlockingRemote)(
             settings.server_addresses(addresses), tls=tls, token=settings.access_token(token)
         )
         self.call, self.feed, self.duplex = remote.call, remote.feed, remote.duplex

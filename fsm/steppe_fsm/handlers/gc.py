@@ -30,6 +30,7 @@ def _can_collect_job(state: State, stored: StoredJob, cutoff: Timestamp) -> bool
         and max(stored.submit_time, stored.result_time) <= cutoff
         and is_terminal(state, stored)
         and stored.key not in state.indexes.children
+        and not any(each.tag for each in state.history(stored.key))
         and all(each.modify_time <= cutoff for each in state.job_allocs(stored.key))
         and not any(_holds_up_job(state, stored, each) for each in state.job_allocs(stored.key))
     )

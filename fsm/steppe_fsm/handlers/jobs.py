@@ -11,6 +11,7 @@ from steppe_fsm.store.transaction import Transaction
 from steppe_model.api.common import Written
 from steppe_model.base import JobKey
 from steppe_model.errors import ConflictError, InvalidError, suggestion
+from steppe_model.spec.history import with_resources_of
 from steppe_model.spec.job import Job, ScalingEvent, StoredJob
 from steppe_model.state.allocation import Allocation
 
@@ -39,6 +40,8 @@ def check_registration(state: State, command: RegisterJob) -> Job:
             f'job "{job.id}" cannot start or stop being periodic or parameterized;'
             " stop it with -purge first"
         )
+    if command.preserve_resources:
+        job = with_resources_of(job, current.job)
     if command.preserve_counts and any(each.each or each.depends_on for each in job.groups):
         raise InvalidError("a job with each or depends_on cannot preserve its counts")
     if command.preserve_counts:

@@ -221,7 +221,7 @@ def _carry_version(tx: Transaction, present: State, version: StoredJob) -> Store
     for revision in (version.revision, *range(tx.index, current.revision, -1)[:MAX_RENUMBERED]):
         if revision > current.revision and (*key, revision) not in state.versions:
             renumbered = replace(version, revision=revision, create_index=current.create_index)
-            return tx.put(state.versions, replace(renumbered, stable=False))
+            return tx.put(state.versions, replace(renumbered, stable=False, tag=None))
     return None
 
 

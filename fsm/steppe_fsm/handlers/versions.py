@@ -69,6 +69,7 @@ def submit(
     if stored is not state.jobs.get(stored.key):
         if state.level >= 2:
             stored = replace(stored, author=tx.author or AUTOMATIC, result="", result_time=0)
+            stored = replace(stored, tag=None)  # it stays with the version before
         gates.forget_result(tx, stored.key)  # of a namesake that has been collected
         tx.put(state.versions, stored)
         tx.put(state.jobs, stored)
@@ -133,6 +134,7 @@ def prune(tx: Transaction, key: JobKey) -> None:
     kept = {each.revision for each in history[:KEPT_VERSIONS] + stable}
     kept |= {each.job_revision for each in state.job_deployments(key) if each.active}
     kept |= state.indexes.revisions_in_use(key)
+    kept |= {each.revision for each in history if each.tag}
     for revision in sorted(state.indexes.revisions.members(key)):
         if revision not in kept:
             tx.delete(state.versions, (*key, revision))

@@ -19,6 +19,7 @@ class SubmitJobRequest(Record, frozen=True):
     preserve_counts: bool = False
     eval_priority: int = 0  # 0: the job's
     request_id: str = ""  # a write repeated with the same id takes effect once
+    preserve_resources: bool = False  # a task that the job already has keeps its `resources`
 
 
 class ValidatedJob(Record, frozen=True):
@@ -82,6 +83,18 @@ class RevertJobRequest(Record, frozen=True):
     namespace: str = DEFAULT_NAMESPACE
     version: int = 0
     check_version: int | None = None  # the version that the job must have now
+    request_id: str = ""
+
+
+class TagJobRequest(Record, frozen=True):
+    """Give a version a name, or take the name away."""
+
+    id: str = ""
+    namespace: str = DEFAULT_NAMESPACE
+    name: str = ""
+    version: int | None = None  # unset: the current one
+    description: str = ""
+    unset: bool = False  # remove the tag, from whichever version has it
     request_id: str = ""
 
 
@@ -166,6 +179,7 @@ STOP = Unary(SERVICE, "Stop", StopJobRequest, Written)
 EVALUATE = Unary(SERVICE, "Evaluate", EvaluateJobRequest, Written)
 RETRY = Unary(SERVICE, "Retry", RetryJobRequest, Written)
 REVERT = Unary(SERVICE, "Revert", RevertJobRequest, Written)
+TAG = Unary(SERVICE, "Tag", TagJobRequest, Written)
 SCALE = Unary(SERVICE, "Scale", ScaleJobRequest, Written)
 LAUNCH = Unary(SERVICE, "Launch", LaunchJobRequest, Written)
 DISPATCH = Unary(SERVICE, "Dispatch", DispatchJobRequest, Written)

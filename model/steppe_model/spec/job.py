@@ -288,6 +288,14 @@ class ScalingEvent(Record, frozen=True):
     index: int = 0
 
 
+class VersionTag(Record, frozen=True):
+    """A name for one version of a job, which is then never collected."""
+
+    name: str = ""
+    description: str = ""
+    time: Timestamp = 0
+
+
 class StoredJob(Record, frozen=True):
     """One version of a job, with the cluster's bookkeeping."""
 
@@ -316,6 +324,7 @@ class StoredJob(Record, frozen=True):
     gate_reason: Annotated[str, Since(2)] = ""  # why it was skipped
     retries_revision: Annotated[int, Since(2)] = 0  # successes since then stand, whatever changed
     result_time: Annotated[Timestamp, Since(2)] = 0  # when it got its result
+    tag: Annotated[VersionTag | None, Since(2)] = None
 
     @property
     def key(self) -> JobKey:

@@ -327,7 +327,7 @@ class ScalingEvent(_message.Message):
     def __init__(self, group: _Optional[str] = ..., count: _Optional[int] = ..., previous_count: _Optional[int] = ..., message: _Optional[str] = ..., time: _Optional[int] = ..., index: _Optional[int] = ...) -> None: ...
 
 class StoredJob(_message.Message):
-    __slots__ = ("job", "version", "revision", "stop", "stable", "status", "submit_time", "source", "parent_id", "dispatched", "payload", "idempotency_token", "last_launch", "create_index", "modify_index", "scaling_events", "stopped_revision", "from_node", "launch_refusal", "author", "result", "gate", "gate_reason", "retries_revision", "result_time")
+    __slots__ = ("job", "version", "revision", "stop", "stable", "status", "submit_time", "source", "parent_id", "dispatched", "payload", "idempotency_token", "last_launch", "create_index", "modify_index", "scaling_events", "stopped_revision", "from_node", "launch_refusal", "author", "result", "gate", "gate_reason", "retries_revision", "result_time", "tag")
     JOB_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     REVISION_FIELD_NUMBER: _ClassVar[int]
@@ -353,6 +353,7 @@ class StoredJob(_message.Message):
     GATE_REASON_FIELD_NUMBER: _ClassVar[int]
     RETRIES_REVISION_FIELD_NUMBER: _ClassVar[int]
     RESULT_TIME_FIELD_NUMBER: _ClassVar[int]
+    TAG_FIELD_NUMBER: _ClassVar[int]
     job: Job
     version: int
     revision: int
@@ -378,7 +379,18 @@ class StoredJob(_message.Message):
     gate_reason: str
     retries_revision: int
     result_time: int
-    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., version: _Optional[int] = ..., revision: _Optional[int] = ..., stop: _Optional[bool] = ..., stable: _Optional[bool] = ..., status: _Optional[str] = ..., submit_time: _Optional[int] = ..., source: _Optional[_Union[JobSource, _Mapping]] = ..., parent_id: _Optional[str] = ..., dispatched: _Optional[bool] = ..., payload: _Optional[bytes] = ..., idempotency_token: _Optional[str] = ..., last_launch: _Optional[int] = ..., create_index: _Optional[int] = ..., modify_index: _Optional[int] = ..., scaling_events: _Optional[_Iterable[_Union[ScalingEvent, _Mapping]]] = ..., stopped_revision: _Optional[int] = ..., from_node: _Optional[bool] = ..., launch_refusal: _Optional[str] = ..., author: _Optional[str] = ..., result: _Optional[str] = ..., gate: _Optional[str] = ..., gate_reason: _Optional[str] = ..., retries_revision: _Optional[int] = ..., result_time: _Optional[int] = ...) -> None: ...
+    tag: VersionTag
+    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., version: _Optional[int] = ..., revision: _Optional[int] = ..., stop: _Optional[bool] = ..., stable: _Optional[bool] = ..., status: _Optional[str] = ..., submit_time: _Optional[int] = ..., source: _Optional[_Union[JobSource, _Mapping]] = ..., parent_id: _Optional[str] = ..., dispatched: _Optional[bool] = ..., payload: _Optional[bytes] = ..., idempotency_token: _Optional[str] = ..., last_launch: _Optional[int] = ..., create_index: _Optional[int] = ..., modify_index: _Optional[int] = ..., scaling_events: _Optional[_Iterable[_Union[ScalingEvent, _Mapping]]] = ..., stopped_revision: _Optional[int] = ..., from_node: _Optional[bool] = ..., launch_refusal: _Optional[str] = ..., author: _Optional[str] = ..., result: _Optional[str] = ..., gate: _Optional[str] = ..., gate_reason: _Optional[str] = ..., retries_revision: _Optional[int] = ..., result_time: _Optional[int] = ..., tag: _Optional[_Union[VersionTag, _Mapping]] = ...) -> None: ...
+
+class VersionTag(_message.Message):
+    __slots__ = ("name", "description", "time")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    description: str
+    time: int
+    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., time: _Optional[int] = ...) -> None: ...
 
 class GroupSummary(_message.Message):
     __slots__ = ("queued", "starting", "running", "complete", "failed", "lost", "unknown")

@@ -13,20 +13,22 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class SubmitJobRequest(_message.Message):
-    __slots__ = ("job", "source", "check_index", "preserve_counts", "eval_priority", "request_id")
+    __slots__ = ("job", "source", "check_index", "preserve_counts", "eval_priority", "request_id", "preserve_resources")
     JOB_FIELD_NUMBER: _ClassVar[int]
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     CHECK_INDEX_FIELD_NUMBER: _ClassVar[int]
     PRESERVE_COUNTS_FIELD_NUMBER: _ClassVar[int]
     EVAL_PRIORITY_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    PRESERVE_RESOURCES_FIELD_NUMBER: _ClassVar[int]
     job: _job_pb2.Job
     source: _job_pb2.JobSource
     check_index: int
     preserve_counts: bool
     eval_priority: int
     request_id: str
-    def __init__(self, job: _Optional[_Union[_job_pb2.Job, _Mapping]] = ..., source: _Optional[_Union[_job_pb2.JobSource, _Mapping]] = ..., check_index: _Optional[int] = ..., preserve_counts: _Optional[bool] = ..., eval_priority: _Optional[int] = ..., request_id: _Optional[str] = ...) -> None: ...
+    preserve_resources: bool
+    def __init__(self, job: _Optional[_Union[_job_pb2.Job, _Mapping]] = ..., source: _Optional[_Union[_job_pb2.JobSource, _Mapping]] = ..., check_index: _Optional[int] = ..., preserve_counts: _Optional[bool] = ..., eval_priority: _Optional[int] = ..., request_id: _Optional[str] = ..., preserve_resources: _Optional[bool] = ...) -> None: ...
 
 class ValidatedJob(_message.Message):
     __slots__ = ("job", "warnings")
@@ -119,6 +121,24 @@ class RevertJobRequest(_message.Message):
     check_version: int
     request_id: str
     def __init__(self, id: _Optional[str] = ..., namespace: _Optional[str] = ..., version: _Optional[int] = ..., check_version: _Optional[int] = ..., request_id: _Optional[str] = ...) -> None: ...
+
+class TagJobRequest(_message.Message):
+    __slots__ = ("id", "namespace", "name", "version", "description", "unset", "request_id")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
+    UNSET_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    namespace: str
+    name: str
+    version: int
+    description: str
+    unset: bool
+    request_id: str
+    def __init__(self, id: _Optional[str] = ..., namespace: _Optional[str] = ..., name: _Optional[str] = ..., version: _Optional[int] = ..., description: _Optional[str] = ..., unset: _Optional[bool] = ..., request_id: _Optional[str] = ...) -> None: ...
 
 class ScaleJobRequest(_message.Message):
     __slots__ = ("id", "namespace", "group", "count", "message", "check_index", "request_id")

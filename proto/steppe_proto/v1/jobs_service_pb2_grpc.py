@@ -71,6 +71,11 @@ class JobsStub:
                 request_serializer=steppe__proto_dot_v1_dot_jobs__service__pb2.RevertJobRequest.SerializeToString,
                 response_deserializer=steppe__proto_dot_v1_dot_common__pb2.Written.FromString,
                 _registered_method=True)
+        self.Tag = channel.unary_unary(
+                '/steppe.v1.Jobs/Tag',
+                request_serializer=steppe__proto_dot_v1_dot_jobs__service__pb2.TagJobRequest.SerializeToString,
+                response_deserializer=steppe__proto_dot_v1_dot_common__pb2.Written.FromString,
+                _registered_method=True)
         self.Scale = channel.unary_unary(
                 '/steppe.v1.Jobs/Scale',
                 request_serializer=steppe__proto_dot_v1_dot_jobs__service__pb2.ScaleJobRequest.SerializeToString,
@@ -161,6 +166,13 @@ class JobsServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Tag(self, request, context):
+        """Name a version, so that it is kept, or take the name away.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Scale(self, request, context):
         """Change a group's count.
         """
@@ -246,6 +258,11 @@ def add_JobsServicer_to_server(servicer, server):
             'Revert': grpc.unary_unary_rpc_method_handler(
                     servicer.Revert,
                     request_deserializer=steppe__proto_dot_v1_dot_jobs__service__pb2.RevertJobRequest.FromString,
+                    response_serializer=steppe__proto_dot_v1_dot_common__pb2.Written.SerializeToString,
+            ),
+            'Tag': grpc.unary_unary_rpc_method_handler(
+                    servicer.Tag,
+                    request_deserializer=steppe__proto_dot_v1_dot_jobs__service__pb2.TagJobRequest.FromString,
                     response_serializer=steppe__proto_dot_v1_dot_common__pb2.Written.SerializeToString,
             ),
             'Scale': grpc.unary_unary_rpc_method_handler(
@@ -473,6 +490,33 @@ class Jobs:
             target,
             '/steppe.v1.Jobs/Revert',
             steppe__proto_dot_v1_dot_jobs__service__pb2.RevertJobRequest.SerializeToString,
+            steppe__proto_dot_v1_dot_common__pb2.Written.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Tag(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/steppe.v1.Jobs/Tag',
+            steppe__proto_dot_v1_dot_jobs__service__pb2.TagJobRequest.SerializeToString,
             steppe__proto_dot_v1_dot_common__pb2.Written.FromString,
             options,
             channel_credentials,

@@ -241,6 +241,7 @@ AUTHORIZERS: dict[Method[Any, Any], Authorizer] = {
     jobs.EVALUATE: in_namespace("submit-job"),
     jobs.RETRY: in_namespace("submit-job"),
     jobs.REVERT: in_namespace("submit-job"),
+    jobs.TAG: in_namespace("submit-job"),
     jobs.SCALE: in_namespace("scale-job", "submit-job"),
     jobs.LAUNCH: in_namespace("dispatch-job", "submit-job"),
     jobs.DISPATCH: in_namespace("dispatch-job"),

@@ -1,6 +1,7 @@
 """Validating, planning and registering a job."""
 
 import asyncio
+from collections.abc import Iterable
 from functools import partial
 
 from msgspec.structs import replace
@@ -13,12 +14,13 @@ from steppe_fsm.handlers.launches import active_schedule
 from steppe_model import validation
 from steppe_model.api import jobs
 from steppe_model.api.common import ALL_NAMESPACES, Written
-from steppe_model.errors import DeniedError, InvalidError
+from steppe_model.errors import DeniedError, InvalidError, Problem
 from steppe_model.spec.changes import BlockDiff, FieldDiff
 from steppe_model.spec.cron import next_launch
 from steppe_model.spec.defaults import with_defaults
 from steppe_model.spec.dependencies import order_in_words
 from steppe_model.spec.diff import diff_jobs
+from steppe_model.spec.history import with_resources_of
 from steppe_model.spec.job import Job, JobSource, StoredJob
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.plan import Outcome
@@ -84,10 +86,14 @@ def _parse(source: JobSource) -> jobs.ValidatedJob:
     return jobs.ValidatedJob(*steppe_jobspec.to_job(steppe_jobspec.read_document(source)))
 
 
+def _listed(problems: Iterable[Problem]) -> str:
+    lines = (f"{'.'.join(map(str, each.path)) or 'job'}: {each.message}" for each in problems)
+    return "\n".join(lines)
+
+
 def _validate(given: Job) -> jobs.ValidatedJob:
     if problems := validation.submission_problems(given):
-        lines = (f"{'.'.join(map(str, each.path)) or 'job'}: {each.message}" for each in problems)
-        raise InvalidError("\n".join(lines))
+        raise InvalidError(_listed(problems))
     job = with_defaults(given)
     return jobs.ValidatedJob(job, tuple(validation.warnings(job)))
 
@@ -124,19 +130,35 @@ async def validate(context: Context, request: jobs.SubmitJobRequest) -> jobs.Val
     return replace(valid, warnings=_warnings(context, valid))
 
 
+async def _registration(context: Context, request: jobs.SubmitJobRequest, job: Job) -> RegisterJob:
+    if request.preserve_resources:
+        await context.store.consensus.read_barrier()
+        if current := context.store.state.jobs.get(job.key):
+            await _check_preserved(context, with_resources_of(job, current.job))
+    return RegisterJob(
+        job,
+        request.source,
+        request.check_index,
+        request.preserve_counts,
+        request.eval_priority,
+        request.preserve_resources,
+    )
+
+
+async def _check_preserved(context: Context, job: Job) -> None:
+    """What a task reserves now may not suit the rest of its new description."""
+    if problems := await in_thread_if_large(job, lambda: validation.problems(job)):
+        raise InvalidError(f"the job cannot preserve its resources:\n{_listed(problems)}")
+    await check_namespace_allows(context.store, job.namespace, job.groups)
+
+
 @unary(jobs.REGISTER)
 async def register(context: Context, request: jobs.SubmitJobRequest) -> Written:
     await check_accepting(context)
     valid = await validated(request)
     await check_may_submit(context, valid.job)
     await check_dependencies(context, valid.job, request.source)
-    command = RegisterJob(
-        valid.job,
-        request.source,
-        request.check_index,
-        request.preserve_counts,
-        request.eval_priority,
-    )
+    command = await _registration(context, request, valid.job)
     written = await context.store.write(command, request.request_id, context.author)
     return replace(written, warnings=_warnings(context, valid))
 
@@ -147,12 +169,11 @@ async def plan(context: Context, request: jobs.SubmitJobRequest) -> jobs.JobPlan
     await check_may_submit(context, valid.job)
     await check_dependencies(context, valid.job, request.source)
     await store.consensus.read_barrier()
-    await store.levels.admit(RegisterJob(valid.job))
+    command = await _registration(context, request, valid.job)
+    await store.levels.admit(command)
     await check_accepting(context)
     state, now = store.state, store.now()
-    job = job_commands.check_registration(
-        state, RegisterJob(valid.job, None, request.check_index, request.preserve_counts)
-    )
+    job = job_commands.check_registration(state, command)
     current = state.jobs.get(job.key)
     version = versions.next_run(state, job, None, state.index + 1, now)
     periodic = active_schedule(version)

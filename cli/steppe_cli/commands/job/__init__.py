@@ -24,6 +24,7 @@ _COMMANDS = {
     "stop": "change.stop",
     "retry": "retry.retry",
     "revert": "change.revert",
+    "tag": "tag.tag",
     "scale": "change.scale",
     "eval": "change.evaluate",
     "dispatch": "change.dispatch",

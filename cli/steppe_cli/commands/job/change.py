@@ -23,6 +23,7 @@ from steppe_model.api import deployments, jobs
 from steppe_model.api.common import ALL_NAMESPACES
 from steppe_model.base import JobKey
 from steppe_model.errors import InvalidError, NotFoundError
+from steppe_model.spec.history import tagged_version
 
 _MAX_PAYLOAD_READ = 8 << 20  # the server has the real limit, which is lower
 _PRIORITY = click.IntRange(1, 100)
@@ -87,19 +88,25 @@ def _job_to_stop(session: Session, name: str, no_shutdown_delay: bool) -> JobKey
 
 @click.command(cls=Command)
 @argument("job")
-@click.argument("version", type=INDEX)
+@click.argument("version", metavar="VERSION|TAG")
 @detach_flag
 @verbose_flag
 @connected
-def revert(session: Session, job: str, version: int, detach: bool, verbose: bool) -> int:
+def revert(session: Session, job: str, version: str, detach: bool, verbose: bool) -> int:
     """Submit an earlier version of a job again.
 
     \b
       steppe job revert web 2
+      steppe job revert web known-good
     """
     namespace, job_id = find.job_key(session, job)
+    if version.isdecimal():
+        number = INDEX(version)
+    else:
+        history = session.call(jobs.VERSIONS, jobs.JobVersionsRequest(job_id, namespace))
+        number = tagged_version(history.versions, version).version
     written = session.call(
-        jobs.REVERT, jobs.RevertJobRequest(id=job_id, namespace=namespace, version=version)
+        jobs.REVERT, jobs.RevertJobRequest(id=job_id, namespace=namespace, version=number)
     )
     return follow(session, written, detach=detach, verbose=verbose)
 

@@ -26,8 +26,11 @@ from steppe_cli.views.outcome import is_parent_job, outcome, unplaced, with_outc
 from steppe_cli.views.template_restarts import show_template_restarts
 from steppe_model.api import jobs
 from steppe_model.api.common import ALL_NAMESPACES, GetRequest, ListRequest, Page
-from steppe_model.errors import InvalidError, NotFoundError
+from steppe_model.errors import InvalidError
 from steppe_model.literals import choices
+from steppe_model.spec.changes import BlockDiff
+from steppe_model.spec.diff import diff_jobs
+from steppe_model.spec.history import numbered_version, tagged_version
 from steppe_model.spec.job import StoredJob
 from steppe_model.state.allocation import ClientStatus
 from steppe_model.state.outcome import EndReason, end_reason
@@ -108,14 +111,6 @@ def _versions(session: Session, stored: StoredJob, diffs: bool = False) -> jobs.
     return session.call(jobs.VERSIONS, request)
 
 
-def _version(history: jobs.JobVersions, number: int) -> StoredJob:
-    for each in history.versions:
-        if each.version == number:
-            return each
-    kept = ", ".join(str(each.version) for each in history.versions)
-    raise NotFoundError(f"The job has no version {number}; it has {kept}.")
-
-
 @click.command(cls=Command)
 @argument("job")
 @_version_flag
@@ -131,7 +126,7 @@ def inspect(session: Session, job: str, version: int | None, as_json: bool, hcl:
     exclusive(json=as_json, hcl=hcl)
     stored = find.job(session, job)
     if version is not None:
-        stored = _version(_versions(session, stored), version)
+        stored = numbered_version(_versions(session, stored).versions, version)
     if not hcl:
         show_json(api_json.job(stored) if as_json else {"Job": api_json.job(stored)})
     elif stored.source and stored.source.text:
@@ -143,12 +138,21 @@ def inspect(session: Session, job: str, version: int | None, as_json: bool, hcl:
 @click.command(cls=Command)
 @argument("job")
 @switch("p", "Show what each version changed.", to="diffs")
+@option("diff-tag", "TAG", "With -p, compare each version with the one of this tag.")
+@option("diff-version", "N", "With -p, compare each version with this one.", type=INDEX)
 @switch("full", "Show each version whole, as JSON.")
 @_version_flag
 @json_flag
 @connected
 def history(
-    session: Session, job: str, diffs: bool, full: bool, version: int | None, as_json: bool
+    session: Session,
+    job: str,
+    diffs: bool,
+    diff_tag: str | None,
+    diff_version: int | None,
+    full: bool,
+    version: int | None,
+    as_json: bool,
 ) -> None:
     """List a job's versions, newest first.
 
@@ -156,17 +160,23 @@ def history(
       steppe job history -p web
     """
     exclusive(p=diffs, json=as_json)
+    bases = {"diff_tag": diff_tag is not None, "diff_version": diff_version is not None}
+    exclusive(**bases)
+    if not diffs:
+        refuse_flags("only -p shows differences", **bases)
     found = _versions(session, find.job(session, job), diffs)
-    shown = found.versions if version is None else (_version(found, version),)
+    shown = found.versions if version is None else (numbered_version(found.versions, version),)
     if as_json:
         documents = [api_json.job(each) for each in shown]
         show_json(documents if version is None else documents[0])
         return
-    changes = dict(zip((each.version for each in found.versions), found.diffs, strict=False))
+    changes = _changes(found, diff_tag, diff_version)
     for each in shown:
         written = [
             ("Submit Date", format_time(each.submit_time)),
             ("Author", each.author or "unknown"),
+            ("Tag Name", each.tag.name if each.tag else None),
+            ("Tag Description", (each.tag.description or None) if each.tag else None),
         ]
         fields([("Version", each.version), ("Stable", each.stable), *written])
         if each.version in changes:
@@ -174,6 +184,18 @@ def history(
         if full:
             show_json(api_json.job(each))
         echo()
+
+
+def _changes(found: jobs.JobVersions, tag: str | None, number: int | None) -> dict[int, BlockDiff]:
+    """By version: how it differs from the one named, or else from the one before it."""
+    if tag is not None:
+        base = tagged_version(found.versions, tag)
+    elif number is not None:
+        base = numbered_version(found.versions, number)
+    else:
+        return dict(zip((each.version for each in found.versions), found.diffs, strict=False))
+    others = (each for each in found.versions if each is not base)
+    return {each.version: diff_jobs(base.job, each.job) for each in others}
 
 
 _all_flag = switch("all", "Include those of a purged job of the same id.", to="purged")

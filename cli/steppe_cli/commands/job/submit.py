@@ -79,7 +79,10 @@ _job_file_flags = flag_group(
 _json_file_flag = switch(
     "json", "The file must be JSON; else its content tells.", to="must_be_json"
 )
-_preserve_counts_flag = switch("preserve-counts", "Keep the counts that the groups have now.")
+_preserve_flags = flag_group(
+    switch("preserve-counts", "Keep the counts that the groups have now."),
+    switch("preserve-resources", "Keep the resources that the tasks have now."),
+)
 
 
 @click.command(cls=Command)
@@ -90,7 +93,7 @@ _preserve_counts_flag = switch("preserve-counts", "Keep the counts that the grou
 @switch("output", "Print the job as JSON for the HTTP API, and contact no server.")
 @option("check-index", "INDEX", "Only if the job is as `job plan` saw it; 0: new.", type=INDEX)
 @option("eval-priority", "N", "The evaluation's priority.", type=click.IntRange(1, 100))
-@_preserve_counts_flag
+@_preserve_flags
 @verbose_flag
 @connected
 def run(
@@ -101,6 +104,7 @@ def run(
     check_index: int | None,
     eval_priority: int | None,
     preserve_counts: bool,
+    preserve_resources: bool,
     verbose: bool,
     **job_file: Any,
 ) -> int:
@@ -122,6 +126,7 @@ def run(
             check_index=check_index is not None,
             eval_priority=eval_priority,
             preserve_counts=preserve_counts,
+            preserve_resources=preserve_resources,
         )
         show_json({"Job": JobFile(**job_file).document(session)})
         return 0
@@ -133,6 +138,7 @@ def run(
         source=source,
         check_index=check_index,
         preserve_counts=preserve_counts,
+        preserve_resources=preserve_resources,
         eval_priority=eval_priority or 0,
     )
     written = session.call(jobs.REGISTER, request)
@@ -169,7 +175,7 @@ def _say_when_it_runs(session: Session, job: Job, written: Written) -> None:
 @click.command(cls=Command, error_status=_PLAN_FAILED)
 @_job_file_flags
 @switch("diff", "Show the changed fields (default true).", default=True)
-@_preserve_counts_flag
+@_preserve_flags
 @json_flag
 @verbose_flag
 @connected
@@ -177,6 +183,7 @@ def plan(
     session: Session,
     diff: bool,
     preserve_counts: bool,
+    preserve_resources: bool,
     as_json: bool,
     verbose: bool,
     **job_file: Any,
@@ -190,7 +197,12 @@ def plan(
     """
     given = JobFile(**job_file)
     job, source, warnings = given.load(session)
-    request = jobs.SubmitJobRequest(job=job, source=source, preserve_counts=preserve_counts)
+    request = jobs.SubmitJobRequest(
+        job=job,
+        source=source,
+        preserve_counts=preserve_counts,
+        preserve_resources=preserve_resources,
+    )
     planned = session.call(jobs.PLAN, request)
     warn((*warnings, *planned.warnings))
     changes = planned.diff.type != "None" or any(map(changes_allocations, planned.work.values()))
@@ -208,18 +220,22 @@ def plan(
     echo(f"Job Modify Index: {planned.check_index}")
     if changes:
         echo("To submit the job only if nobody has changed it since this plan:")
-        echo(f"  {_run_command(session, given, planned.check_index, preserve_counts)}")
+        echo(f"  {_run_command(session, given, planned.check_index, request)}")
     else:
         echo("Nothing to do." if not planned.failures else "Nothing would change.")
     return status
 
 
-def _run_command(session: Session, given: JobFile, index: int, preserve_counts: bool) -> str:
+def _run_command(
+    session: Session, given: JobFile, index: int, request: jobs.SubmitJobRequest
+) -> str:
     words = ["steppe", "job", "run", "-check-index", str(index)]
     if session.given_namespace:
         words.append(f"-namespace={session.namespace}")
-    if preserve_counts:
+    if request.preserve_counts:
         words.append("-preserve-counts")
+    if request.preserve_resources:
+        words.append("-preserve-resources")
     words += [f"-var-file={path}" for path in given.var_file]
     words += [f"-var={value}" for value in given.var]
     return shlex.join([*words, given.file])

@@ -33,15 +33,14 @@ def _verified(path: Path) -> "SnapshotInfo":
 
 @snapshot.command()
 @argument("file", type=click.Path(path_type=Path, readable=False))
-@switch("stale", "Take the answering server's state, even with no leader.")
 @connected
-def save(session: Session, file: Path, stale: bool) -> None:
+def save(session: Session, file: Path) -> None:
     """Write the whole state to FILE, which is replaced only by a complete, verified copy.
 
     \b
       steppe operator snapshot save backup.snap
     """
-    chunks = (chunk.data for chunk in session.feed(cluster.SAVE, Read(stale=stale)))
+    chunks = (chunk.data for chunk in session.feed(cluster.SAVE, Read()))
     with replacing(file, chunks) as draft:
         found = _verified(draft)
     echo(f"State at index {found.index} written to {file}")

@@ -73,7 +73,6 @@ UNSUPPORTED = (
     ("PUT", "/v1/acl/token/onetime"),
     ("GET", "/v1/job/{path}/action"),
     ("PUT", "/v1/job/{path}/stable"),
-    ("PUT", "/v1/job/{path}/versions/{id}/tag"),
     ("PUT", "/v1/agent/servers"),
     ("POST", "/v1/agent/servers"),
     ("DELETE", "/v1/evaluations"),

@@ -1,5 +1,7 @@
 """Changing jobs that are registered."""
 
+from urllib.parse import unquote
+
 from steppe_model.api import jobs
 from steppe_model.api.common import Written
 from steppe_nomad_json.jobs import written_json
@@ -52,6 +54,27 @@ async def revert(call: Call) -> Reply:
     version, prior = body.number("JobVersion"), body.optional_number("EnforcePriorVersion")
     request = jobs.RevertJobRequest(call.id, call.namespace, version, prior)
     return await _reply(call, await call.api.call(jobs.REVERT, request))
+
+
+def _tag_name(call: Call) -> str:
+    return unquote(call.request.rel_url.raw_path.split("/")[-2])
+
+
+@routes.write("/v1/job/{path}/versions/{id}/tag")
+async def apply_tag(call: Call) -> Reply:
+    body = await call.body("Version", "Description")
+    name, description = _tag_name(call), body.text("Description")
+    version = body.optional_number("Version")
+    request = jobs.TagJobRequest(call.id, call.namespace, name, version, description)
+    written = await call.api.call(jobs.TAG, request)
+    answer = {"Name": name, "Description": description, "Version": written.job_version}
+    return await json_reply(call, written_json(written) | answer, written.index)
+
+
+@routes.delete("/v1/job/{path}/versions/{id}/tag")
+async def unset_tag(call: Call) -> Reply:
+    request = jobs.TagJobRequest(call.id, call.namespace, _tag_name(call), unset=True)
+    return await _reply(call, await call.api.call(jobs.TAG, request))
 
 
 @routes.write("/v1/job/{path}/scale")

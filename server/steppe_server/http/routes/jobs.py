@@ -2,8 +2,9 @@
 
 from steppe_model.api import allocations, jobs
 from steppe_model.api.common import ListRequest, Page, Read
-from steppe_model.errors import NotFoundError
+from steppe_model.errors import InvalidError, NotFoundError
 from steppe_model.spec.diff import diff_jobs
+from steppe_model.spec.history import tagged_version
 from steppe_model.spec.job import JobSummary, StoredJob
 from steppe_nomad_json import Json
 from steppe_nomad_json.jobs import (
@@ -64,12 +65,16 @@ async def list_actions(call: Call) -> Reply:
     return await json_reply(call, [], found.index)
 
 
-@routes.get("/v1/job/{path}/versions", "diffs", "diff_version")
+@routes.get("/v1/job/{path}/versions", "diffs", "diff_version", "diff_tag")
 async def list_versions(call: Call) -> Reply:
-    base_version = call.optional_number("diff_version")
+    base_version, base_tag = call.optional_number("diff_version"), call.text("diff_tag")
+    if base_tag and base_version is not None:
+        raise InvalidError('Give "diff_version" or "diff_tag", not both.')
     request = jobs.JobVersionsRequest(call.id, call.namespace, call.flag("diffs"), call.read)
     found = await call.api.call(jobs.VERSIONS, request)
     base = None if base_version is None else _version(call, found, base_version)
+    if base_tag:
+        base = tagged_version(found.versions, base_tag)
 
     def to_json() -> Json:
         diffs = [diff_jobs(base.job, each.job) for each in found.versions] if base else found.diffs

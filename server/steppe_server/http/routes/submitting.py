@@ -32,7 +32,7 @@ _parser_thread = ThreadPoolExecutor(1, "job-reader")
 _SMALL_BODY_BYTES = 32 * 1024
 
 # PolicyOverride lifts Sentinel policies, of which there are none to lift.
-_SUBMISSION = ("Job", "Submission", "PolicyOverride", "PreserveCounts")
+_SUBMISSION = ("Job", "Submission", "PolicyOverride", "PreserveCounts", "PreserveResources")
 
 
 def _document(data: Any) -> steppe_jobspec.Document:
@@ -70,6 +70,7 @@ def _request(call: Call, body: Fields, job: Job) -> jobs.SubmitJobRequest:
         source=_source(body),
         check_index=body.number("JobModifyIndex") if body.flag("EnforceIndex") else None,
         preserve_counts=body.flag("PreserveCounts"),
+        preserve_resources=body.flag("PreserveResources"),
         eval_priority=body.number("EvalPriority"),
     )
 
