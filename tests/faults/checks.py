@@ -162,6 +162,10 @@ def _unrest_of_node(state, node_id, host):
             return f"{each.name} {each.id} is {each.client_status}"
         if each.live and host and host.agent and _is_being_ended(host, each.id):
             return f"{each.name} {each.id} is being ended by its node"
+        if each.live and each.awaits_handover:
+            return f"{each.name} {each.id} has yet to take over"
+        if each.live and (each.restart_stage == "restarting" or _is_told_to_restart(each)):
+            return f"{each.name} {each.id} restarts for a template"
         if each.live:
             group = job.group(each.group)
             if each.healthy is None and policy_for(each, group):
@@ -171,6 +175,10 @@ def _unrest_of_node(state, node_id, host):
     if odd := sorted(set(wanted) ^ set(running)):
         return f"{node_id} does not run what the servers want: {odd}"
     return None
+
+
+def _is_told_to_restart(allocation):
+    return allocation.restart_stage == "waiting" and allocation.has_restart_turn
 
 
 def _is_being_ended(host, alloc_id):

@@ -14,6 +14,7 @@ from steppe_model.spec.job import (
     ReschedulePolicy,
     UpdatePolicy,
 )
+from steppe_model.spec.overlap import why_no_overlap
 from steppe_model.spec.task import (
     Affinity,
     Constraint,
@@ -24,6 +25,7 @@ from steppe_model.spec.task import (
     Service,
 )
 from steppe_model.spec.topology import SAME_PROPERTY
+from tests.faults.nodes.templates import TEMPLATED
 from tests.support.records import make_group, make_job, make_task
 
 JOBS = {
@@ -40,6 +42,8 @@ JOBS = {
 }
 # Each is drawn as the job that it names, and then made a gang.
 GANG_JOBS = {"ring": "etl", "resume": "train", "single": "once", "serve": "web", "shards": "store"}
+# Likewise, and then given a service and a template.
+TEMPLATED_JOBS = {"shop": "web", "mall": "api"}
 STATIC_PORTS = {"db": 5432, "logs": 5140}
 STICKY = EphemeralDisk(sticky=True)
 MIGRATING = EphemeralDisk(sticky=True, migrate=True, migrate_timeout=6 * SECOND)
@@ -84,6 +88,8 @@ class JobMaker:
         """Its tasks differ from those of every earlier job."""
         if name in GANG_JOBS:
             return self._as_gang(name, self.new(GANG_JOBS[name], may_be_unhealthy))
+        if name in TEMPLATED_JOBS:
+            return self._templated(name, self.new(TEMPLATED_JOBS[name], may_be_unhealthy))
         rng, kind = self.rng, JOBS[name]
         ports = (Port("http"), *([Port("own", STATIC_PORTS[name])] if name in STATIC_PORTS else []))
         group = {"network": Network(ports=ports), "tasks": self._tasks(name)}
@@ -127,6 +133,17 @@ class JobMaker:
             constraints=rng.choice(((), (), (), (Constraint("${node.unique.id}", SAME_PROPERTY),))),
         )
         return replace(job, id=name, name=name, groups=(group,))
+
+    def _templated(self, name, job):
+        (group,), rng = job.groups, self.rng
+        start_first = not why_no_overlap(job, group) and rng.random() < 0.5
+        group = replace(
+            group,
+            services=(Service(name, "nomad", "http"),),
+            shutdown_delay=rng.choice((0, SECOND // 10, SECOND // 10)),
+            update=replace(group.update, max_parallel=rng.choice((1, 2)), start_first=start_first),
+        )
+        return replace(job, id=name, name=name, groups=(group,), meta=job.meta | {TEMPLATED: "yes"})
 
     def changed_in_place(self, job):
         if self.rng.random() < 0.5 or job.runs_on_every_node:

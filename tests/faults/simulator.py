@@ -13,12 +13,14 @@ from steppe_model.base import SECOND
 from steppe_model.errors import ConflictError, InvalidError, NotFoundError
 from tests.faults import checks, restoring
 from tests.faults.control_plane import Client, Server
+from tests.faults.jobs import TEMPLATED_JOBS
 from tests.faults.machines import Fleet, simulate
 from tests.faults.nemesis import Nemesis
 from tests.faults.nodes.host import Site, facts_of
 from tests.faults.nodes.nemesis import NodeNemesis
 from tests.faults.queues import Submitters
 from tests.faults.quotas import QuotaOperator
+from tests.faults.services import VariableOperator
 from tests.faults.tenants import Tenants
 from tests.faults.truth.observer import Truth
 from tests.faults.virtual_loop import now
@@ -31,8 +33,8 @@ ROOMY = 16  # a node's size
 SERVER_SEED_EVERY = 10
 SEEDS_IN_TESTS = 160
 PIPELINES, GUARANTEES, GANGS, QUOTAS = "pipelines", "guarantees", "gangs", "quotas"
-QUEUE = "queue"
-MODES = PIPELINES, GUARANTEES, GANGS, QUOTAS, QUEUE
+QUEUE, SERVICES = "queue", "services"
+MODES = PIPELINES, GUARANTEES, GANGS, QUOTAS, QUEUE, SERVICES
 # Small enough that snapshots, trimming and the send window all come into play.
 RAFT = {
     "batch_bytes": 8_000,
@@ -69,7 +71,8 @@ def run_seed(seed, only=None, story=None):
 
     Or it is PIPELINES, which adds a pipeline to the seed's jobs, or GUARANTEES, which adds
     namespaces that take room from each other, or GANGS, which makes most jobs gangs, or QUOTAS,
-    which puts the jobs under a quota, or QUEUE, which adds a backlog of batch work.
+    which puts the jobs under a quota, or QUEUE, which adds a backlog of batch work, or
+    SERVICES, which drains services and changes a variable that their templates read.
     """
     fault = None if only in MODES else only
     simulation = Simulation(seed, bool(fault) or is_about_servers(seed), story)
@@ -78,6 +81,7 @@ def run_seed(seed, only=None, story=None):
     simulation.has_gangs = only == GANGS
     simulation.has_quota = only == QUOTAS
     simulation.has_backlog = only == QUEUE
+    simulation.has_templates = only == SERVICES
     try:
         return simulate(simulation.run(fault), simulation.is_expected)
     except Exception as error:
@@ -98,7 +102,7 @@ class Simulation:
         self.client = Client(self.fleet)
         self.was_emptied = self.was_rewound = False
         self.has_pipeline = self.has_tenants = self.has_gangs = self.has_quota = False
-        self.has_backlog = False
+        self.has_backlog = self.has_templates = False
 
     def is_expected(self, logged):
         """A registration may also arrive late, from a boot that has since been succeeded."""
@@ -116,6 +120,9 @@ class Simulation:
             theme = rng.choice(GANG_THEMES)
         if self.has_backlog:
             theme = Theme(("etl", "once"))  # with no service, a whole node can come free
+        if self.has_templates:
+            theme = Theme(tuple(TEMPLATED_JOBS))
+            self.storm_s *= 2  # a restart takes seconds
         self.workload = workload = Workload(self.site, self.client, theme, self.witness.committed)
         try:
             if not self.about_servers:  # the slower a commit, the more is under way beside it
@@ -133,12 +140,20 @@ class Simulation:
                 submitters = Submitters(workload)
                 await submitters.begin()
                 workload.job_actions |= submitters.actions
+            if self.has_templates:
+                self.site.add(4)  # so that replacements find room
+                workload.job_actions |= VariableOperator(workload).actions
             await self.storm()
             self.site.is_stormy = False
+            if self.has_templates:
+                await VariableOperator(workload).change_variable(may_be_bad=False)
+                await asyncio.sleep(2)  # until every node has heard
             await self.check_nothing_was_forgotten()
             if self.has_backlog:
                 await submitters.stop_the_wide_job()
             await self.check_every_job_converges()
+            if self.has_templates:
+                await self.at_rest(VariableOperator(workload).outdated)
             await self.check_acknowledged()
         finally:
             fleet.assert_no_server_failed()
@@ -150,6 +165,8 @@ class Simulation:
                 it.alloc.reclaimed for it in self.truth.ledger.placed.values()
             ),
             "waits for a quota": len(self.witness.quota_waits),
+            "handovers": self.truth.availability.handovers,
+            "turns to restart": self.truth.availability.turns,
             "runs": sum(map(len, self.truth.runs.values())),
             "leaders": len(fleet.leaders),
             "emptied clusters": int(self.was_emptied),

@@ -16,6 +16,11 @@ class Deadline(NamedTuple):
     expire: Callable[[Transaction, Any], object]
 
 
+def may_have_deadline(row: Allocation | None) -> bool:
+    """A quick test, since most allocations never have one. It must agree with the next."""
+    return row is not None and bool(row.handover_at or row.disconnected_at or row.gang_id)
+
+
 def _allocation_due(state: State, row: Allocation) -> Timestamp:
     if handover_at := handovers.due(row):
         return handover_at

@@ -6,7 +6,7 @@ from random import Random
 
 from steppe_fsm import arguments, commands
 from steppe_fsm.apply import apply
-from steppe_fsm.handlers import disks, drains, nodes
+from steppe_fsm.handlers import disks, drains, handovers, nodes
 from steppe_fsm.store.state import State
 from steppe_fsm.store.table import Change
 from steppe_model.base import JobKey, Timestamp
@@ -29,7 +29,7 @@ class Sandbox(Leader):
         self.woken = dict.fromkeys(each.id for each in self.open_evals())  # to fill `failures`
         self.evicted: list[Allocation] = []
         self._unreported: set[str] = set()
-        self._unknown: set[str] = set()
+        self._due_at: dict[str, Timestamp] = {}  # by allocation
         for allocation in state.allocs.values():
             self._watch(allocation)
 
@@ -71,10 +71,10 @@ class Sandbox(Leader):
                     self.evicted.append(change.new)
 
     def _watch(self, allocation: Allocation) -> None:
-        if allocation.client_status == "unknown":
-            self._unknown.add(allocation.id)
+        if at := handovers.due(allocation) or nodes.unknown_until(self.state, allocation):
+            self._due_at[allocation.id] = at
         else:
-            self._unknown.discard(allocation.id)
+            self._due_at.pop(allocation.id, None)
         if _has_news(allocation):
             self._unreported.add(allocation.id)
 
@@ -113,13 +113,10 @@ class Sandbox(Leader):
         )
 
     def _skip_ahead(self) -> bool:
-        """To the next delayed evaluation, end of a drain or end of a disconnect, if any."""
+        """To the next delayed evaluation, handover, or end of a drain or a disconnect, if any."""
         state = self.state
         deadlines = [(drains.due(state.nodes[n]), "nodes", n) for n in state.indexes.draining]
-        deadlines += [
-            (nodes.unknown_until(state, state.allocs[each]), "allocs", each)
-            for each in self._unknown
-        ]
+        deadlines += [(at, "allocs", each) for each, at in self._due_at.items()]
         deadlines = [each for each in deadlines if each[0]]
         verdicts = [admit(state, each, self.now) for each in self.open_evals()]
         delays = [each.until for each in verdicts if isinstance(each, Hold) and each.until]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import structlog
 
+from steppe_fsm.handlers.deadlines import may_have_deadline
 from steppe_fsm.store.table import Change
 from steppe_model.base import MINUTE, SECOND, JobKey
 from steppe_model.errors import OverloadedError
@@ -66,8 +67,7 @@ class Leadership:
         jobs: dict[JobKey, None] = {}
         for table, key, old, new in changes:
             if table == "allocs":
-                is_away = (new and new.disconnected_at) or (old and old.disconnected_at)
-                if is_away or (new or old).gang_id:
+                if may_have_deadline(new) or may_have_deadline(old):
                     self._deadlines.arm(table, key, new)
             elif table in TIMED_TABLES:
                 self._deadlines.arm(table, key, new)

@@ -125,6 +125,12 @@ class Agent:
             handle = self._handles[alloc_id] = AllocationHandle(self, state)
         return handle
 
+    def notice_variable(self):
+        for handle in list(self._handles.values()):
+            if self.machine.state.allocations.get(handle.id) is handle.state:
+                for task in handle.tasks.values():
+                    task.templates.notice()
+
     def request(self, event):
         """From an operator, who may be refused."""
 

@@ -21,6 +21,7 @@ from steppe_model.state.acl import workload_token
 from steppe_model.state.allocation import ServiceEndpoint
 from tests.faults.fake_streams import only
 from tests.faults.nodes.disk import FOLDERS
+from tests.faults.nodes.templates import Templates
 from tests.faults.virtual_loop import now
 
 NO_SPACE = "No space left on device"
@@ -147,7 +148,8 @@ class AllocationHandle:
 
     def _offer(self, providers):
         job = self.state.record.job.job
-        passing = "unhealthy" not in job.meta
+        has_bad_value = any(task.templates.is_bad for task in self.tasks.values())
+        passing = "unhealthy" not in job.meta and not has_bad_value
         endpoints = tuple(
             ServiceEndpoint(f"{self.id}-{each.task}", job.id, passing=passing and each.serving)
             for each in providers
@@ -187,6 +189,7 @@ class TaskHandle:
         self.alloc, self.key, self.name = alloc, (alloc.id, name), name
         self.driver, self.post, self.start = alloc.host.driver, alloc.post, alloc.start
         self.run = self._starting = None
+        self.templates = Templates(self)
 
     def carry_out(self, instruction):
         cancelled = events.StartFailed(*self.key, "Driver Failure", "the start was interrupted")
@@ -217,6 +220,7 @@ class TaskHandle:
         if self.alloc.state.tasks[self.name].runs_with_gang:  # its image is pulled now
             await asyncio.sleep(rng.choice((0.005, 0.05, 1.5)) * rng.random())
             self.alloc.truth.gang_start.prepared(*self.key)
+        self.templates.render()
         self.post(events.TaskPrepared(*self.key))
 
     async def _start(self, run_id):
@@ -242,6 +246,7 @@ class TaskHandle:
         self.run, run.seen_at = run, now()
         self.post(events.RunStarted(*self.key))
         self.start(self._wait(run))
+        self.templates.notice()
 
     async def _wait(self, run):
         ending = await self.driver.wait(run)

@@ -18,6 +18,7 @@ from tests.faults.jobs import DRIVER
 from tests.faults.nodes.agent import Agent
 from tests.faults.nodes.disk import NodeDisk
 from tests.faults.nodes.driver import Driver
+from tests.faults.nodes.templates import Variable
 from tests.faults.virtual_loop import now
 from tests.support.records import make_facts
 
@@ -51,6 +52,7 @@ class Host:
         is_image = disk is not None and rng.random() < 0.5  # then it looks like a reboot
         self.directory = disk.identity.directory if is_image else name
         self.driver, self._stored_runs = None, ()
+        self.rendered = {}  # by allocation and task: the value that its templates last wrote
         self.agent = None
         self.is_retired = False  # for good: switched off, or refused as a copy
         self.has_worked = disk is None  # a copy has, once the servers have accepted it
@@ -119,6 +121,7 @@ class Site:
         self.fleet, self.truth = fleet, truth
         self.hosts = truth.hosts
         self.is_stormy = True
+        self.variable = Variable()
         self.traps = {}  # by kind of instruction: futures for the next host that gives one
 
     @property

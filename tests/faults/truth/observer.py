@@ -7,6 +7,7 @@ from steppe_client.runner.node import STARTUP_SYNC_TIMEOUT
 from steppe_model.base import SECOND
 from tests.faults import pipelines
 from tests.faults.truth import gangs, processes
+from tests.faults.truth.availability import AvailabilityTruth
 from tests.faults.truth.batch import BatchTruth
 from tests.faults.truth.data import DataTruth
 from tests.faults.truth.disks import DiskTruth
@@ -30,6 +31,7 @@ class Truth:
         self.gang_start = GangStartTruth(self.ledger, self.runs)
         self.results = ResultTruth(self.ledger)
         self.withdrawal = WithdrawalTruth()
+        self.availability = AvailabilityTruth()
         self.unordered = set()  # allocations that were restarted, or given a bound for their stop
         self._ended = {}  # by host and allocation: the agent that reported its end
         self._ends_heard = {}  # by allocation: when the servers did
@@ -58,6 +60,7 @@ class Truth:
             if alloc.stop_within:
                 self.unordered.add(alloc.id)
         gangs.check_entry(self.ledger, state, changed)
+        self.availability.applied(state, changed)
         self.results.applied(state)
         if state.index in (state.jobs.index, state.allocs.index):
             for stored in state.jobs.values():
@@ -101,6 +104,7 @@ class Truth:
             processes.check_stop_order(run)
         if not is_evicted:
             self.withdrawal.interrupting(run)
+            self.availability.interrupting(run)
 
     def reported(self, host, report, level):
         self.withdrawal.reported(host, report)

@@ -29,7 +29,8 @@ class WithdrawalTruth:
         is_hurried = alloc.record.alloc.no_shutdown_delay or alloc.record.delays_end_by
         if is_overridden or is_hurried or alloc.node.shutting_down:
             return
-        if task.record.restart_is_failure or run.seen_at is None:
+        is_unlisted = alloc.record.removed  # so the node has nobody to report it to
+        if task.record.restart_is_failure or run.seen_at is None or is_unlisted:
             return
         since = self._withdrawn_at[key]
         if since is None or now() - since < DEFAULT_SHUTDOWN_DELAY / SECOND - ROUNDING_S:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from steppe_fsm.codec import snapshot
 from steppe_fsm.commands import SetSchedulerConfig
 from steppe_model.api.cluster import SetSchedulerConfigRequest
-from steppe_model.base import HOUR
+from steppe_model.base import HOUR, MINUTE
 from steppe_model.errors import InvalidError, NotFoundError
 from steppe_model.spec.job import (
     DisconnectPolicy,
@@ -15,8 +15,9 @@ from steppe_model.spec.job import (
     ReschedulePolicy,
     UpdatePolicy,
 )
-from steppe_model.spec.task import Constraint
+from steppe_model.spec.task import Constraint, Service
 from steppe_scheduler.simulation import Scenario, simulate
+from steppe_scheduler.simulation.sandbox import Sandbox
 from tests.scheduler.reconcile.chaos import NODES, Chaos
 from tests.scheduler.reconcile.stage import cluster, deploy, drain, release
 from tests.support.records import make_group, make_job, make_task
@@ -58,6 +59,18 @@ def test_a_drain_moves_what_fits_and_leaves_the_rest_waiting():
     web = forecast(world, drained_nodes=("n0",)).groups[1]
     assert (web.shifts[0].from_node, web.shifts[0].to_node) == ("n0", "small")
     assert web.failure.dimension_exhausted == {"memory": 1}
+
+
+def test_a_drain_waits_for_each_handover_and_no_longer():
+    world = cluster(1)
+    deploy(world, release(count=2, services=(Service("web", "nomad"),)))
+    world.add_node("spare")
+    assert counts(world, drained_nodes=("n0",)) == {"web": {"moved": 2}}
+    drain(world, "n0")
+    sandbox = Sandbox(world.state)
+    sandbox.run()
+    assert [each.node_id for each in world.state.allocs.values() if each.live] == ["spare"] * 2
+    assert sandbox.now - world.now < MINUTE
 
 
 def test_batch_work_is_taken_to_outlast_the_drain():
