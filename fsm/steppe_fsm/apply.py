@@ -20,6 +20,7 @@ from steppe_fsm.handlers import (
     gc,
     handovers,
     identities,
+    job_affinity,
     jobs,
     launches,
     levels,
@@ -189,6 +190,12 @@ def _settle_usage(tx: Transaction, touched: Touched) -> None:
             fair_share.record(tx, namespace)
 
 
+def _settle_job_affinity(tx: Transaction, touched: Touched) -> None:
+    if tx.state.indexes.job_affinity.constrained and tx.state.indexes.system_jobs:
+        for changed in touched.by_job.values():
+            job_affinity.settle(tx, changed.values())
+
+
 # In order, each with the cluster level from which it runs.
 STEPS: tuple[tuple[Since, Callable[[Transaction, Touched], None]], ...] = (
     (Since(1), _settle_system_rollouts),
@@ -199,6 +206,7 @@ STEPS: tuple[tuple[Since, Callable[[Transaction, Touched], None]], ...] = (
     (Since(2), _settle_gang_starts),
     (Since(2), _settle_template_restarts),
     (Since(2), _settle_usage),
+    (Since(2), _settle_job_affinity),
 )
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from steppe_fsm.store.state import State
 from steppe_model.levels import newest_use
 from steppe_model.spec.job import Group, Job, Network, Port, StoredJob
+from steppe_model.spec.job_affinity import JOB_OPERATORS, JobRule, preferred_rules
 from steppe_model.spec.task import Constraint, DeviceRequest
 from steppe_model.spec.topology import SAME_PROPERTY, TOPOLOGY_OPERATORS
 from steppe_model.state.allocation import MASTER_PORT
@@ -36,6 +37,9 @@ def _requirements(job: Job, group: Group) -> Requirements:
     for each in (*job.constraints, *own_constraints(group)):
         if each.operator == SAME_PROPERTY:
             found.append(rules.HasProperty(each.attribute, each.operator))
+        elif each.operator in JOB_OPERATORS:
+            if each.attribute:
+                found.append(rules.HasProperty(each.attribute, each.operator))
         elif each.operator not in TOPOLOGY_OPERATORS:
             found.append(rules.Compares(each.attribute, each.operator, each.value))
         elif TOPOLOGY_OPERATORS[each.operator].by_attribute:
@@ -93,7 +97,7 @@ class GroupSpec:
         found: list[tuple[Rule, int]] = [
             (rules.Compares(each.attribute, each.operator, each.value), each.weight)
             for each in listed
-            if each.operator != SAME_PROPERTY
+            if each.operator not in (SAME_PROPERTY, *JOB_OPERATORS)
         ]
         for request in _device_requests(group):
             for each in request.affinities:
@@ -101,6 +105,11 @@ class GroupSpec:
                 liked = replace(request, constraints=(*request.constraints, extra))
                 found.append((rules.HasDevices(liked), each.weight))
         return found
+
+    @cached_property
+    def job_affinities(self) -> list[tuple[JobRule, int]]:
+        """Those that depend on where another job is, each with its weight."""
+        return preferred_rules(self.job, self.group)
 
     @cached_property
     def of_first_member(self) -> "GroupSpec":

@@ -11,6 +11,7 @@ from tests.faults.linearizability import first_impossible_call
 from tests.faults.queues import check_turns
 from tests.faults.virtual_loop import fail
 from tests.faults.witness import Witness
+from tests.scheduler.reference import check_job_constraints
 from tests.support.guarantees import check_evictions
 from tests.support.invariants import check_indexes, check_not_overbooked
 
@@ -69,6 +70,7 @@ class StateWitness(Witness):
             if not state.cluster.restore:  # what it takes up was placed long before
                 check_evictions(state, [each for each in changed if each.id not in known])
                 check_turns(state, [each for each in changed if each.id not in known])
+                check_job_constraints(state, [each for each in changed if each.id not in known])
         if state.quotas:
             self._follow_quota(
                 state, any(it.create_index == index for it in changed if it.id not in known)

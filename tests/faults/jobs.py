@@ -14,6 +14,7 @@ from steppe_model.spec.job import (
     ReschedulePolicy,
     UpdatePolicy,
 )
+from steppe_model.spec.job_affinity import NOT_WITH_JOB, WITH_JOB
 from steppe_model.spec.overlap import why_no_overlap
 from steppe_model.spec.task import (
     Affinity,
@@ -76,6 +77,7 @@ class JobMaker:
     def __init__(self, rng, in_bulk):
         """`in_bulk`: large groups, which a new version replaces all at once."""
         self.rng, self.in_bulk = rng, in_bulk
+        self.related = ()  # the jobs that name each other
         self._serials = itertools.count()
         self._devices = itertools.cycle(DEVICES)
 
@@ -116,7 +118,13 @@ class JobMaker:
                 rule = rng.choice(("best_score", "keep_original", "keep_replacement"))
                 group["disconnect"] = DisconnectPolicy(6 * SECOND, rng.random() < 0.8, rule)
         meta = {"unhealthy": "yes"} if unhealthy else {}
-        return make_job(name, kind, group=make_group(**group), priority=self._priority(), meta=meta)
+        job = make_job(name, kind, group=make_group(**group), priority=self._priority(), meta=meta)
+        return self._with_rule(job) if self.related else job
+
+    def _with_rule(self, job):
+        other = self.rng.choice([each for each in self.related if each != job.id])
+        operator = self.rng.choice((WITH_JOB, NOT_WITH_JOB, NOT_WITH_JOB, None))
+        return replace(job, constraints=(Constraint("", operator, other),) if operator else ())
 
     def _as_gang(self, name, job):
         (group,), rng = job.groups, self.rng
@@ -146,6 +154,8 @@ class JobMaker:
         return replace(job, id=name, name=name, groups=(group,), meta=job.meta | {TEMPLATED: "yes"})
 
     def changed_in_place(self, job):
+        if self.related and self.rng.random() < 0.5:
+            return self._with_rule(job)
         if self.rng.random() < 0.5 or job.runs_on_every_node:
             return replace(job, priority=self._priority())
         return replace(job, groups=(replace(job.groups[0], count=self.count(job.id)),))

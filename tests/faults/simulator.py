@@ -11,6 +11,7 @@ from steppe_fsm.machine import Machine
 from steppe_model.api import deployments, jobs
 from steppe_model.base import SECOND
 from steppe_model.errors import ConflictError, InvalidError, NotFoundError
+from steppe_model.spec.job_affinity import all_rules
 from tests.faults import checks, restoring
 from tests.faults.control_plane import Client, Server
 from tests.faults.jobs import TEMPLATED_JOBS
@@ -33,8 +34,8 @@ ROOMY = 16  # a node's size
 SERVER_SEED_EVERY = 10
 SEEDS_IN_TESTS = 160
 PIPELINES, GUARANTEES, GANGS, QUOTAS = "pipelines", "guarantees", "gangs", "quotas"
-QUEUE, SERVICES = "queue", "services"
-MODES = PIPELINES, GUARANTEES, GANGS, QUOTAS, QUEUE, SERVICES
+QUEUE, SERVICES, AFFINITY = "queue", "services", "affinity"
+MODES = PIPELINES, GUARANTEES, GANGS, QUOTAS, QUEUE, SERVICES, AFFINITY
 # Small enough that snapshots, trimming and the send window all come into play.
 RAFT = {
     "batch_bytes": 8_000,
@@ -72,7 +73,8 @@ def run_seed(seed, only=None, story=None):
     Or it is PIPELINES, which adds a pipeline to the seed's jobs, or GUARANTEES, which adds
     namespaces that take room from each other, or GANGS, which makes most jobs gangs, or QUOTAS,
     which puts the jobs under a quota, or QUEUE, which adds a backlog of batch work, or
-    SERVICES, which drains services and changes a variable that their templates read.
+    SERVICES, which drains services and changes a variable that their templates read, or AFFINITY,
+    which has the jobs run with or away from each other.
     """
     fault = None if only in MODES else only
     simulation = Simulation(seed, bool(fault) or is_about_servers(seed), story)
@@ -82,6 +84,7 @@ def run_seed(seed, only=None, story=None):
     simulation.has_quota = only == QUOTAS
     simulation.has_backlog = only == QUEUE
     simulation.has_templates = only == SERVICES
+    simulation.has_affinity = only == AFFINITY
     try:
         return simulate(simulation.run(fault), simulation.is_expected)
     except Exception as error:
@@ -102,7 +105,7 @@ class Simulation:
         self.client = Client(self.fleet)
         self.was_emptied = self.was_rewound = False
         self.has_pipeline = self.has_tenants = self.has_gangs = self.has_quota = False
-        self.has_backlog = self.has_templates = False
+        self.has_backlog = self.has_templates = self.has_affinity = False
 
     def is_expected(self, logged):
         """A registration may also arrive late, from a boot that has since been succeeded."""
@@ -127,6 +130,8 @@ class Simulation:
         try:
             if not self.about_servers:  # the slower a commit, the more is under way beside it
                 fleet.machines[0].drive.latency_s = rng.choice((0.002, 0.05, 0.2, 0.2))
+            if self.has_affinity:
+                workload.maker.related = workload.job_names
             await workload.begin()
             if self.has_pipeline:
                 await workload.begin_pipeline()
@@ -285,6 +290,7 @@ class Simulation:
             await self.at_rest(_deployment_under_way)
             await QuotaOperator(self.workload).lift()
         state = await self.at_rest(_deployment_under_way)
+        self.workload.maker.related = ()
         for name in self.workload.job_names:
             stored = state.jobs.get(("default", name))
             if stored and not stored.stop and _needs_mending(state, stored):
@@ -315,10 +321,12 @@ def _deployment_under_way(state):
 
 
 def _needs_mending(state, stored):
-    """A version that is unhealthy, or whose rollout failed, rightly stays short."""
+    """A version that is unhealthy, or names other jobs, or whose rollout failed, may stay short."""
     update = stored.job.groups[0].update
     rolls = not stored.job.runs_to_completion and update.max_parallel
     # A stable version's too: a node that returns with an older one gets a rollout of its own.
     latest = state.latest_deployment(stored.key)
     failed = latest and (latest.job_revision, latest.status) == (stored.revision, "failed")
+    if any(all_rules(stored.job)):
+        return True
     return "unhealthy" in stored.job.meta or failed or (rolls and not stored.stable)

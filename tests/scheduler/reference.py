@@ -8,6 +8,7 @@ from steppe_fsm.store.usage import Usage, refusal, would_hold
 from steppe_scheduler.feasibility.operators import holds
 
 OWN_LIMITS = ("distinct_hosts", "distinct_property", "balance_datacenters")
+BETWEEN_JOBS = ("with_job", "not_with_job")
 
 
 def value(target, node):
@@ -16,11 +17,89 @@ def value(target, node):
         "${meta.rack}": facts.meta.get("rack"),
         "${node.datacenter}": facts.datacenter,
         "${node.unique.name}": facts.name,
+        "": node.id,  # of a rule between jobs
     }[target]
 
 
 def meets(rule, node):
     return holds(value(rule.attribute, node), rule.operator, rule.value)
+
+
+def names(rule, job_id, group):
+    job, *groups = rule.value.split(" ")
+    return job_id.split("/")[0] == job and groups in ([], [group])
+
+
+def share_a_value(rule, first, second):
+    own = value(rule.attribute, first)
+    return own is not None and own == value(rule.attribute, second)
+
+
+def constraints_of(state, allocation):
+    job = state.version_of(allocation).job
+    return job.constraints + job.group(allocation.group).constraints
+
+
+class OtherJobs:
+    """What the other jobs of its namespace mean for a group."""
+
+    def __init__(self, state, job, group):
+        self.state, self.job, self.group = state, job, group
+        self.others = [
+            (each, state.nodes[each.node_id])
+            for each in state.allocs.values()
+            if each.namespace == job.namespace and each.job_id != job.id and not each.ended
+        ]
+
+    def meets(self, rule, node, leaving_counts=False):
+        named = [
+            each
+            for each, host in self.others
+            if names(rule, each.job_id, each.group) and share_a_value(rule, node, host)
+        ]
+        if rule.operator == "with_job":
+            return any(leaving_counts or (each.live and not each.migrate) for each in named)
+        return value(rule.attribute, node) is not None and not named
+
+    def naming(self, operator, node):
+        """Each allocation near the node that has such a constraint on the group, with that."""
+        return [
+            (each, rule)
+            for each, host in self.others
+            for rule in constraints_of(self.state, each)
+            if rule.operator == operator and names(rule, self.job.id, self.group.name)
+            if share_a_value(rule, node, host)
+        ]
+
+    def allow(self, node, leaving_counts=False):
+        rules = self.job.constraints + self.group.constraints
+        own = [each for each in rules if each.operator in BETWEEN_JOBS]
+        is_shunned = self.naming("not_with_job", node)
+        return not is_shunned and all(self.meets(each, node, leaving_counts) for each in own)
+
+    def relying(self, node, own_nodes):
+        """How many rules of other jobs would go unmet near the node, but for a new allocation."""
+        return len(
+            {
+                (each.job_id.split("/")[0], rule)
+                for each, rule in self.naming("with_job", node)
+                if each.live and not each.migrate
+                if not any(share_a_value(rule, node, own) for own in own_nodes)
+            }
+        )
+
+
+def check_job_constraints(state, placed):
+    """For allocations that the latest entry has placed."""
+    versions = [each.job for each in state.versions.values()]
+    owners = [*versions, *(group for job in versions for group in job.groups)]
+    if not any(rule.operator in BETWEEN_JOBS for each in owners for rule in each.constraints):
+        return
+    for each in placed:
+        job = state.version_of(each).job
+        others = OtherJobs(state, job, job.group(each.group))
+        is_allowed = others.allow(state.nodes[each.node_id], leaving_counts=True)
+        assert is_allowed, f"{each.name} was placed against a rule between jobs"
 
 
 def kept_for_replacements(state, live, priority):
@@ -87,6 +166,7 @@ class Reference:
         self.resources = self.group.tasks[0].resources
         self.constraints = job.constraints + self.group.constraints
         self.own = []  # the node of each
+        self.other_jobs = OtherJobs(state, job, self.group)
 
     def add(self, allocation):
         self.allocations.append(allocation)
@@ -99,12 +179,14 @@ class Reference:
             and any(fnmatchcase(facts.datacenter, each) for each in self.job.datacenters)
             and facts.drivers["raw_exec"].healthy
             and all(
-                meets(each, node) for each in self.constraints if each.operator not in OWN_LIMITS
+                meets(each, node)
+                for each in self.constraints
+                if each.operator not in OWN_LIMITS + BETWEEN_JOBS
             )
             and all(
                 value(each.attribute, node) is not None
                 for each in self.constraints
-                if each.operator == "distinct_property"
+                if each.operator in ("distinct_property", *BETWEEN_JOBS)
             )
             and (not self.resources.devices or (bool(facts.devices) and self.share(node) <= 1000))
         )
@@ -179,7 +261,11 @@ class Reference:
 
     def affinity(self, node):
         affinities = self.group.affinities
-        met = sum(each.weight for each in affinities if meets(each, node))
+        met = sum(
+            each.weight
+            for each in affinities
+            if (self.other_jobs.meets if each.operator in BETWEEN_JOBS else meets)(each, node)
+        )
         return met / (sum(abs(each.weight) for each in affinities) or 1)
 
     def fit(self, node):
@@ -217,7 +303,7 @@ class Reference:
         limits = [each for each in self.constraints if each.operator in OWN_LIMITS]
         if not self.feasible(node) or not all(self.within(each, node) for each in limits):
             return None
-        if (fit := self.fit(node)) is None:
+        if not self.other_jobs.allow(node) or (fit := self.fit(node)) is None:
             return None
         affinity, peers = self.affinity(node), self.own.count(node)
         same_group, added = -(peers + 1) / self.group.count, 0
@@ -227,7 +313,8 @@ class Reference:
             same_group /= 2**20 if self.job.type == "batch" else 1
         terms = [fit] + [same_group] * (peers > 0) + [affinity] * bool(affinity)
         spreads = [self.spread(each, node) for each in self.group.spreads]
-        return round(sum(spreads) + affinity, 9) if spreads else 0, sum(terms) / len(terms) + added
+        first = round(sum(spreads) + affinity, 9) if spreads else 0
+        return self.other_jobs.relying(node, self.own), first, sum(terms) / len(terms) + added
 
     def ranks(self):
         return {node.id: rank for node in self.nodes if (rank := self.rank(node)) is not None}

@@ -14,6 +14,7 @@ from steppe_fsm.handlers import (
     evaluations,
     gangs,
     handovers,
+    job_affinity,
     preemption,
     quotas,
     summaries,
@@ -44,6 +45,8 @@ def apply_plan(tx: Transaction, command: ApplyPlan) -> Result:
         return Result(refusal=JOB_CHANGED)
     if any(stop.before_handover and _has_taken_over(state, stop.alloc_id) for stop in plan.stops):
         return Result(refusal="a replacement has taken over")
+    if stored and (broken := job_affinity.refusal(state, command, stored)):
+        return Result(refusal=broken)
 
     chosen_at = plan.slice_index or plan.snapshot_index
     if plan.atomic and (refused_whole := _atomic_refusal(tx, command, chosen_at)):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 
 from steppe_fsm.store.gpu_mix import GpuMix
+from steppe_fsm.store.job_affinity import JobAffinityIndexes
 from steppe_fsm.store.quota_indexes import QuotaIndexes
 from steppe_fsm.store.table import MultiMap
 from steppe_fsm.store.totals import Totals
@@ -90,6 +91,10 @@ class Indexes:
     nodes_by_certificate: MultiMap[str, str] = field(default_factory=MultiMap)
     draining: dict[str, None] = field(default_factory=dict)
     datacenters: dict[tuple[str, str], int] = field(default_factory=dict)  # pool, name: nodes
+    job_affinity: JobAffinityIndexes = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.job_affinity = JobAffinityIndexes(self.allocs_by_job)
 
     def allocation(self, old: Allocation | None, new: Allocation | None) -> None:
         row = new or old
@@ -118,6 +123,8 @@ class Indexes:
             self._usage(row, 1 if is_live else -1)
         if self.quotas.pools:
             self.quotas.allocation(old, new)
+        if self.job_affinity.named:
+            self.job_affinity.allocation(old, new)
         if (old and old.services) or (new and new.services):
             before, after = _service_keys(old), _service_keys(new)
             for service in before ^ after:
@@ -171,6 +178,7 @@ class Indexes:
         assert row is not None
         self.revisions.mark(row.key, row.revision, new is not None)
         self.quotas.version(old, new)
+        self.job_affinity.version(old, new)
 
     def job(self, old: StoredJob | None, new: StoredJob | None) -> None:
         row = new or old

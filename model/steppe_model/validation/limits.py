@@ -10,6 +10,7 @@ MAX_GANG = 2_048  # members; they are placed in one step, and by one log entry
 MAX_CANARIES = 20_000  # in a job; one log entry promotes them all
 MAX_PORTS = 10_000  # in one group
 MAX_RULES = 1_000  # constraints, affinities or spreads in one block
+MAX_JOB_RULES = 100  # with_job and not_with_job, in a whole job; each reads every node
 MAX_DEPENDENCIES = 1_000  # of a job or a group
 MAX_TOTAL_DEPENDENCIES = 20_000  # among a job's groups
 MAX_CRONS = 100

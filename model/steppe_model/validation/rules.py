@@ -8,9 +8,11 @@ import re2
 
 from steppe_model.errors import quoted
 from steppe_model.spec.job import Job, Spread
+from steppe_model.spec.job_affinity import JOB_OPERATORS, WITH_JOB, JobRule, all_rules
 from steppe_model.spec.task import Affinity, Constraint
 from steppe_model.spec.topology import SAME_PROPERTY, TOPOLOGY_OPERATORS
-from steppe_model.validation.limits import MAX_PATTERN_BYTES, MAX_RULES
+from steppe_model.validation.limits import MAX_ID_BYTES, MAX_JOB_RULES, MAX_PATTERN_BYTES, MAX_RULES
+from steppe_model.validation.names import check_name
 from steppe_model.validation.place import Place
 from steppe_model.validation.references import NODE_FIELDS, unknown_target
 
@@ -45,10 +47,12 @@ def check_rules(
 ) -> None:
     if at.at_most("constraints", constraints, MAX_RULES):
         for constraint, place in at.each("constraints", constraints):
-            operators = *_ON_ONE_NODE, *TOPOLOGY_OPERATORS, SAME_PROPERTY
+            operators = *_ON_ONE_NODE, *TOPOLOGY_OPERATORS, SAME_PROPERTY, *JOB_OPERATORS
             place.one_of("operator", constraint.operator, operators)
             if constraint.operator == SAME_PROPERTY:
                 _check_same_property(constraint, place, level)
+            elif constraint.operator in JOB_OPERATORS:
+                _check_other_job(job, constraint, place, level)
             elif constraint.operator in TOPOLOGY_OPERATORS:
                 _check_across_allocations(job, constraint, place, level)
             elif constraint.operator in _ON_ONE_NODE:
@@ -56,17 +60,21 @@ def check_rules(
     if at.at_most("affinities", affinities, MAX_RULES):
         for affinity, place in at.each("affinities", affinities):
             _check_affinity(job, affinity, place, level)
+    if level == "job" and (used := sum(1 for _ in all_rules(job))) > MAX_JOB_RULES:
+        at.wrong(f"a job may name other jobs in at most {MAX_JOB_RULES} rules, not {used:,}")
 
 
 def _check_affinity(job: Job, affinity: Affinity, at: Place, level: Level) -> None:
     if job.runs_on_every_node and level != "device":
         at.wrong(f"a {job.type} job runs on every node, so it takes no affinity block")
-    operators = *_ON_ONE_NODE, SAME_PROPERTY
+    operators = *_ON_ONE_NODE, SAME_PROPERTY, *JOB_OPERATORS
     at.one_of("operator", affinity.operator, operators, "operator for an affinity")
     if affinity.operator == SAME_PROPERTY:
         _check_same_property(affinity, at, level)
         if affinity.weight < 0:
             (at / "weight").wrong(f"{SAME_PROPERTY} takes no negative weight; use a spread block")
+    elif affinity.operator in JOB_OPERATORS:
+        _check_other_job(job, affinity, at, level)
     elif affinity.operator in _ON_ONE_NODE:
         _check_comparison(affinity, at, level)
     at.between("weight", affinity.weight, -100, 100)
@@ -79,6 +87,29 @@ def _check_same_property(rule: Constraint | Affinity, at: Place, level: Level) -
     _check_property(rule.attribute, at / "attribute", SAME_PROPERTY)
     if rule.value:
         (at / "value").wrong(f"{SAME_PROPERTY} takes no value; the scheduler chooses one")
+
+
+def _check_other_job(job: Job, written: Constraint | Affinity, at: Place, level: Level) -> None:
+    operator, rule, at_value = written.operator, JobRule.of(written), at / "value"
+    if level in ("task", "device"):
+        (at / "operator").wrong(f"{operator} belongs on a job or a group, not on a {level}")
+    if written.attribute:
+        _check_property(written.attribute, at / "attribute", operator)
+    if not rule.job or written.value.endswith(" ") or "${" in written.value:
+        at_value.wrong(f'{operator} needs a value: a job such as "db", or its group: "db primary"')
+        return
+    check_name(rule.job, at_value, "a job's id", MAX_ID_BYTES)
+    if rule.group:
+        check_name(rule.group, at_value, "a group's name")
+    if rule.job != job.id:
+        return
+    if not job.launches_children:
+        at_value.wrong(
+            f"{operator} names another job; for this job's own allocations,"
+            " use distinct_hosts, distinct_property or spread"
+        )
+    elif operator == WITH_JOB and isinstance(written, Constraint):
+        at_value.wrong("the first launch would have no other to run with; use an affinity block")
 
 
 def _check_across_allocations(job: Job, rule: Constraint, at: Place, level: Level) -> None:

@@ -48,7 +48,7 @@ class Claims:
             raise SliceFull
         if not queue.lines.entries:
             return None
-        group, free = BlockedGroup(spec), queue.occupancy.free
+        group, free = BlockedGroup(queue.occupancy.state, spec), queue.occupancy.free
         if not replacing and queue.has_equal_ahead(group, self._place):
             return Withheld(np.full_like(free, UNLIMITED), {}, BEHIND)
         room = np.zeros_like(free)

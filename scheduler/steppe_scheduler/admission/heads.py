@@ -145,10 +145,14 @@ class Heads:
         schedulable = occupancy.columns.mask(IsSchedulable())
         if schedulable is not self._schedulable or not np.array_equal(drained, self._drained):
             self._drained, self._schedulable = drained, schedulable
-            self._usable.clear()
-            self._has_hardware.clear()
-            self._passed_over.clear()
-            self.epoch += 1
+            self.look_again()
+
+    def look_again(self) -> None:
+        """Other nodes may be of use to a group than before."""
+        self._usable.clear()
+        self._has_hardware.clear()
+        self._passed_over.clear()
+        self.epoch += 1
 
     def _search(self, now: Timestamp) -> list[Reservation]:
         """A later head reserves only on nodes that are of no use to the earlier ones."""

@@ -15,6 +15,7 @@ from steppe_scheduler.feasibility.columns import Columns, Mask
 from steppe_scheduler.feasibility.rules import IsSchedulable
 from steppe_scheduler.resources.amounts import CORE_MHZ, DIMENSIONS
 from steppe_scheduler.topology.limit import limits_of
+from steppe_scheduler.topology.rules.job_affinity import open_nodes
 
 _EVEN_IDLE = "even with no batch work running"
 
@@ -75,6 +76,9 @@ def _refusal(group: BlockedGroup, columns: Columns) -> str:
         left = left & columns.mask(rule)
         if not left.any():
             return f"no node passes the rule {rule.name}"
+    subject = group.feasibility.subject
+    if subject and not (left & open_nodes(columns, subject)).any():
+        return "with_job or not_with_job leaves it no node"
     return "its limits on its own allocations leave it no node"
 
 

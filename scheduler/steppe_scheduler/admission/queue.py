@@ -6,8 +6,11 @@ from itertools import chain, islice, zip_longest
 
 from msgspec.structs import replace
 
+from steppe_fsm.store.job_affinity import standing
 from steppe_fsm.store.table import Change
 from steppe_model.base import JobKey, Timestamp
+from steppe_model.spec.job_affinity import lineage
+from steppe_model.state.allocation import Allocation
 from steppe_model.state.evaluation import Evaluation
 from steppe_model.state.plan import Outcome
 from steppe_scheduler.admission.estimates import DEPTH
@@ -50,6 +53,8 @@ class Queue:
         self._enforced: set[Reservation] = set()  # those that have kept someone from room
         self._released: dict[str, None] = {}
         self._reserved_at: int | None = None  # the revision of the running work
+        self._job_affinity = self._state.indexes.job_affinity
+        self._constrained = set(self._job_affinity.constrained)
 
     def observe(self, changes: Sequence[Change]) -> None:
         self.running.observe(changes)
@@ -64,8 +69,29 @@ class Queue:
             elif table == "allocs":
                 if self._counting and (new or old).job_key in self._counting:
                     self._note((new or old).job_key)
+                if self._constrained:
+                    self._follow_other_jobs(old, new)
+            elif table == "versions":
+                self._follow_constraints()
             elif table in ("namespaces", "quotas", "settings"):
                 self._reserved_at = None
+
+    def _follow_other_jobs(self, old: Allocation | None, new: Allocation | None) -> None:
+        is_related = any(self._job_affinity.attributes_for(it) for it in (old, new) if it)
+        if is_related and standing(old) != standing(new):
+            self.heads.look_again()
+            self._reserved_at = None
+
+    def _follow_constraints(self) -> None:
+        """A job that another's constraint names is no longer the equal of those in its line."""
+        if self._constrained == self._job_affinity.constrained.keys():
+            return
+        changed = self._constrained ^ self._job_affinity.constrained.keys()
+        self._constrained ^= changed
+        for key in self.lines.entries:
+            if any((key[0], name) in changed for name in lineage(key[1])):
+                self._counting.add(key)
+                self._note(key)
 
     def _note(self, key: JobKey) -> None:
         if key in self.lines.entries or key in self._state.indexes.open_evals:

@@ -164,7 +164,11 @@ class QueueSnapshot:
         version, failures = self.version(entry.key), self.failures(entry.key)
         if not prospect.nodes.any() or prospect.quota or version is None or not group.may_reserve:
             return None
-        names = [name for name in failures if len(failures) == 1 or _is_like(version, name, group)]
+        names = [
+            name
+            for name in failures
+            if len(failures) == 1 or _is_like(self._state, version, name, group)
+        ]
         request = Request(entry, group, sum(failures[it].unplaced for it in names), prospect.nodes)
         if self._planned and entry is self._assumed:
             work = self._planned.outcome.work
@@ -199,13 +203,14 @@ def _has_own_volumes(group: BlockedGroup) -> bool:
     return any(each.per_alloc for each in group.spec.group.volumes)
 
 
-def _is_like(version: StoredJob, name: str, group: BlockedGroup) -> bool:
+def _is_like(state: State, version: StoredJob, name: str, group: BlockedGroup) -> bool:
     """A line's group stands for every equal one, whatever its name."""
     if not group.has_equals:
         return name == group.spec.group.name
     if version.job.group(name) is None:
         return False
-    return BlockedGroup(GroupSpec(version, name, version.job, group.spec.config)).kind == group.kind
+    spec = GroupSpec(version, name, version.job, group.spec.config)
+    return BlockedGroup(state, spec).kind == group.kind
 
 
 def _entry_of(state: State, planned: Planned, now: Timestamp) -> Entry | None:
@@ -214,7 +219,8 @@ def _entry_of(state: State, planned: Planned, now: Timestamp) -> Entry | None:
     names = [each.name for each in blockage.groups if job.group(each.name)] if blockage else []
     if not (blockage and names):
         return None
-    groups = [BlockedGroup(GroupSpec(version, name, job, state.scheduler_config)) for name in names]
+    specs = (GroupSpec(version, name, job, state.scheduler_config) for name in names)
+    groups = [BlockedGroup(state, each) for each in specs]
     lines = [Line(kind, group) for kind, group in {each.kind: each for each in groups}.items()]
     place, since = (
         batch_place(state, version, now, job.priority),

@@ -5,6 +5,7 @@ from enum import Enum, auto
 from functools import cached_property
 
 from steppe_fsm.store.fair_share import Amounts
+from steppe_fsm.store.job_affinity import Subject
 from steppe_fsm.store.state import State
 from steppe_fsm.store.usage import would_hold
 from steppe_model.base import Record
@@ -22,6 +23,7 @@ from steppe_scheduler.group_spec import GroupSpec
 from steppe_scheduler.resources.amounts import CORES, CPU, DEVICES, MEMORY, Amount
 from steppe_scheduler.topology.counts import is_finished
 from steppe_scheduler.topology.limit import limits_of
+from steppe_scheduler.topology.rules.job_affinity import open_nodes
 
 MAX_COUNTED = 20_000  # of a job's allocations; past it, the job's own limits are not checked
 
@@ -31,8 +33,10 @@ class Feasibility(Record, frozen=True, cache_hash=True):
 
     rules: tuple[Rule, ...]
     limits: tuple[ValueSet, ...]
+    subject: Subject | None  # if it depends on where other jobs are
 
     def allows(self, node: Node) -> bool:
+        """Other jobs apart, which only `mask` looks at."""
         within = all(each.accepts(each.target.of(node)) for each in self.limits)
         return within and all(passes(rule, node) for rule in self.rules)
 
@@ -40,6 +44,8 @@ class Feasibility(Record, frozen=True, cache_hash=True):
         mask = columns.passing(self.rules)
         for limit in self.limits:
             mask &= columns.within(limit)
+        if self.subject:
+            mask &= open_nodes(columns, self.subject)
         return mask
 
 
@@ -53,6 +59,7 @@ class BlockedGroup:
 
     def __init__(
         self,
+        state: State,
         spec: GroupSpec,
         limits: tuple[ValueSet, ...] = (),
         *,
@@ -62,7 +69,8 @@ class BlockedGroup:
         """`in_place` is for a node on which it would stop an allocation of its own."""
         self.spec, self.in_place = spec, in_place
         self.job = spec.job
-        self.feasibility = Feasibility(spec.requirements.rules, limits)
+        subject = state.indexes.job_affinity.subject(spec.job, spec.group)
+        self.feasibility = Feasibility(spec.requirements.rules, limits, subject)
         self.ceiling = priority_ceiling(spec.job, spec.config)
         self.least: Amount = spec.demand.amount(0)  # that a node must have free
         if in_place:
@@ -170,6 +178,8 @@ class BlockedEval:
             if version and newest:
                 spec = GroupSpec(version, group.name, newest.job, state.scheduler_config)
                 self._add(state, group, spec)
+        subjects = (each.feasibility.subject for each in self.groups)
+        self.counts_own |= any(each and each.names for each in subjects)
         self.must_run |= not self.groups
 
     def _add(self, state: State, group: WaitingGroup, spec: GroupSpec) -> None:
@@ -180,19 +190,19 @@ class BlockedEval:
             self.must_run |= spec.datacenters(state) != group.datacenters
         key = spec.job.key
         if group.starts_first or not counts_own:
-            self.groups.append(BlockedGroup(spec))
+            self.groups.append(BlockedGroup(state, spec))
             return
         if len(state.indexes.allocs_by_job.get(key, ())) > MAX_COUNTED:
-            self.groups.append(BlockedGroup(spec, in_place=group.replacing))
+            self.groups.append(BlockedGroup(state, spec, in_place=group.replacing))
             return
         lacking = (_unserved(state, spec, group),) if spec.job.runs_on_every_node else ()
         if group.replacing:  # the allocation that it replaces makes way within the limits too
             hosts = frozenset(each.node_id for each in state.job_allocs(key) if each.live)
-            on_previous_node = BlockedGroup(spec, (ValueSet(NODE_ID, hosts),), in_place=True)
-            self.groups += BlockedGroup(spec, lacking, replacing=True), on_previous_node
+            on_previous_node = BlockedGroup(state, spec, (ValueSet(NODE_ID, hosts),), in_place=True)
+            self.groups += BlockedGroup(state, spec, lacking, replacing=True), on_previous_node
         else:
             values = [rule.open_values(state, spec, group) for rule in spec.topology]
-            self.groups.append(BlockedGroup(spec, (*lacking, *filter(None, values))))
+            self.groups.append(BlockedGroup(state, spec, (*lacking, *filter(None, values))))
 
 
 def _unserved(state: State, spec: GroupSpec, waiting: WaitingGroup) -> ValueSet:

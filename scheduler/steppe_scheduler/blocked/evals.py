@@ -19,6 +19,7 @@ from steppe_scheduler.admission.order import blocked_evaluation, place_of
 from steppe_scheduler.admission.turns import Match
 from steppe_scheduler.admission.waiting import BlockedEval
 from steppe_scheduler.blocked.matching import Matching
+from steppe_scheduler.blocked.other_jobs import OtherJobs
 from steppe_scheduler.blocked.reclaims import Reclaims
 from steppe_scheduler.blocked.table import MUST_RUN, NEVER, NOTHING, BlockedTable
 from steppe_scheduler.cluster.preemption import priority_ceiling
@@ -42,6 +43,7 @@ class BlockedEvals:
         self._state, self._scheduler, self._queue = state, scheduler, scheduler.queue
         self._table = BlockedTable()
         self._reclaims = Reclaims(self._table, self._queue.occupancy)
+        self._other_jobs = OtherJobs(state)
         # Observing only takes notes, as it happens while an entry is applied.
         self._unread: dict[JobKey, int] = dict.fromkeys(state.indexes.open_evals, NOTHING)
         self._begun: dict[JobKey, int] = {}  # the tick at which a job's present run began
@@ -106,6 +108,7 @@ class BlockedEvals:
         """Others may have been kept from room that this plan reserved and did not take."""
         for placement in plan.placements:
             self._improve(placement.allocation.node_id)
+            self._other_jobs.observe_allocation(placement.allocation, None)
 
     def next(self, now: Timestamp, busy: Container[JobKey] = ()) -> Match | None:
         """The first evaluation, in the queue's order, that could now place something.
@@ -172,6 +175,7 @@ class BlockedEvals:
             self._begun[key] = NOTHING
 
     def _observe_allocation(self, old: Allocation | None, new: Allocation | None) -> None:
+        self._other_jobs.observe_allocation(old, new)
         if self._state.indexes.guarantees:
             self._observe_holdings(old, new)
         if old is None:
@@ -221,6 +225,7 @@ class BlockedEvals:
             self._changed_nodes.add(node.id)
         if not changed:
             return
+        self._other_jobs.observe_node(old, new)
         for key in dict.fromkeys(each.job_key for each in self._state.node_allocs(node.id)):
             self._recount(key)
         if self._datacenters != self._state.indexes.datacenters.keys():
@@ -254,6 +259,9 @@ class BlockedEvals:
         for key in self._queue.quotas.take_outdated():  # even a try in vain renews their reason
             self._start_over(key)
             self._unread[key] = MUST_RUN
+        for node_id in self._other_jobs.take_nodes(occupancy.columns):
+            self._changed_nodes.add(node_id)
+            self._improve(node_id)
         self._follow_nodes(occupancy.columns)
         for key in list(islice(self._unread, READ_AT_ONCE)):
             self._read(key, self._unread.pop(key), occupancy.columns, now)

@@ -233,7 +233,7 @@ class Matching:
         if table.feasible.codes.is_shared(code):
             alike = table.feasibility[rows] == code
         columns = np.flatnonzero(pairs[position] & ~self._claimed[nodes]).tolist()
-        if len(columns) > FEW_NODES:
+        if len(columns) > FEW_NODES or (columns and group.feasibility.subject):
             self._checks -= FEW_NODES
             feasible = group.feasibility.mask(occupancy.columns)
             table.feasible.settle(code, feasible)

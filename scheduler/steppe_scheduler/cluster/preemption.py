@@ -10,6 +10,7 @@ import numpy as np
 from steppe_fsm.store.state import State
 from steppe_model.base import Record
 from steppe_model.spec.job import Job
+from steppe_model.spec.job_affinity import lineage, partners
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.cluster import SchedulerConfig
 from steppe_scheduler.cluster.eviction import is_plain_victim
@@ -35,13 +36,20 @@ def priority_ceiling(job: Job, config: SchedulerConfig) -> int:
     return max(job.priority - PRIORITY_GAP, 0) if enabled[job.type] else 0
 
 
+def is_partner(namespace: str, names: set[str], other: Allocation) -> bool:
+    """Whether it is of a job that `with_job` names. Evicting it would defeat the placement."""
+    return other.namespace == namespace and not names.isdisjoint(lineage(other.job_id))
+
+
 def evictable(state: State, job: Job, node_id: str, reclaims: bool = False) -> list[Allocation]:
     """Each could go, though guarantees may not let all go. With `reclaims`, borrowers too."""
     ceiling = priority_ceiling(job, state.scheduler_config)
     if not (ceiling or reclaims):
         return []
-    found = []
+    found, spared = [], partners(job)
     for each in state.node_allocs(node_id):
+        if spared and is_partner(job.namespace, spared, each):
+            continue
         is_foreign = each.namespace != job.namespace
         if each.live and each.job_key != job.key and not (is_foreign and is_protected(state, each)):
             other = state.version_of(each).job
@@ -76,7 +84,7 @@ class Preemptor:
     def __init__(self, overlay: PlanOverlay, job: Job, demand: Demand) -> None:
         self._overlay = overlay
         self._job_key, self._namespace = job.key, job.namespace
-        self._demand = demand
+        self._demand, self._spared = demand, partners(job)
         self.ceiling = priority_ceiling(job, overlay.state.scheduler_config)
         self._on_row: dict[int, list[Victim]] = {}
         self._holdings = Holdings(overlay.state)
@@ -87,6 +95,8 @@ class Preemptor:
             victims = self._on_row[host.row] = []
             leaving = self._overlay.leaving.get(host.node.id, ())
             for each in self._overlay.state.node_allocs(host.node.id):
+                if self._spared and is_partner(self._namespace, self._spared, each):
+                    continue
                 is_plain = is_plain_victim(self._overlay, self._namespace, each)
                 if is_plain and each.live and each.id not in leaving:
                     holding = self._holdings.of(each)

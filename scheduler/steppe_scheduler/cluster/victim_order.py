@@ -12,6 +12,7 @@ import numpy as np
 
 from steppe_fsm.store.guarantees import GPUS, guaranteed_to
 from steppe_model.spec.job import Job
+from steppe_model.spec.job_affinity import partners
 from steppe_scheduler.cluster import victim_table as table
 from steppe_scheduler.cluster.overlay import PlanOverlay
 from steppe_scheduler.feasibility.columns import Ints, Mask
@@ -36,6 +37,9 @@ class Candidates:
         lines = self.lines = victims.lines()
         self.first_line = np.searchsorted(lines[:, table.ROW], np.arange(len(victims.ids)))
         self._staying = lines[:, table.JOB] != hash(job.key)
+        for name in partners(job):
+            spared = overlay.state.indexes.job_affinity.jobs_named(job.namespace, name)
+            self._staying &= ~np.isin(lines[:, table.JOB], [hash(key) for key in spared])
         for node_id, leaving in overlay.leaving.items():
             if (row := overlay.columns.row_of.get(node_id)) is not None:
                 gone = [at for at, id in enumerate(victims.ids[row]) if id in leaving]

@@ -61,7 +61,7 @@ class FactCheck:
 
 @dataclass
 class LimitCheck:
-    """The job's own allocations against a topology rule."""
+    """The allocations that a topology rule counts, against what it allows."""
 
     rule: TopologyRule
     passed: Mask
@@ -76,7 +76,7 @@ class LimitCheck:
     def describe(self, row: int) -> str:
         value = self.rule.target.of(self.columns.nodes[row])
         where = "the node" if self.rule.target == NODE_ID else value or "no value"
-        return f"{where} holds {self.held[row]}, {self.allowed}"
+        return f"{where} holds {self.rule.holding(self.held.item(row))}, {self.allowed}"
 
     def summarise(self, rows: Ints) -> str:
         return self.describe(rows[0])

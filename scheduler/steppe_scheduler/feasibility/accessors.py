@@ -1,33 +1,15 @@
 """What a rule may read of a node. Equal readings share one column."""
 
-from collections.abc import Callable, Hashable
-from operator import attrgetter
+from collections.abc import Hashable
 from typing import Protocol
 
 from steppe_model.base import Record
 from steppe_model.spec.task import DeviceRequest
 from steppe_model.state.node import DISK_FULL_ATTRIBUTE, GPU, LEVEL_ATTRIBUTE, Node
+from steppe_model.state.node_values import resolve
 from steppe_scheduler.feasibility.devices import IDS, least_thousandths, suitable, thousandths_in
 
-_FIELDS: dict[str, Callable[[Node], str]] = {
-    "${node.unique.id}": attrgetter("id"),
-    "${node.unique.name}": attrgetter("facts.name"),
-    "${node.datacenter}": attrgetter("facts.datacenter"),
-    "${node.class}": attrgetter("facts.node_class"),
-    "${node.pool}": attrgetter("facts.pool"),
-}
 _UNIQUE = ("${node.unique.", "${attr.unique.", "${meta.unique.")
-
-
-def resolve(target: str, node: Node) -> str | None:
-    """The value of a reference such as ${meta.rack}. Other text stands for itself."""
-    if target.startswith("${attr."):
-        return node.facts.attributes.get(target[7:-1])
-    if target.startswith("${meta."):
-        return node.facts.meta.get(target[7:-1])
-    if field := _FIELDS.get(target):
-        return field(node)
-    return None if target.startswith("${") else target
 
 
 class Accessor(Hashable, Protocol):

@@ -84,7 +84,7 @@ class Columns:
     """Rows move when `refresh` drops a node, so only node ids are kept across it."""
 
     def __init__(self, state: State) -> None:
-        self._state = state
+        self.state = state
         self.nodes: list[Node] = []
         self.row_of: dict[str, int] = {}
         self.by_id: Ints = np.zeros(0, np.int64)  # the rows in the order that breaks ties
@@ -115,7 +115,7 @@ class Columns:
         dropped = False
         for node_id in list(islice(self.changed, most)):
             del self.changed[node_id]
-            node = self._assumed.get(node_id) or self._state.nodes.get(node_id)
+            node = self._assumed.get(node_id) or self.state.nodes.get(node_id)
             row = self.row_of.get(node_id)
             if node and row is None:
                 row = self.row_of[node_id] = len(self.nodes)

@@ -8,9 +8,10 @@ from steppe_scheduler.feasibility.rules import KnowsLevel, passes
 from steppe_scheduler.group_spec import GroupSpec
 from steppe_scheduler.reconcile.result import Surplus
 from steppe_scheduler.slicing import Steps, select
-from steppe_scheduler.topology.limit import Limit, denied_nodes, limits_of
+from steppe_scheduler.topology.limit import denied_nodes, limits_of
 from steppe_scheduler.topology.registry import constraint_rules, surplus
-from steppe_scheduler.topology.rule import Running
+from steppe_scheduler.topology.rule import Running, TopologyRule
+from steppe_scheduler.topology.rules.job_affinity import binding_rules, may_stay
 
 
 class ColumnQueries:
@@ -20,7 +21,7 @@ class ColumnQueries:
         self._overlay = overlay
         self._newest = newest
         self._spec: dict[tuple[int, str], GroupSpec] = {}
-        self._denied: dict[int, dict[str, dict[str, Limit]]] = {}
+        self._denied: dict[int, dict[str, dict[str, TopologyRule]]] = {}
         self._matching: dict[tuple[int, str], list[bool]] = {}
 
     def begin_slice(self) -> None:
@@ -33,10 +34,10 @@ class ColumnQueries:
             self._spec[key] = GroupSpec(version, group, self._newest, config)
         return self._spec[key]
 
-    def denied(self, version: StoredJob, group: str) -> dict[str, Limit]:
-        """The nodes that a system job's limits keep the group off, by id."""
-        job = version.job
-        if not (job.runs_on_every_node and limits_of(self.spec(version, group))):
+    def denied(self, version: StoredJob, group: str) -> dict[str, TopologyRule]:
+        """The nodes that topology rules keep a system job's group off, by id."""
+        job, spec = version.job, self.spec(version, group)
+        if not (job.runs_on_every_node and (limits_of(spec) or binding_rules(self._overlay, spec))):
             return {}
         if version.revision not in self._denied:
             groups = {each.name: self.spec(version, each.name) for each in job.groups if each.count}
@@ -46,8 +47,8 @@ class ColumnQueries:
     def matches(self, version: StoredJob, group: str, node_id: str) -> bool:
         key, columns = (version.revision, group), self._overlay.columns
         if key not in self._matching:
-            rules = self.spec(version, group).requirements.lasting
-            mask = columns.passing(rules)
+            spec = self.spec(version, group)
+            mask = columns.passing(spec.requirements.lasting) & may_stay(self._overlay, spec)
             denied = self.denied(version, group).keys() & columns.row_of.keys()
             mask[[columns.row_of[each] for each in denied]] = False
             self._matching[key] = mask.tolist()

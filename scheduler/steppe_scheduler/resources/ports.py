@@ -7,7 +7,7 @@ from steppe_fsm.store.usage import Usage
 from steppe_model.spec.job import Port
 from steppe_model.state.allocation import AssignedPort
 from steppe_model.state.node import Capacity, Node
-from steppe_scheduler.feasibility.accessors import resolve
+from steppe_model.state.node_values import resolve
 from steppe_scheduler.resources.amounts import Shortage
 
 RANDOM_TRIES = 16

@@ -20,6 +20,7 @@ from steppe_scheduler.scoring.terms import TERMS
 from steppe_scheduler.topology.counts import AllocCounts, AllocRole, running
 from steppe_scheduler.topology.registry import in_checking_order, preference_rules
 from steppe_scheduler.topology.rule import Pending, Placing
+from steppe_scheduler.topology.rules.job_affinity import binding_rules, relying_rules
 from steppe_scheduler.topology.tally import CLOSED, ValueTally
 
 Terms = list[tuple[ScoreTerm, float]]  # those that are not 0 on a node
@@ -49,8 +50,10 @@ class NodeScorer:
 
         placing = Placing(overlay, alloc_counts, batch, ahead, self.feasible.rows)
         preferences = [rule.tally(placing) for rule in preference_rules(spec.job, spec.group)]
-        self.constraints = {rule: rule.tally(placing) for rule in in_checking_order(spec.topology)}
-        self.tallies = [*preferences, *self.constraints.values()]
+        rules = *in_checking_order(spec.topology), *binding_rules(overlay, spec)
+        self.constraints = {rule: rule.tally(placing) for rule in rules}
+        relied_on = [rule.tally(placing) for rule in relying_rules(overlay, spec)]
+        self.tallies = [*preferences, *self.constraints.values(), *relied_on]
         self._preferences = [each for each in preferences if isinstance(each, ValueTally)]
         self._by_value = [each for each in self.tallies if isinstance(each, ValueTally)]
         self._by_node = [each for each in self.tallies if not isinstance(each, ValueTally)]

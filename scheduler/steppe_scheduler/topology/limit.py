@@ -25,6 +25,7 @@ from steppe_scheduler.reconcile.result import Surplus
 from steppe_scheduler.slicing import Steps, select
 from steppe_scheduler.topology.counts import RoleFilter, is_finished, running
 from steppe_scheduler.topology.rule import Placing, Running, Spec, TopologyRule
+from steppe_scheduler.topology.rules.job_affinity import binding_rules, may_stay
 from steppe_scheduler.topology.tally import CLOSED, Tally, ValueTally
 
 
@@ -36,10 +37,6 @@ class Limit(TopologyRule, frozen=True):
         """For an operator that takes an attribute and a count."""
         most = int(constraint.value or 1)
         return cls(constraint.operator, group, Target(constraint.attribute), most)
-
-    @property
-    def reason(self) -> str:
-        return self.operator
 
     def tally(self, placing: Placing) -> Tally:
         return _LimitTally(*placing.count_by(self.target, running(self.group)), self)
@@ -123,26 +120,33 @@ def _fullness(overlay: PlanOverlay, spec: Spec, node: Node) -> int:
 
 def denied_nodes(
     overlay: PlanOverlay, version: StoredJob, specs: Mapping[str, Spec]
-) -> dict[str, dict[str, Limit]]:
-    """The nodes that limits deny to each group of a system job.
+) -> dict[str, dict[str, TopologyRule]]:
+    """The nodes that limits and other jobs deny to each group of a system job.
 
     Nodes that run the group keep it, oldest first. Then come those with room.
     """
     state, columns, usage = overlay.state, overlay.columns, _LimitUsage()
     limits = {name: limits_of(spec) for name, spec in specs.items()}
-    verdicts: dict[str, dict[str, Limit | None]] = {name: {} for name in specs}
+    verdicts: dict[str, dict[str, TopologyRule | None]] = {name: {} for name in specs}
+    staying = {name: may_stay(overlay, spec) for name, spec in specs.items()}
     for each in sorted(
         state.job_allocs(version.key), key=attrgetter("create_index", "node_id", "group")
     ):
         spec, node = specs.get(each.group), state.nodes.get(each.node_id)
         if not (spec and node and (each.live or is_finished(each, version))):
             continue
+        row = columns.row_of.get(node.id)
+        if row is None or not staying[each.group][row]:
+            continue
         matches = all(passes(rule, node) for rule in spec.requirements.lasting)
         if matches and node.id not in verdicts[each.group]:
             verdicts[each.group][node.id] = usage.try_add(limits[each.group], node)
     for name, spec in specs.items():
-        rows = filter_nodes(columns, spec.requirements).rows.tolist()
-        nodes = [columns.nodes[row] for row in rows]
+        rows = filter_nodes(columns, spec.requirements).rows
+        for rule in binding_rules(overlay, spec):
+            for row in rows[rule.closed(columns)[rows]].tolist():
+                verdicts[name].setdefault(columns.nodes[row].id, rule)
+        nodes = [columns.nodes[row] for row in rows.tolist()]
         newcomers = [node for node in nodes if node.id not in verdicts[name]]
         for node in sorted(newcomers, key=partial(_fullness, overlay, spec)):
             verdicts[name][node.id] = usage.try_add(limits[name], node)

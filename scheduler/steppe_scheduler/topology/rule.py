@@ -95,8 +95,17 @@ class TopologyRule(Record, frozen=True):
         return self.operator
 
     @property
+    def reason(self) -> str:
+        """The key under which a failure counts the nodes that it closes."""
+        return self.operator
+
+    @property
     def one_to_a_node(self) -> bool:
         return False
+
+    def holding(self, number: int) -> str:
+        """For explain: so many of the allocations that it counts, in words."""
+        return str(number)
 
     def implies(self, other: "TopologyRule") -> bool:
         return self == other

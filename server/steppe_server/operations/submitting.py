@@ -1,7 +1,7 @@
 """Validating, planning and registering a job."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from msgspec.structs import replace
@@ -15,6 +15,7 @@ from steppe_model import validation
 from steppe_model.api import jobs
 from steppe_model.api.common import ALL_NAMESPACES, Written
 from steppe_model.errors import DeniedError, InvalidError, Problem
+from steppe_model.levels import Use
 from steppe_model.spec.changes import BlockDiff, FieldDiff
 from steppe_model.spec.cron import next_launch
 from steppe_model.spec.defaults import with_defaults
@@ -22,6 +23,7 @@ from steppe_model.spec.dependencies import order_in_words
 from steppe_model.spec.diff import diff_jobs
 from steppe_model.spec.history import with_resources_of
 from steppe_model.spec.job import Job, JobSource, StoredJob
+from steppe_model.spec.job_affinity import all_rules
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.plan import Outcome
 from steppe_scheduler.admission.snapshot import Planned
@@ -58,6 +60,8 @@ async def check_may_submit(context: Context, job: Job) -> None:
         rights.require_volume(volume)
     await check_namespace_allows(context.store, job.namespace, job.groups)
     await _check_uploads(context, job)
+    if rule := next(all_rules(job), None):
+        await context.store.levels.require(Use(2, rule.operator))
 
 
 async def _check_uploads(context: Context, job: Job) -> None:
@@ -113,11 +117,25 @@ async def validated(request: jobs.SubmitJobRequest) -> jobs.ValidatedJob:
 
 def _warnings(context: Context, valid: jobs.ValidatedJob) -> tuple[str, ...]:
     tasks = (task for group in valid.job.groups for task in group.tasks)
+    valid = replace(valid, warnings=(*valid.warnings, *_unknown_jobs(context, valid.job)))
     is_on = context.store.state.scheduler_config.memory_oversubscription
     if not is_on and any(task.resources.memory_max_mb for task in tasks):
         off = "memory_max has no effect until memory oversubscription is on in the scheduler config"
         return (*valid.warnings, off)
     return valid.warnings
+
+
+def _unknown_jobs(context: Context, job: Job) -> Iterator[str]:
+    """The other job may be submitted later, but a slip of the pen would go unnoticed."""
+    if not context.identity.rights.allows("namespace", job.namespace, "read-job"):
+        return
+    for rule in dict.fromkeys(all_rules(job)):
+        stored = context.store.state.jobs.get((job.namespace, rule.job))
+        other = job if rule.job == job.id else stored and stored.job
+        if other is None:
+            yield f'{rule.text}: namespace "{job.namespace}" has no job "{rule.job}" so far.'
+        elif rule.group and other.group(rule.group) is None:
+            yield f'{rule.text}: job "{rule.job}" has no group "{rule.group}" so far.'
 
 
 @unary(jobs.VALIDATE)

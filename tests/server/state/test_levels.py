@@ -13,6 +13,7 @@ from steppe_model.base import MINUTE
 from steppe_model.errors import ConflictError
 from steppe_model.levels import LEVEL
 from steppe_model.spec.job import EphemeralDisk
+from steppe_model.spec.task import Constraint
 from steppe_model.state.allocation import AllocationReport
 from steppe_server import server as server_module
 from steppe_server.raft.config import RaftConfig
@@ -82,10 +83,13 @@ async def test_what_is_too_new_is_refused_on_every_path_until_the_old_server_goe
         await eventually(lambda: new.api.leadership, "the new server to lead")
         store, raft = new.api.store, new.api.store.consensus
         request, before = jobs.SubmitJobRequest(migrating(MINUTE)), raft.stats()
+        apart = jobs.SubmitJobRequest(make_job(constraints=(Constraint("", "not_with_job", "db"),)))
         report = commands.ReportAllocations("node", (AllocationReport("id", succeeded=True),))
         for name, attempt in (
             ("migrate_timeout", new.remote.call(jobs.REGISTER, request)),
             ("migrate_timeout", new.remote.call(jobs.PLAN, request)),
+            ("not_with_job", new.remote.call(jobs.REGISTER, apart)),
+            ("not_with_job", new.remote.call(jobs.PLAN, apart)),
             ("succeeded", store.commit(report)),
             ("succeeded", store.commit_as_leader(report, before["term"])),
             (".AdoptNodes.", store.commit(commands.AdoptNodes("id"))),

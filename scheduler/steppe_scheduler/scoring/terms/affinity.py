@@ -1,25 +1,46 @@
 """The `affinity` block: the weights that a node meets, as a part of all the weights."""
 
+from typing import Self
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from steppe_scheduler.feasibility.columns import Columns
+from steppe_model.spec.job_affinity import JobRule
+from steppe_scheduler.cluster.overlay import PlanOverlay
+from steppe_scheduler.feasibility.columns import Ints, Mask
+from steppe_scheduler.feasibility.rules import HasProperty
 from steppe_scheduler.group_spec import GroupSpec
 from steppe_scheduler.scoring.term import Candidate, ScoreTerm
+from steppe_scheduler.topology.rules.job_affinity import held_by_value, in_flight
 
 
 class Affinity(ScoreTerm):
     name = "affinity"
     is_preference = True
 
-    def __init__(self, spec: GroupSpec, columns: Columns) -> None:
-        super().__init__(spec, columns)
-        if spec.affinities:
+    @classmethod
+    def of(cls, spec: GroupSpec, overlay: PlanOverlay, feasible: Ints) -> Self:
+        columns = overlay.columns
+        term = cls(spec, columns)
+        weighed = [(columns.mask(rule), weight) for rule, weight in spec.affinities]
+        weighed += [(_meeting(rule, spec, overlay), weight) for rule, weight in spec.job_affinities]
+        if weighed:
             met = np.zeros(len(columns.nodes))
-            for rule, weight in spec.affinities:
-                met[columns.mask(rule)] += weight
-            self.by_row = met / max(sum(abs(weight) for _, weight in spec.affinities), 1)
+            for mask, weight in weighed:
+                met[mask] += weight
+            term.by_row = met / max(sum(abs(weight) for _, weight in weighed), 1)
+        return term
 
     def score(self, node: Candidate) -> ArrayLike:
         value: ArrayLike = node.value
         return value
+
+
+def _meeting(rule: JobRule, spec: GroupSpec, overlay: PlanOverlay) -> Mask:
+    """A preference may go by plans in flight, so that jobs submitted together find each other."""
+    index, columns = overlay.state.indexes.job_affinity, overlay.columns
+    hosts = index.hosts_of(rule, spec.job.key, in_flight(overlay, spec.job))
+    is_shared: Mask = held_by_value(columns, rule, hosts) > 0
+    if rule.attracts:
+        return is_shared
+    return ~is_shared & columns.mask(HasProperty(rule.attribute, rule.operator))

@@ -29,7 +29,7 @@ class KeepOffGpus(ScoreTerm):
         if len(others) in (0, len(feasible)):  # as for all work that needs a GPU
             return None
         avoided = gpus > 0
-        if (liking := Affinity(spec, overlay.columns).by_row) is not None:
+        if (liking := Affinity.of(spec, overlay, feasible).by_row) is not None:
             avoided &= liking <= liking[others].max()  # the job asks for those that it likes best
         term = cls(spec, overlay.columns)
         term.by_row = np.where(avoided, PENALTY, 0.0)

@@ -23,6 +23,7 @@ from steppe_scheduler.resources.amounts import CORE_MHZ, times_fitting
 from steppe_scheduler.slicing import Steps, parts
 from steppe_scheduler.topology.counts import AllocRole, RoleFilter, is_finished, running
 from steppe_scheduler.topology.rule import Placing, Running, Spec, TopologyRule
+from steppe_scheduler.topology.rules.job_affinity import binding_rules
 from steppe_scheduler.topology.shares import Cell, Shares, allot, even_then_any, roomiest_first
 from steppe_scheduler.topology.tally import CLOSED, Tally, ValueTally
 
@@ -210,6 +211,8 @@ def _room_by_datacenter(
     """How many more of the group each datacenter has room for, if no other group came."""
     columns = overlay.columns
     rows = filter_nodes(columns, spec.requirements).rows
+    for rule in binding_rules(overlay, spec):
+        rows = rows[~rule.closed(columns)[rows]]
     amounts = spec.demand.amounts(overlay.occupancy.sizes[rows, CORE_MHZ])
     fitting = times_fitting(overlay.room()[rows], amounts)
     if spec.one_to_a_node:
