@@ -9,7 +9,6 @@ def test_a_job_waits_for_the_one_that_it_must_run_with(op):
     op.evaluated()
     assert f'Constraint "with_job {other}"' in op.cli("job", "status", op.id).stdout
 
-    op.undo.callback(op.cli, "job", "stop", "-purge", "-detach", other)
     op.submit(name=other)
     (alloc,) = op.wait("running")
     assert [each["NodeID"] for each in op.allocs(name=other)] == [alloc["NodeID"]]

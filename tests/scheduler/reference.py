@@ -40,6 +40,10 @@ def constraints_of(state, allocation):
     return job.constraints + job.group(allocation.group).constraints
 
 
+def is_staying(allocation):
+    return allocation.live and not allocation.migrate and not allocation.next_id
+
+
 class OtherJobs:
     """What the other jobs of its namespace mean for a group."""
 
@@ -58,7 +62,7 @@ class OtherJobs:
             if names(rule, each.job_id, each.group) and share_a_value(rule, node, host)
         ]
         if rule.operator == "with_job":
-            return any(leaving_counts or (each.live and not each.migrate) for each in named)
+            return any(leaving_counts or is_staying(each) for each in named)
         return value(rule.attribute, node) is not None and not named
 
     def naming(self, operator, node):
@@ -83,7 +87,7 @@ class OtherJobs:
             {
                 (each.job_id.split("/")[0], rule)
                 for each, rule in self.naming("with_job", node)
-                if each.live and not each.migrate
+                if is_staying(each)
                 if not any(share_a_value(rule, node, own) for own in own_nodes)
             }
         )

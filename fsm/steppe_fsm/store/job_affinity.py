@@ -49,7 +49,7 @@ class Presence(NamedTuple):
 
 def stays(allocation: Allocation) -> bool:
     """Whether others may join it. They keep away from it for longer: until it has ended."""
-    return allocation.live and not allocation.migrate
+    return allocation.live and not (allocation.migrate or allocation.next_id)
 
 
 def standing(allocation: Allocation | None) -> tuple[bool, int] | None:

@@ -33,7 +33,7 @@ def prospect_of(queue: Queue, entry: Entry, group: BlockedGroup, now: Timestamp)
     state, limits = queue.occupancy.state, limits_of(group.spec)
     if found.obstacle and limits and not group.in_place:
         runs = any(each.live for each in state.job_allocs(entry.key))
-        if runs and not _prospect(queue, entry, BlockedGroup(group.spec), now).obstacle:
+        if runs and not _prospect(queue, entry, BlockedGroup(state, group.spec), now).obstacle:
             return Prospect(found.nodes, own_limit=limits[0].operator)
     return found
 

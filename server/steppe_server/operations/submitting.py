@@ -131,7 +131,7 @@ def _unknown_jobs(context: Context, job: Job) -> Iterator[str]:
         return
     for rule in dict.fromkeys(all_rules(job)):
         stored = context.store.state.jobs.get((job.namespace, rule.job))
-        other = job if rule.job == job.id else stored and stored.job
+        other = job if rule.job == job.id else stored.job if stored else None
         if other is None:
             yield f'{rule.text}: namespace "{job.namespace}" has no job "{rule.job}" so far.'
         elif rule.group and other.group(rule.group) is None:

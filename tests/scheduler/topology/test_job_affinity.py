@@ -16,6 +16,7 @@ from steppe_model.state.node import LEVEL_ATTRIBUTE, Drain
 from steppe_scheduler.scheduler import Scheduler
 from tests.scheduler.building import blocked, change_node, commit, configure, hosts, sized, start
 from tests.support.records import make_group, make_job, make_task
+from tests.support.reports import succeed
 from tests.support.world import World
 
 RACK = "${meta.rack}"
@@ -216,8 +217,7 @@ def test_a_parent_stands_for_its_launches_and_they_can_keep_apart():
     world.run(job("web", away("etl")))
     first, second = dispatch(world, "etl"), dispatch(world, "etl")
     assert (hosts(world), hosts(world, first), hosts(world, second)) == (["n0"], ["n1", "n2"], [])
-    world.report(world.live(first)[0], "complete")
-    world.settle()
+    succeed(world, world.live(first)[0])
     assert len(set(hosts(world, second))) == 1
     assert len(hosts(world, second)) == 2
     world.check()
@@ -245,8 +245,7 @@ def test_a_job_that_must_keep_away_holds_up_no_equal_job_and_reserves_nothing():
     for name in ("first", "second"):
         world.run(job(name, cpu=3000, type="batch"))
     world.run(job("web", away("first")))
-    world.report(world.live("full")[0], "complete")
-    world.settle()
+    succeed(world, world.live("full")[0])
     assert (hosts(world, "first"), hosts(world, "second")) == ([], ["n0"])
     assert not world.scheduler.queue.reservations(world.now)
 

@@ -160,10 +160,10 @@ class _OtherJobTally(Tally):
 
 
 def _successors(newcomer: AllocRole, group: str) -> RoleFilter:
-    """Those that the other job will have for company once the rollout is over."""
+    """Those that the other job will have for company once the newcomer has taken over."""
 
     def is_successor(role: AllocRole) -> bool:
-        passing = role.canary if newcomer.retiring else role.retiring
+        passing = role.canary if newcomer.retiring else role.retiring and newcomer.canary
         return group in ("", role.group) and not (passing or role.superseded or role.finished)
 
     return is_successor
