@@ -14,8 +14,8 @@ from steppe_scheduler.admission.waiting import BlockedGroup
 from steppe_scheduler.feasibility.columns import Columns, Mask
 from steppe_scheduler.feasibility.rules import IsSchedulable
 from steppe_scheduler.resources.amounts import CORE_MHZ, DIMENSIONS
+from steppe_scheduler.topology.job_affinity import open_nodes
 from steppe_scheduler.topology.limit import limits_of
-from steppe_scheduler.topology.rules.job_affinity import open_nodes
 
 _EVEN_IDLE = "even with no batch work running"
 

@@ -22,8 +22,8 @@ from steppe_scheduler.feasibility.rules import Rule, passes
 from steppe_scheduler.group_spec import GroupSpec
 from steppe_scheduler.resources.amounts import CORES, CPU, DEVICES, MEMORY, Amount
 from steppe_scheduler.topology.counts import is_finished
+from steppe_scheduler.topology.job_affinity import open_nodes
 from steppe_scheduler.topology.limit import limits_of
-from steppe_scheduler.topology.rules.job_affinity import open_nodes
 
 MAX_COUNTED = 20_000  # of a job's allocations; past it, the job's own limits are not checked
 

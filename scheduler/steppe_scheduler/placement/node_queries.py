@@ -8,10 +8,10 @@ from steppe_scheduler.feasibility.rules import KnowsLevel, passes
 from steppe_scheduler.group_spec import GroupSpec
 from steppe_scheduler.reconcile.result import Surplus
 from steppe_scheduler.slicing import Steps, select
+from steppe_scheduler.topology.job_affinity import binding_rules, may_stay
 from steppe_scheduler.topology.limit import denied_nodes, limits_of
 from steppe_scheduler.topology.registry import constraint_rules, surplus
 from steppe_scheduler.topology.rule import Running, TopologyRule
-from steppe_scheduler.topology.rules.job_affinity import binding_rules, may_stay
 
 
 class ColumnQueries:

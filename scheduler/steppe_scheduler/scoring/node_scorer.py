@@ -18,9 +18,9 @@ from steppe_scheduler.scoring.ranking import Buckets, Ranking
 from steppe_scheduler.scoring.term import FIT, TIE_BREAKER, Candidate, ScoreTerm
 from steppe_scheduler.scoring.terms import TERMS
 from steppe_scheduler.topology.counts import AllocCounts, AllocRole, running
+from steppe_scheduler.topology.job_affinity import binding_rules, relying_rules
 from steppe_scheduler.topology.registry import in_checking_order, preference_rules
 from steppe_scheduler.topology.rule import Pending, Placing
-from steppe_scheduler.topology.rules.job_affinity import binding_rules, relying_rules
 from steppe_scheduler.topology.tally import CLOSED, ValueTally
 
 Terms = list[tuple[ScoreTerm, float]]  # those that are not 0 on a node

@@ -24,8 +24,8 @@ from steppe_scheduler.feasibility.rules import passes
 from steppe_scheduler.reconcile.result import Surplus
 from steppe_scheduler.slicing import Steps, select
 from steppe_scheduler.topology.counts import RoleFilter, is_finished, running
+from steppe_scheduler.topology.job_affinity import binding_rules, may_stay
 from steppe_scheduler.topology.rule import Placing, Running, Spec, TopologyRule
-from steppe_scheduler.topology.rules.job_affinity import binding_rules, may_stay
 from steppe_scheduler.topology.tally import CLOSED, Tally, ValueTally
 
 

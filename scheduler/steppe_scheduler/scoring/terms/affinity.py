@@ -11,7 +11,7 @@ from steppe_scheduler.feasibility.columns import Ints, Mask
 from steppe_scheduler.feasibility.rules import HasProperty
 from steppe_scheduler.group_spec import GroupSpec
 from steppe_scheduler.scoring.term import Candidate, ScoreTerm
-from steppe_scheduler.topology.rules.job_affinity import held_by_value, in_flight
+from steppe_scheduler.topology.job_affinity import held_by_value, in_flight
 
 
 class Affinity(ScoreTerm):

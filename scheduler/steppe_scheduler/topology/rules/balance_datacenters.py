@@ -22,8 +22,8 @@ from steppe_scheduler.remedy import REWRITE, Remedy
 from steppe_scheduler.resources.amounts import CORE_MHZ, times_fitting
 from steppe_scheduler.slicing import Steps, parts
 from steppe_scheduler.topology.counts import AllocRole, RoleFilter, is_finished, running
+from steppe_scheduler.topology.job_affinity import binding_rules
 from steppe_scheduler.topology.rule import Placing, Running, Spec, TopologyRule
-from steppe_scheduler.topology.rules.job_affinity import binding_rules
 from steppe_scheduler.topology.shares import Cell, Shares, allot, even_then_any, roomiest_first
 from steppe_scheduler.topology.tally import CLOSED, Tally, ValueTally
 
