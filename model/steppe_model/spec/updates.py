@@ -116,6 +116,22 @@ def task_needs_replacement(old: Task, new: Task) -> bool:
     return not same(old.config, new.config) or _differ(old, new, _TASK_IN_PLACE | {"config"})
 
 
+def changes_checks(old: Group, new: Group) -> bool:
+    """Whether an instance that passes the old checks could fail the new ones."""
+    before = _probes(old)
+    return any(each not in before for each in _probes(new))
+
+
+def _probes(group: Group) -> list[object]:
+    owners = [("", group.services), *((task.name, task.services) for task in group.tasks)]
+    return [
+        (owner, service.task, service.port, service.address, service.address_mode, check)
+        for owner, services in owners
+        for service in services
+        for check in service.checks
+    ]
+
+
 def only_scaled(old: Job, new: Job) -> bool:
     """Whether the two differ in counts, and in nothing else."""
     return old != new and same(_without_counts(old), _without_counts(new))

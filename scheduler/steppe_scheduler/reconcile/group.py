@@ -12,7 +12,7 @@ from typing import TypeVar
 from steppe_fsm.handlers import batch
 from steppe_model.base import SECOND, Timestamp
 from steppe_model.spec.job import Group, GroupProgress, ReschedulePolicy, StoredJob
-from steppe_model.spec.updates import needs_replacement
+from steppe_model.spec.updates import changes_checks, needs_replacement
 from steppe_model.state.allocation import Allocation, RescheduleEvent
 from steppe_model.state.plan import InPlaceUpdate, Stop
 from steppe_scheduler.budget import DECIDE
@@ -63,6 +63,7 @@ class GroupReconciler(ABC):
         self._same_work: dict[int, bool] = {}
         self._given_up: list[Allocation] = []  # they ended without success, and nothing follows
         self._differs = {inputs.version.revision: False}
+        self._has_other_checks = {inputs.version.revision: False}
         self._older: dict[int, StoredJob] = {}
 
     @property
@@ -361,7 +362,7 @@ class GroupReconciler(ABC):
         for_canary = self.deployment_for(self.version, canary=True)
         for_other = self.deployment_for(self.version, canary=False)
         holds_back = self.rollout.canaries or self.rollout.halted
-        revision, updates = self.version.revision, []
+        revision, updates, at_risk = self.version.revision, [], []
         for part in parts(allocations):
             for each in part:
                 deployment_id = for_canary if each.canary else for_other
@@ -369,14 +370,31 @@ class GroupReconciler(ABC):
                 if holds_back and not is_member:
                     continue
                 joins = deployment_id if deployment_id != each.deployment_id else ""
+                if joins and self._risks_discovery(each):
+                    at_risk.append(InPlaceUpdate(each.id, joins))
+                    continue
                 if joins or each.job_revision != revision:
                     updates.append(InPlaceUpdate(each.id, joins))
                 if deployment_id and (joins or not each.healthy):
                     self.in_flight += 1
             yield len(part)
+        if at_risk and self.group.update:
+            in_turn = at_risk[: max(self.group.update.max_parallel - self.in_flight, 0)]
+            self.in_flight += len(in_turn)
+            updates += in_turn
         self.builder.result.updates += updates
         self.work["in_place"] += len(updates)
         self.work["ignore"] += len(allocations) - len(updates)
+
+    def _risks_discovery(self, allocation: Allocation) -> bool:
+        """A wrong check takes an instance out of the catalogue, so new checks go in turns."""
+        if not any(each.passing for each in allocation.services):
+            return False
+        if allocation.job_revision not in self._has_other_checks:
+            ran = self.version_of(allocation).job.group(allocation.group)
+            is_changed = ran is not None and changes_checks(ran, self.group)
+            self._has_other_checks[allocation.job_revision] = is_changed
+        return self._has_other_checks[allocation.job_revision]
 
     def first_to_replace(self, most: int) -> Steps[list[Allocation]]:
         in_turn = yield from to_front(self.outdated, _is_out_of_service)
