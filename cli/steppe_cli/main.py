@@ -27,6 +27,7 @@ _COMMANDS = {
     "history": "List what has ended: who ran it, why it ended and what it used.",
     "node": "Inspect, drain and label nodes.",
     "deployment": "Follow and steer rollouts.",
+    "rebalance": "Move services to restore their spreads and affinities, or to empty nodes.",
     "eval": "Inspect the scheduler's evaluations.",
     "simulate": "Try a drain, an outage, more nodes or jobs on a copy of the cluster.",
     "service": "Read the service catalogue.",

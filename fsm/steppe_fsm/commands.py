@@ -20,6 +20,7 @@ from steppe_model.state.node import NodeFacts
 from steppe_model.state.placement import Score
 from steppe_model.state.plan import Plan
 from steppe_model.state.quota import Quota
+from steppe_model.state.rebalance import MoveStatus, RebalanceMove
 
 
 class Tagged(Record, frozen=True):
@@ -306,6 +307,32 @@ class SettleRestore(Tagged, frozen=True, tag="SettleRestore"):
     is_last: bool = False
 
 
+class StartRebalance(Tagged, frozen=True, tag="StartRebalance"):
+    since = 2
+    moves: tuple[RebalanceMove, ...]
+    compact: bool = False
+    job_revision: int = 0  # set by the leader, for a job that asks to be kept balanced
+
+
+class StopRebalance(Tagged, frozen=True, tag="StopRebalance"):
+    since = 2
+    id: str
+
+
+class MoveUpdate(Record, frozen=True):
+    position: int  # among its rebalance's moves
+    status: MoveStatus
+    description: str = ""
+    alloc_id: str = ""  # for one that begins, as is the revision by which it was judged
+    job_revision: int = 0
+
+
+class AdvanceRebalance(Tagged, frozen=True, tag="AdvanceRebalance"):
+    since = 2
+    id: str
+    updates: tuple[MoveUpdate, ...]
+
+
 class PutRole(Tagged, frozen=True, tag="PutRole"):
     since = 2
     role: AclRole
@@ -417,6 +444,9 @@ Command = (
     | TakeAllocations
     | CatchUp
     | SettleRestore
+    | StartRebalance
+    | StopRebalance
+    | AdvanceRebalance
     | PutRole
     | DeleteRole
     | Revoke

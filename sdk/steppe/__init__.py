@@ -95,6 +95,13 @@ from steppe_model.api.nodes import (
 )
 from steppe_model.api.queue import QueuePage, QueueRequest
 from steppe_model.api.quotas import PutQuotaRequest, QuotaList, QuotaUsageList
+from steppe_model.api.rebalances import (
+    PlanRebalanceRequest,
+    RebalanceList,
+    RebalancePlan,
+    RebalanceResponse,
+    StartRebalanceRequest,
+)
 from steppe_model.api.results import (
     ListResultsRequest,
     ReadOutputsRequest,
@@ -276,6 +283,13 @@ from steppe_model.state.outcome import EndReason
 from steppe_model.state.placement import Blockage, GroupWork, PlacementMetrics, Score, WaitingGroup
 from steppe_model.state.queue import NamespaceShare, QueuedGroup, QueuedJob, WaitCause
 from steppe_model.state.quota import Quota, QuotaResources, QuotaUsage
+from steppe_model.state.rebalance import (
+    MoveStatus,
+    Rebalance,
+    RebalanceMove,
+    RebalanceStatus,
+    UnmovedGroup,
+)
 from steppe_wire.allocation_results import AllocationResult
 from steppe_wire.waiting import JobFailedError
 
@@ -414,6 +428,7 @@ __all__ = [
     "LogConfig",
     "MetricsText",
     "MigratePolicy",
+    "MoveStatus",
     "Namespace",
     "NamespaceCapabilities",
     "NamespaceList",
@@ -445,6 +460,7 @@ __all__ = [
     "Periodic",
     "Permission",
     "PlacementMetrics",
+    "PlanRebalanceRequest",
     "PolicyList",
     "Port",
     "PortCollision",
@@ -467,6 +483,12 @@ __all__ = [
     "ReadFile",
     "ReadLogs",
     "ReadOutputsRequest",
+    "Rebalance",
+    "RebalanceList",
+    "RebalanceMove",
+    "RebalancePlan",
+    "RebalanceResponse",
+    "RebalanceStatus",
     "ReconcileStrategy",
     "Refusal",
     "RescheduleEvent",
@@ -511,6 +533,7 @@ __all__ = [
     "SourceFormat",
     "Spread",
     "SpreadTarget",
+    "StartRebalanceRequest",
     "StatusRequest",
     "SteerDeploymentRequest",
     "SteppeError",
@@ -535,6 +558,7 @@ __all__ = [
     "TransferRequest",
     "UnaryRpc",
     "UnavailableError",
+    "UnmovedGroup",
     "UpdatePolicy",
     "UploadChunk",
     "Uploaded",

@@ -19,6 +19,7 @@ from steppe_model.api import (
     nodes,
     queue,
     quotas,
+    rebalances,
     results,
     services,
     variables,
@@ -40,6 +41,7 @@ __all__ = [
     "Nodes",
     "Queue",
     "Quotas",
+    "Rebalances",
     "Results",
     "Services",
     "Variables",
@@ -157,6 +159,14 @@ class Quotas:
 
 class Queue:
     List = queue.LIST
+
+
+class Rebalances:
+    Plan = rebalances.PLAN
+    Start = rebalances.START
+    Stop = rebalances.STOP
+    Get = rebalances.GET
+    List = rebalances.LIST
 
 
 class Results:

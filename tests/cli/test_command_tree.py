@@ -79,6 +79,7 @@ def arguments(dev):
     yield {
         "job plan|simulate": "job.hcl",
         "job outputs": "read fetched",
+        "rebalance": "-dry-run",
         "job .*|var get|service info|quota (status|inspect)": "read",
         "alloc .*": allocation.id[:8],
         "deployment status": allocation.deployment_id[:8],

@@ -121,6 +121,15 @@ async def use_a_service(call, waiter):
     assert [each.name for each in (await call(rpc.Services.List)).services] == ["web"]
     assert (await call(rpc.Services.Get, id="web")).instances[0].alloc_id == running.id
 
+    assert not (await call(rpc.Rebalances.Plan, job_id="web")).moves
+    assert not (await call(rpc.Rebalances.List)).rebalances
+    move = steppe.RebalanceMove("default", "web", "g", 0, running.node_id, running.node_id)
+    with pytest.raises(steppe.InvalidError, match="the same node at both ends"):
+        await call(rpc.Rebalances.Start, moves=[move])
+    for method in (rpc.Rebalances.Get, rpc.Rebalances.Stop):
+        with pytest.raises(steppe.NotFoundError, match='rebalance "1" not found'):
+            await call(method, id="1")
+
     cat = steppe.NodeCall(alloc_id=running.id, exec=steppe.Exec(command=("cat",)))
     replies = await call(rpc.Nodes.Call, [cat, steppe.NodeCall(stdin=b"\xff", close_stdin=True)])
     assert (b"".join(each.data for each in replies), replies[-1].exit_code) == (b"\xff", 0)

@@ -16,7 +16,7 @@ from steppe_model.levels import LEVEL
 FORMAT = LEVEL  # the newest; a snapshot's format is the level of its state
 # An older release refuses even the name of a later table.
 TABLE_LEVELS = {"clusters": 2, "roles": 2, "revocations": 2, "keys": 2, "collected_jobs": 2}
-TABLE_LEVELS |= {"results": 2, "uploads": 2, "quotas": 2, "recent_usage": 2}
+TABLE_LEVELS |= {"results": 2, "uploads": 2, "quotas": 2, "recent_usage": 2, "rebalances": 2}
 PART_BYTES = 256 << 10
 PART_ROWS = 500
 # Allocations alone are larger here than in the log, which abridges them.

@@ -20,6 +20,7 @@ from steppe_model.state.deployment import Deployment
 from steppe_model.state.evaluation import Evaluation
 from steppe_model.state.node import Node
 from steppe_model.state.quota import Quota
+from steppe_model.state.rebalance import Rebalance
 
 SCHEDULER_KEY = "scheduler"
 CLUSTER_KEY = "cluster"
@@ -163,6 +164,7 @@ class State:
         self.recent_usage: Table[str, RecentUsage] = Table(
             "recent_usage", RecentUsage, attrgetter("namespace")
         )
+        self.rebalances: Table[str, Rebalance] = Table("rebalances", Rebalance, by_id)
         self.marks: Table[str, Mark] = Table("marks", Mark, by_name)
         self.receipts: Table[str, Receipt] = Table("receipts", Receipt, attrgetter("request_id"))
 

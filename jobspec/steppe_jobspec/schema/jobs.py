@@ -54,6 +54,8 @@ MIGRATE = Block(
     duration("min_healthy_time"),
     duration("healthy_deadline"),
     flag("stop_first", printed_blank=False),
+    flag("rebalance", printed_blank=False),
+    duration("rebalance_delay", printed_blank=False),
 )
 VOLUME = Block(
     job.Volume,

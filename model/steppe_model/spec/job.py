@@ -134,6 +134,8 @@ class MigratePolicy(Record, frozen=True):
     min_healthy_time: Duration = 10 * SECOND
     healthy_deadline: Duration = 5 * MINUTE
     stop_first: Annotated[bool, Since(2)] = False  # do not wait for a healthy replacement
+    rebalance: Annotated[bool, Since(2)] = False  # the leader keeps the group balanced
+    rebalance_delay: Annotated[Duration, Since(2)] = 5 * MINUTE  # for nodes and copies to settle
 
 
 class DisconnectPolicy(Record, frozen=True):

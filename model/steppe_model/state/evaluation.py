@@ -26,6 +26,7 @@ EvalTrigger = Unchecked[
         "max-disconnect-timeout",
         "failed-follow-up",
         "restore",
+        "rebalance",
     ]
 ]
 

@@ -1,5 +1,7 @@
 """The blocks that say how a group restarts, moves and changes."""
 
+from contextlib import suppress
+
 from steppe_model.base import SECOND
 from steppe_model.errors import InvalidError
 from steppe_model.literals import choices
@@ -15,6 +17,7 @@ from steppe_model.spec.job import (
     ReschedulePolicy,
     UpdatePolicy,
 )
+from steppe_model.spec.movable import why_fixed
 from steppe_model.spec.overlap import why_no_overlap
 from steppe_model.spec.task import RestartMode, RestartPolicy
 from steppe_model.validation.place import Place
@@ -40,6 +43,7 @@ def check_policies(job: Job, group: Group, at: Place) -> None:
             _check_start_first(group.update, job, group, at / "update" / "start_first")
     if group.migrate:
         _check_health(group.migrate, ("checks", "task_states"), at / "migrate")
+        _check_rebalance(group, group.migrate, at / "migrate")
     if group.disconnect:
         _check_disconnect(group.disconnect, job, at / "disconnect")
 
@@ -81,6 +85,13 @@ def _check_health(
     at.duration("healthy_deadline", policy.healthy_deadline, 1)
     if 0 < policy.healthy_deadline <= policy.min_healthy_time:
         (at / "min_healthy_time").wrong("min_healthy_time must be shorter than healthy_deadline")
+
+
+def _check_rebalance(group: Group, policy: MigratePolicy, at: Place) -> None:
+    at.duration("rebalance_delay", policy.rebalance_delay, SECOND)
+    with suppress(InvalidError):  # a task's driver or config is wrong, which has its own message
+        if policy.rebalance and (reason := why_fixed(group)):
+            (at / "rebalance").wrong(f"this group cannot be kept balanced: {reason}")
 
 
 def _check_update(policy: UpdatePolicy, job: Job, at: Place) -> None:

@@ -124,18 +124,22 @@ class UpdatePolicy(_message.Message):
     def __init__(self, max_parallel: _Optional[int] = ..., health_check: _Optional[str] = ..., min_healthy_time: _Optional[int] = ..., healthy_deadline: _Optional[int] = ..., progress_deadline: _Optional[int] = ..., stagger: _Optional[int] = ..., canary: _Optional[int] = ..., auto_revert: _Optional[bool] = ..., auto_promote: _Optional[bool] = ..., start_first: _Optional[bool] = ...) -> None: ...
 
 class MigratePolicy(_message.Message):
-    __slots__ = ("max_parallel", "health_check", "min_healthy_time", "healthy_deadline", "stop_first")
+    __slots__ = ("max_parallel", "health_check", "min_healthy_time", "healthy_deadline", "stop_first", "rebalance", "rebalance_delay")
     MAX_PARALLEL_FIELD_NUMBER: _ClassVar[int]
     HEALTH_CHECK_FIELD_NUMBER: _ClassVar[int]
     MIN_HEALTHY_TIME_FIELD_NUMBER: _ClassVar[int]
     HEALTHY_DEADLINE_FIELD_NUMBER: _ClassVar[int]
     STOP_FIRST_FIELD_NUMBER: _ClassVar[int]
+    REBALANCE_FIELD_NUMBER: _ClassVar[int]
+    REBALANCE_DELAY_FIELD_NUMBER: _ClassVar[int]
     max_parallel: int
     health_check: str
     min_healthy_time: int
     healthy_deadline: int
     stop_first: bool
-    def __init__(self, max_parallel: _Optional[int] = ..., health_check: _Optional[str] = ..., min_healthy_time: _Optional[int] = ..., healthy_deadline: _Optional[int] = ..., stop_first: _Optional[bool] = ...) -> None: ...
+    rebalance: bool
+    rebalance_delay: int
+    def __init__(self, max_parallel: _Optional[int] = ..., health_check: _Optional[str] = ..., min_healthy_time: _Optional[int] = ..., healthy_deadline: _Optional[int] = ..., stop_first: _Optional[bool] = ..., rebalance: _Optional[bool] = ..., rebalance_delay: _Optional[int] = ...) -> None: ...
 
 class DisconnectPolicy(_message.Message):
     __slots__ = ("lost_after", "replace", "reconcile", "stop_on_client_after")

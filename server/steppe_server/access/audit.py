@@ -6,7 +6,7 @@ from typing import Any
 
 import structlog
 
-from steppe_model.api import acl, certificates, cluster, nodes, results
+from steppe_model.api import acl, certificates, cluster, nodes, rebalances, results
 from steppe_model.api.common import Written
 from steppe_model.api.method import Method
 from steppe_model.api.variables import WRITE, VariableResponse
@@ -49,6 +49,8 @@ def _subject(request: object) -> dict[str, str]:
         found["program"] = request.exec.command[0] if request.exec and request.exec.command else ""
     if isinstance(request, certificates.RevokeRequest):
         found["id"] = ",".join(each.serial for each in request.revocations)
+    if isinstance(request, rebalances.StartRebalanceRequest):
+        found["id"] = ",".join(dict.fromkeys("/".join(each.job_key) for each in request.moves))
     return {name: value[:MAX_NAME] for name, value in found.items() if value}
 
 

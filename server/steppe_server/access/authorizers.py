@@ -24,6 +24,7 @@ from steppe_model.api import (
     nodes,
     queue,
     quotas,
+    rebalances,
     result_transfers,
     results,
     services,
@@ -113,6 +114,39 @@ def _listing_allocations(identity: Identity, state: State, request: Any) -> None
 def _reading_quotas(identity: Identity, state: State, request: Any) -> None:
     if not visible_quotas(identity.rights, state):
         identity.rights.require("quota", "", "read")
+
+
+def _planning_rebalance(identity: Identity, state: State, request: Any) -> None:
+    identity.rights.require("namespace", request.namespace, "read-job")
+    if request.compact:  # it tells what else the nodes hold
+        identity.rights.require("node", "", "read")
+
+
+def _allowed_in_rebalance(identity: Identity, state: State, id: str, capability: str) -> set[bool]:
+    """For its namespaces. A refusal names none of them, since the caller may not know them."""
+    row, rights = state.rebalances.get(id), identity.rights
+    if row is None:
+        return {rights.allows_somewhere("namespace", capability)}
+    names = {each.namespace for each in row.moves}
+    return {rights.allows("namespace", each, capability) for each in names}
+
+
+def _starting_rebalance(identity: Identity, state: State, request: Any) -> None:
+    for namespace in sorted({each.namespace for each in request.moves}) or [ALL_NAMESPACES]:
+        identity.rights.require("namespace", namespace, "submit-job")
+    if request.compact:
+        identity.rights.require("node", "", "write")
+
+
+def _stopping_rebalance(identity: Identity, state: State, request: Any) -> None:
+    is_allowed = all(_allowed_in_rebalance(identity, state, request.id, "submit-job"))
+    identity.rights.require_that(is_allowed, "submit-job in every namespace that it moves")
+
+
+def _reading_rebalance(identity: Identity, state: State, request: Any) -> None:
+    """The operation leaves out the moves of other namespaces."""
+    is_allowed = any(_allowed_in_rebalance(identity, state, request.id, "read-job"))
+    identity.rights.require_that(is_allowed, "read-job in a namespace that it moves")
 
 
 def _services(identity: Identity, state: State, request: Any) -> None:
@@ -273,6 +307,11 @@ AUTHORIZERS: dict[Method[Any, Any], Authorizer] = {
     quotas.DELETE: of_cluster("quota", "write"),
     quotas.LIST: _reading_quotas,
     quotas.LIST_USAGE: _reading_quotas,
+    rebalances.PLAN: _planning_rebalance,
+    rebalances.START: _starting_rebalance,
+    rebalances.STOP: _stopping_rebalance,
+    rebalances.GET: _reading_rebalance,
+    rebalances.LIST: in_namespace("read-job"),
     result_transfers.CHECK: node_agent,
     result_transfers.KEEP: node_agent,
     result_transfers.LIST_INPUTS: node_agent,

@@ -16,6 +16,7 @@ from steppe_server.leader.broker import Broker
 from steppe_server.leader.deadlines import TIMED_TABLES, Deadlines
 from steppe_server.leader.gc import collect_garbage, jobs_kept_for_retry
 from steppe_server.leader.liveness import Liveness
+from steppe_server.leader.rebalancer import Rebalancer
 from steppe_server.leader.timers import Timers
 from steppe_server.leader.worker import Worker
 from steppe_server.metrics import Metrics
@@ -47,6 +48,7 @@ class Leadership:
         self._deadlines = Deadlines(store, self._timers, term)
         self.broker = Broker(store, self._timers, self._blocked, pacer)
         self.liveness = Liveness(store, config, term)
+        self._rebalancer = Rebalancer(store, scheduler, pacer, term)
         self._worker = Worker(store, self.broker, scheduler, self._blocked, pacer, term)
 
     async def run(self) -> None:
@@ -59,6 +61,8 @@ class Leadership:
             duties.create_task(self._deadlines.arm_all())
             duties.create_task(self._timers.run())
             duties.create_task(self.liveness.run())
+            duties.create_task(self._rebalancer.make_moves())
+            duties.create_task(self._rebalancer.keep_balanced())
             duties.create_task(self._collect_garbage_regularly())
             for _ in range(self._config.workers):
                 duties.create_task(self._worker.run())
@@ -85,6 +89,7 @@ class Leadership:
                     self._metrics.scheduling.observe(max(waited, 0) / SECOND)
         for job_key in jobs:
             self.broker.offer(job_key)
+        self._rebalancer.observe(changes)
         self._blocked.observe(changes)
         self.broker.observe(changes)
 

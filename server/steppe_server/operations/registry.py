@@ -1,5 +1,6 @@
 """The table of operations, and what each is given to work with."""
 
+from asyncio import Semaphore
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -28,6 +29,8 @@ from steppe_server.state.store import Store
 
 Handler = TypeVar("Handler")
 
+MAX_REBALANCE_PLANS = 4  # at once
+
 
 @dataclass
 class Context:
@@ -48,6 +51,7 @@ class Context:
     history: History | None
     blobs: Blobs
     queue_snapshots: QueueSnapshots = field(default_factory=QueueSnapshots)
+    rebalance_planners: Semaphore = field(default_factory=lambda: Semaphore(MAX_REBALANCE_PLANS))
     # The rest is set for each call.
     caller: Caller = field(default_factory=Caller)
     identify: Callable[[], Identity] = field(default=lambda: Identity(Rights("nobody")))

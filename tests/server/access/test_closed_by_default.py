@@ -17,11 +17,13 @@ from steppe_model.errors import DeniedError, SteppeError
 from steppe_model.node_protocol.calls import ReadLogs
 from steppe_model.state.acl import AclPolicy, AclToken
 from steppe_model.state.cluster import Namespace, NodePool, Variable
+from steppe_model.state.rebalance import RebalanceMove
 from steppe_server.http.routes import PUBLIC
 from tests.server.http.conftest import job_body, serving
 from tests.support.needs import ROOT
 from tests.support.records import make_job
 from tests.support.servers import running_server
+from tests.support.waiting import eventually
 
 WRONG = "00000000-0000-0000-0000-000000000000"
 OTHER_RULES = """
@@ -32,6 +34,8 @@ namespace "other" {
     path "*" { capabilities = ["read", "write", "list", "destroy"] }
   }
 }"""
+MOVE = {"JobID": "private", "TaskGroup": "app", "Index": 0}
+MOVE |= {"FromNodeID": "private", "ToNodeID": "private2"}
 PUBLIC_RPCS = {"Cluster/Status", "Acl/Bootstrap"}
 # A node shows its certificate and its own secret instead of a token.
 NODE_RPCS = {"Nodes/Register", "Nodes/Connect", "Nodes/Answer"}
@@ -96,8 +100,12 @@ async def closed(tmp_path):
         await http.submit("private")
         (alloc,) = await http.placed("private")
         (deployment,) = await http.get("/v1/deployments")
+        await running.add_node("private2")
+        rebalance = await http.put("/v1/rebalances", {"Moves": [MOVE]})
+        await eventually(lambda: running.state.rebalances[rebalance["ID"]].ended, "its end")
         del http.session.headers["X-Nomad-Token"]
         ids = {
+            "rebalance": rebalance["ID"],
             "allocation": alloc["ID"],
             "client": alloc["ID"],
             "results": alloc["ID"],
@@ -146,6 +154,7 @@ def request_for(closed, method):
         "id": id_for(closed, "acl/token" if "Token" in method.name else method.service),
         "alloc_id": closed.ids["allocation"] if method.name == "Call" else "",
         "read_logs": ReadLogs(),
+        "moves": (RebalanceMove("default", "private", "app", 0, "private", "private2"),),
         "job": make_job("mine"),
         "pool": NodePool("private"),
         "variable": Variable(path="private", items={"a": "b"}),
@@ -202,6 +211,7 @@ BODIES = {
     "parse": {"JobHCL": 'job "mine" {}'},
     "revert": {"JobVersion": 0},
     "scale": {"Count": 2, "Target": {"Group": "app"}},
+    "/rebalances$": {"Moves": [MOVE]},
     "promote": {"All": True},
     "eligibility": {"Eligibility": "ineligible"},
     "metadata": {"Meta": {"a": "b"}},
