@@ -178,6 +178,7 @@ class Results:
 
 class Services:
     Get = services.GET
+    Resolve = services.RESOLVE
     List = services.LIST
 
 

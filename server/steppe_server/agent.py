@@ -1,4 +1,4 @@
-"""What an agent runs of this package: the HTTP port, and a server if it has that role.
+"""What an agent runs of this package: the HTTP port, and DNS and a server if it has them.
 
 An agent that runs only a node never imports the server, so the imports here are late.
 """
@@ -10,18 +10,21 @@ from typing import TYPE_CHECKING
 
 from steppe_model.api.method import DelegatingApi
 from steppe_model.errors import SteppeError
-from steppe_server.config import AgentInfo, ServerConfig
+from steppe_server.config import AgentInfo, DnsConfig, ServerConfig
 from steppe_wire.tls import Tls
 
 if TYPE_CHECKING:
+    from steppe_server.dns.server import DnsServer
     from steppe_server.server import Server
 
 
-def preload(with_server: bool) -> None:
+def preload(with_server: bool, with_dns: bool) -> None:
     """An import on the running loop would stall it for long enough to cost an election."""
     import_module("steppe_server.http.server")
     if with_server:
         import_module("steppe_server.server")
+    if with_dns:
+        import_module("steppe_server.dns.server")
 
 
 class AgentServer:
@@ -30,6 +33,7 @@ class AgentServer:
     def __init__(self, parts: AsyncExitStack) -> None:
         self._parts = parts
         self._server: Server | None = None
+        self._dns: DnsServer | None = None
 
     @property
     def has_server(self) -> bool:
@@ -60,6 +64,20 @@ class AgentServer:
         http = HttpServer(api, agent, *address, tls, verify_clients, guard)
         await http.start()
         self._parts.push_async_callback(http.stop)
+
+    async def start_dns(self, config: DnsConfig, token: str, remote: DelegatingApi | None) -> None:
+        """It reads from where the HTTP port does, with the rights of `token`."""
+        from steppe_server.dns.server import DnsServer
+
+        api = self._server.api if self._server else remote
+        assert api is not None
+        self._dns = DnsServer(api, config, token)
+        self._parts.push_async_callback(self._dns.stop)
+        await self._dns.start()
+
+    def use_dns_token(self, token: str) -> None:
+        if self._dns:
+            self._dns.use_token(token)
 
     def reload_keys(self) -> None:
         if self._server:

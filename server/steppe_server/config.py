@@ -1,6 +1,7 @@
 """The settings of a server and of the HTTP port."""
 
 from dataclasses import dataclass, field
+from ipaddress import IPv4Address, IPv6Address
 from pathlib import Path
 
 from steppe_model.base import HOUR, MINUTE, SECOND, Duration
@@ -64,6 +65,14 @@ class ServerConfig(LeaderConfig):
     bootstrap_expect: int = 1
     retry_join: tuple[str, ...] = ()
     retry_interval_s: float = 1.0
+
+
+@dataclass(frozen=True)
+class DnsConfig:
+    addresses: tuple[IPv4Address | IPv6Address, ...]
+    port: int
+    domain: str
+    ttl_s: int
 
 
 @dataclass(frozen=True)

@@ -120,6 +120,7 @@ async def use_a_service(call, waiter):
     until(lambda: waiter.find_service("web"), "the service")
     assert [each.name for each in (await call(rpc.Services.List)).services] == ["web"]
     assert (await call(rpc.Services.Get, id="web")).instances[0].alloc_id == running.id
+    assert (await call(rpc.Services.Resolve, id="WEB")).instances[0].alloc_id == running.id
 
     assert not (await call(rpc.Rebalances.Plan, job_id="web")).moves
     assert not (await call(rpc.Rebalances.List)).rebalances

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from steppe_cli.agent.devices import DeviceBlock, ResourceBlock, declared_devices
 from steppe_model.addresses import LAST_PORT
-from steppe_model.base import ALL_POOLS, DEFAULT_POOL, SECOND, Duration
+from steppe_model.base import ALL_POOLS, DEFAULT_POOL, HOUR, SECOND, Duration
 from steppe_model.errors import InvalidError, suggestion
 from steppe_model.spec.drivers import DRIVERS
 from steppe_model.state.cluster import SCOPE_NAME, SCOPE_NAME_RULE
@@ -344,6 +344,41 @@ class AclBlock(Struct, frozen=True):
     enabled: bool = False
 
 
+class DnsBlock(Struct, frozen=True):
+    REFUSED: ClassVar = {
+        "recursors": "Steppe forwards no queries; have the host's resolver send it only its domain",
+        "token": "keep the token in a file of its own, and name that in token_file",
+    }
+
+    enabled: bool = False
+    addresses: tuple[str, ...] = ("127.0.0.1",)  # not bind_addr, since DNS asks for no token
+    port: int = 8600
+    domain: str = "steppe"
+    ttl: Duration = SECOND
+    token_file: str = ""
+
+    def __post_init__(self) -> None:
+        _check_range("the number of addresses", len(self.addresses), 1, 16)
+        for text in self.addresses:
+            try:
+                is_wildcard = ip_address(text).is_unspecified
+            except ValueError:
+                raise InvalidError(f'addresses takes IP addresses, not "{text}"') from None
+            if is_wildcard:  # an answer could leave from another address than its query came to
+                raise InvalidError(
+                    f'addresses cannot hold "{text}"; list each address to listen on'
+                )
+        if len(set(map(ip_address, self.addresses))) < len(self.addresses):
+            raise InvalidError("addresses holds an address twice")
+        _check_range("port", self.port, 1, LAST_PORT)
+        if not re.fullmatch(r"(?=.{1,128}$)([A-Za-z0-9-]{1,63}(\.|$))+", self.domain):
+            raise InvalidError(
+                f'domain must be a DNS name of up to 128 characters, not "{self.domain}"'
+            )
+        if self.ttl % SECOND or not 0 <= self.ttl <= HOUR:
+            raise InvalidError("ttl must be whole seconds, from 0s to 1h")
+
+
 class AgentFile(Struct, frozen=True):
     REFUSED: ClassVar = {
         "consul": "Consul is not supported; remove the block: services have a built-in catalogue",
@@ -368,6 +403,7 @@ class AgentFile(Struct, frozen=True):
     disable_update_check: bool = True
     tls: TlsBlock = field(default_factory=TlsBlock)
     acl: AclBlock = field(default_factory=AclBlock)
+    dns: DnsBlock = field(default_factory=DnsBlock)
     server: ServerBlock = field(default_factory=ServerBlock)
     client: ClientBlock = field(default_factory=ClientBlock)
     plugin: dict[str, Plugin] = {}

@@ -1,18 +1,20 @@
 """Settings, in the forms that the server and the node take. The node's load only if it runs."""
 
 import os
+import re
 import ssl
 from dataclasses import replace
+from ipaddress import ip_address
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from steppe_cli.agent.devices import declared_devices
-from steppe_cli.agent.file import SERVER_DURATIONS, Plugin, ResultsBlock, numbers_in
+from steppe_cli.agent.file import SERVER_DURATIONS, DnsBlock, Plugin, ResultsBlock, numbers_in
 from steppe_cli.agent.settings import Settings
 from steppe_model.base import SECOND
 from steppe_model.errors import InvalidError
 from steppe_model.state.node import HostVolume, Reserved
-from steppe_server.config import SERVER_DIR, ResultsConfig, S3Config, ServerConfig
+from steppe_server.config import SERVER_DIR, DnsConfig, ResultsConfig, S3Config, ServerConfig
 from steppe_wire.failover import host_and_port
 from steppe_wire.tls import Tls
 
@@ -76,6 +78,25 @@ def _results_config(block: ResultsBlock) -> ResultsConfig:
         ca_file=given.ca_file,
     )
     return replace(config, s3=s3)
+
+
+def dns_config(block: DnsBlock) -> DnsConfig:
+    addresses = tuple(map(ip_address, block.addresses))
+    return DnsConfig(addresses, block.port, block.domain, block.ttl // SECOND)
+
+
+def dns_token(block: DnsBlock) -> str:
+    if not (block.enabled and block.token_file):
+        return ""
+    try:
+        token = Path(block.token_file).read_text("utf-8-sig").strip()
+    except (OSError, UnicodeError) as error:
+        raise InvalidError(f"The dns block's token_file is unusable: {error}") from None
+    if not re.fullmatch(r"[!-~]{1,256}", token):
+        raise InvalidError(
+            f"The dns block's token_file, {block.token_file}, must hold a token's secret alone."
+        )
+    return token
 
 
 def node_config(settings: Settings, data_dir: Path) -> "NodeConfig":

@@ -20,7 +20,7 @@ from steppe_cli.agent import data_dir
 from steppe_cli.agent.certificate import check_certificate, read_tls, warn_of_expiry, watch_expiry
 from steppe_cli.agent.file import LOG_LEVELS, AgentFile
 from steppe_cli.agent.logs import configure_logs
-from steppe_cli.agent.roles import node_config, server_config
+from steppe_cli.agent.roles import dns_config, dns_token, node_config, server_config
 from steppe_cli.agent.settings import Endpoint, Settings
 from steppe_cli.framework.files import reporting_os_errors
 from steppe_cli.output.terminal import fields
@@ -46,6 +46,10 @@ def run_agent(settings: Settings) -> None:
     _check_port("HTTP", settings.http)
     if file.server.enabled:
         _check_port("rpc", settings.rpc)
+    dns_token(file.dns)  # so that a bad file changes nothing
+    for each in settings.dns:
+        _check_port("DNS", each)
+        _check_port("DNS", each, socket.SOCK_DGRAM)
     _load_parts(file)
     _raise_file_limit()
     os.umask(_UMASK)
@@ -56,7 +60,7 @@ def run_agent(settings: Settings) -> None:
 
 def _load_parts(file: AgentFile) -> None:
     """An import on the running loop would stall it for long enough to cost an election."""
-    preload(with_server=file.server.enabled)
+    preload(with_server=file.server.enabled, with_dns=file.dns.enabled)
     if file.client.enabled:
         import_module("steppe_client.agent")
     gc.freeze()  # the GC need not walk the modules again
@@ -70,11 +74,14 @@ def _raise_file_limit() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
-def _check_port(role: str, endpoint: Endpoint) -> None:
+def _check_port(role: str, endpoint: Endpoint, kind: int = socket.SOCK_STREAM) -> None:
     """Before anything is written, so that a busy port changes nothing."""
     family = socket.AF_INET6 if ":" in endpoint.host else socket.AF_INET
-    with reporting_os_errors(f"listen for {role} on {endpoint}"), socket.socket(family) as probe:
-        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    with (
+        reporting_os_errors(f"listen for {role} on {endpoint}"),
+        socket.socket(family, kind) as probe,
+    ):
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, kind == socket.SOCK_STREAM)
         probe.bind(endpoint)
 
 
@@ -86,6 +93,7 @@ class _Agent:
         self._server = AgentServer(self._parts)
         self._node_id = ""
         self._failures: asyncio.Queue[SteppeError] = asyncio.Queue()
+        self._has_dns_token = self._file.dns.enabled and bool(self._file.dns.token_file)
 
     async def serve(self) -> None:
         loop = asyncio.get_running_loop()
@@ -93,7 +101,8 @@ class _Agent:
         loop.add_signal_handler(signal.SIGINT, stopping.set)
         loop.add_signal_handler(signal.SIGTERM, stopping.set)
         # A plain -dev agent has nothing to reload, and should not outlive its terminal.
-        reloads = self._tls or self._file.server.encryption_key_file or not self._settings.dev
+        has_secrets = self._tls or self._file.server.encryption_key_file or self._has_dns_token
+        reloads = has_secrets or not self._settings.dev
         loop.add_signal_handler(signal.SIGHUP, self._reload if reloads else stopping.set)
         async with self._parts:
             running = asyncio.create_task(self._run_parts())
@@ -111,6 +120,8 @@ class _Agent:
             reloads["certificates"] = self._reload_certificates
         if self._server.has_server and self._file.server.encryption_key_file:
             reloads["encryption keys"] = self._server.reload_keys
+        if self._has_dns_token:
+            reloads["DNS token"] = lambda: self._server.use_dns_token(dns_token(self._file.dns))
         for what, reload in reloads.items():
             try:
                 reload()
@@ -132,6 +143,9 @@ class _Agent:
             await self._start_server()
         remote = await self._start_node() if self._file.client.enabled else None
         await self._start_http(remote)
+        if (dns := self._file.dns).enabled:
+            with reporting_os_errors(f"listen for DNS on port {dns.port}"):
+                await self._server.start_dns(dns_config(dns), dns_token(dns), remote)
         self._announce()
         if self._tls:
             watcher = asyncio.create_task(watch_expiry(self._tls))
@@ -194,6 +208,7 @@ class _Agent:
                         f"{'https' if file.tls.http else 'http'}://{settings.advertised_http}",
                     ),
                     ("RPC", settings.advertised_rpc if file.server.enabled else None),
+                    ("DNS", ", ".join(map(str, settings.dns)) or None),
                     ("Node ID", self._node_id or None),
                     ("Data", self._path),
                 ]

@@ -28,6 +28,7 @@ class Flags(NamedTuple):
     dev: bool
     server: bool | None
     client: bool | None
+    dns: bool | None
     insecure: bool
     log_json: bool | None
     data_dir: str | None
@@ -68,6 +69,11 @@ class Settings:
     advertised_rpc: Endpoint
 
     @property
+    def dns(self) -> list[Endpoint]:
+        block = self.file.dns
+        return [Endpoint(each, block.port) for each in block.addresses if block.enabled]
+
+    @property
     def servers(self) -> list[str]:
         """Where this agent's node first looks for the cluster."""
         client, server = self.file.client, self.file.server
@@ -100,6 +106,8 @@ def read_settings(paths: Sequence[Path], flags: Flags) -> Settings:
         )
     if file.server.enabled and http == rpc:
         raise InvalidError(f"The http and rpc ports cannot both be {rpc.port}.")
+    if file.dns.enabled:
+        _check_dns(file, listening)
     advertised_rpc = _advertised(file.advertise.rpc, rpc)
     if file.server.enabled and advertised_rpc.is_wildcard:
         raise InvalidError(
@@ -114,6 +122,16 @@ def read_settings(paths: Sequence[Path], flags: Flags) -> Settings:
         advertised_http = Endpoint(host, advertised_http.port)
     is_open = bool(exposed) and not secured
     return Settings(file, flags.dev, is_open, http, rpc, advertised_http, advertised_rpc)
+
+
+def _check_dns(file: AgentFile, listening: Sequence[Endpoint]) -> None:
+    for each in listening:
+        if each.port == file.dns.port and (each.is_wildcard or each.host in file.dns.addresses):
+            raise InvalidError(f"The dns block cannot have port {each.port}: the API has it.")
+    if file.dns.token_file and not file.acl.enabled:
+        raise InvalidError(
+            "The dns block's token_file does nothing without acl { enabled = true }."
+        )
 
 
 def _refuse_remote_peers(file: AgentFile, advertised: Endpoint) -> None:
@@ -168,6 +186,7 @@ def _with_flags(file: AgentFile, flags: Flags) -> AgentFile:
         bind_addr=flags.bind,
         log_level=flags.log_level,
         log_json=flags.log_json,
+        dns=_overridden(file.dns, enabled=flags.dns),
         server=server,
         client=client,
     )

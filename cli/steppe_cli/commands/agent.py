@@ -13,6 +13,7 @@ from steppe_cli.framework.flags import DURATION, Command, option, switch
 @switch("dev", "Run a server and a node with temporary state; Ctrl-C stops their tasks.")
 @switch("server", "Run a server.", default=None)
 @switch("client", "Run a node.", default=None)
+@switch("dns", "Answer DNS queries for services (default: on 127.0.0.1:8600).", default=None)
 @option("config", "PATH", "An agent file, or a directory of them. Later ones win.", multiple=True)
 @option("data-dir", "DIR", "Where state is kept.")
 @option("bind", "ADDRESS", "The address to listen on (default 127.0.0.1).")

@@ -1,5 +1,7 @@
 """Read the service catalogue."""
 
+from collections.abc import Iterable
+
 from steppe_model.api.common import GetRequest, ListRequest
 from steppe_model.api.method import Unary
 from steppe_model.base import DEFAULT_NAMESPACE, Record
@@ -43,6 +45,13 @@ class ServiceList(Record, frozen=True):
     index: int = 0
 
 
+def spelling_of(name: str, known: Iterable[str]) -> str:
+    """The known name that equals it but for case. Of several, lower case wins."""
+    lower = name.lower()
+    return max((each for each in known if each.lower() == lower), default=lower)
+
+
 SERVICE = "Services"
 GET = Unary(SERVICE, "Get", GetRequest, ServiceInstances)
+RESOLVE = Unary(SERVICE, "Resolve", GetRequest, ServiceInstances)
 LIST = Unary(SERVICE, "List", ListRequest, ServiceList)

@@ -26,7 +26,7 @@ from steppe_proto.v1 import allocation_pb2 as steppe__proto_dot_v1_dot_allocatio
 from steppe_proto.v1 import common_pb2 as steppe__proto_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&steppe_proto/v1/services_service.proto\x12\tsteppe.v1\x1a steppe_proto/v1/allocation.proto\x1a\x1csteppe_proto/v1/common.proto\"\xeb\x01\n\x0fServiceInstance\x12,\n\x08\x65ndpoint\x18\x01 \x01(\x0b\x32\x1a.steppe.v1.ServiceEndpoint\x12\x16\n\tnamespace\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x0e\n\x06job_id\x18\x03 \x01(\t\x12\x10\n\x08\x61lloc_id\x18\x04 \x01(\t\x12\x0f\n\x07node_id\x18\x05 \x01(\t\x12\x11\n\tnode_name\x18\x06 \x01(\t\x12\x12\n\ndatacenter\x18\x07 \x01(\t\x12\x14\n\x0c\x63reate_index\x18\x08 \x01(\x03\x12\x14\n\x0cmodify_index\x18\t \x01(\x03\x42\x0c\n\n_namespace\"P\n\x10ServiceInstances\x12-\n\tinstances\x18\x01 \x03(\x0b\x32\x1a.steppe.v1.ServiceInstance\x12\r\n\x05index\x18\x02 \x01(\x03\"O\n\x0bServiceName\x12\x16\n\tnamespace\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0c\n\x04tags\x18\x03 \x03(\tB\x0c\n\n_namespace\"Z\n\x0bServiceList\x12(\n\x08services\x18\x01 \x03(\x0b\x32\x16.steppe.v1.ServiceName\x12\x12\n\nnext_token\x18\x02 \x01(\t\x12\r\n\x05index\x18\x03 \x01(\x03\x32}\n\x08Services\x12\x39\n\x03Get\x12\x15.steppe.v1.GetRequest\x1a\x1b.steppe.v1.ServiceInstances\x12\x36\n\x04List\x12\x16.steppe.v1.ListRequest\x1a\x16.steppe.v1.ServiceListb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&steppe_proto/v1/services_service.proto\x12\tsteppe.v1\x1a steppe_proto/v1/allocation.proto\x1a\x1csteppe_proto/v1/common.proto\"\xeb\x01\n\x0fServiceInstance\x12,\n\x08\x65ndpoint\x18\x01 \x01(\x0b\x32\x1a.steppe.v1.ServiceEndpoint\x12\x16\n\tnamespace\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x0e\n\x06job_id\x18\x03 \x01(\t\x12\x10\n\x08\x61lloc_id\x18\x04 \x01(\t\x12\x0f\n\x07node_id\x18\x05 \x01(\t\x12\x11\n\tnode_name\x18\x06 \x01(\t\x12\x12\n\ndatacenter\x18\x07 \x01(\t\x12\x14\n\x0c\x63reate_index\x18\x08 \x01(\x03\x12\x14\n\x0cmodify_index\x18\t \x01(\x03\x42\x0c\n\n_namespace\"P\n\x10ServiceInstances\x12-\n\tinstances\x18\x01 \x03(\x0b\x32\x1a.steppe.v1.ServiceInstance\x12\r\n\x05index\x18\x02 \x01(\x03\"O\n\x0bServiceName\x12\x16\n\tnamespace\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0c\n\x04tags\x18\x03 \x03(\tB\x0c\n\n_namespace\"Z\n\x0bServiceList\x12(\n\x08services\x18\x01 \x03(\x0b\x32\x16.steppe.v1.ServiceName\x12\x12\n\nnext_token\x18\x02 \x01(\t\x12\r\n\x05index\x18\x03 \x01(\x03\x32\xbc\x01\n\x08Services\x12\x39\n\x03Get\x12\x15.steppe.v1.GetRequest\x1a\x1b.steppe.v1.ServiceInstances\x12=\n\x07Resolve\x12\x15.steppe.v1.GetRequest\x1a\x1b.steppe.v1.ServiceInstances\x12\x36\n\x04List\x12\x16.steppe.v1.ListRequest\x1a\x16.steppe.v1.ServiceListb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,6 +41,6 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SERVICENAME']._serialized_end=516
   _globals['_SERVICELIST']._serialized_start=518
   _globals['_SERVICELIST']._serialized_end=608
-  _globals['_SERVICES']._serialized_start=610
-  _globals['_SERVICES']._serialized_end=735
+  _globals['_SERVICES']._serialized_start=611
+  _globals['_SERVICES']._serialized_end=799
 # @@protoc_insertion_point(module_scope)

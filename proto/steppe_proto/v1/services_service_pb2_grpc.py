@@ -41,6 +41,11 @@ class ServicesStub:
                 request_serializer=steppe__proto_dot_v1_dot_common__pb2.GetRequest.SerializeToString,
                 response_deserializer=steppe__proto_dot_v1_dot_services__service__pb2.ServiceInstances.FromString,
                 _registered_method=True)
+        self.Resolve = channel.unary_unary(
+                '/steppe.v1.Services/Resolve',
+                request_serializer=steppe__proto_dot_v1_dot_common__pb2.GetRequest.SerializeToString,
+                response_deserializer=steppe__proto_dot_v1_dot_services__service__pb2.ServiceInstances.FromString,
+                _registered_method=True)
         self.List = channel.unary_unary(
                 '/steppe.v1.Services/List',
                 request_serializer=steppe__proto_dot_v1_dot_common__pb2.ListRequest.SerializeToString,
@@ -59,6 +64,13 @@ class ServicesServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Resolve(self, request, context):
+        """The same as Get, but ignoring the case of the name and the namespace, as DNS does.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def List(self, request, context):
         """List the services that have such an instance.
         """
@@ -71,6 +83,11 @@ def add_ServicesServicer_to_server(servicer, server):
     rpc_method_handlers = {
             'Get': grpc.unary_unary_rpc_method_handler(
                     servicer.Get,
+                    request_deserializer=steppe__proto_dot_v1_dot_common__pb2.GetRequest.FromString,
+                    response_serializer=steppe__proto_dot_v1_dot_services__service__pb2.ServiceInstances.SerializeToString,
+            ),
+            'Resolve': grpc.unary_unary_rpc_method_handler(
+                    servicer.Resolve,
                     request_deserializer=steppe__proto_dot_v1_dot_common__pb2.GetRequest.FromString,
                     response_serializer=steppe__proto_dot_v1_dot_services__service__pb2.ServiceInstances.SerializeToString,
             ),
@@ -106,6 +123,33 @@ class Services:
             request,
             target,
             '/steppe.v1.Services/Get',
+            steppe__proto_dot_v1_dot_common__pb2.GetRequest.SerializeToString,
+            steppe__proto_dot_v1_dot_services__service__pb2.ServiceInstances.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Resolve(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/steppe.v1.Services/Resolve',
             steppe__proto_dot_v1_dot_common__pb2.GetRequest.SerializeToString,
             steppe__proto_dot_v1_dot_services__service__pb2.ServiceInstances.FromString,
             options,

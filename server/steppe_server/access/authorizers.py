@@ -32,6 +32,7 @@ from steppe_model.api import (
 )
 from steppe_model.api.common import ALL_NAMESPACES
 from steppe_model.api.method import Method
+from steppe_model.errors import quoted
 from steppe_model.node_protocol.calls import NodeCall
 from steppe_model.spec.drivers import DRIVERS
 from steppe_model.state.allocation import Allocation
@@ -152,6 +153,14 @@ def _reading_rebalance(identity: Identity, state: State, request: Any) -> None:
 def _services(identity: Identity, state: State, request: Any) -> None:
     if not (identity.workload and identity.workload.namespace == request.namespace):
         identity.rights.require("namespace", request.namespace, "read-job")
+
+
+def _resolve(identity: Identity, state: State, request: Any) -> None:
+    """The refusal does not give the namespace's spelling, which would show that it exists."""
+    namespace = services.spelling_of(request.namespace, state.namespaces)
+    is_own = identity.workload is not None and identity.workload.namespace == namespace
+    allowed = is_own or identity.rights.allows("namespace", namespace, "read-job")
+    identity.rights.require_that(allowed, f"read-job on namespace {quoted(request.namespace)}")
 
 
 def _variable(identity: Identity, namespace: str, path: str, capability: str) -> None:
@@ -323,6 +332,7 @@ AUTHORIZERS: dict[Method[Any, Any], Authorizer] = {
     results.GET: _on_result("read-job"),
     results.READ_OUTPUTS: _on_result("read-fs"),
     services.GET: _services,
+    services.RESOLVE: _resolve,
     services.LIST: _services,
     variables.GET: lambda who, _, request: _variable(who, request.namespace, request.id, "read"),
     variables.LIST: _variable_list,

@@ -37,13 +37,29 @@ def _endpoints(
                 yield allocation, endpoint
 
 
+def _instances(
+    state: State, namespace: str, name: str, with_failing: bool
+) -> tuple[services.ServiceInstance, ...]:
+    pairs = sorted(_endpoints(state, namespace, name, with_failing), key=lambda pair: pair[0].id)
+    return tuple(instance_of(state, *pair) for pair in pairs)
+
+
 @unary(services.GET)
 async def get(context: Context, request: GetRequest) -> services.ServiceInstances:
     store, key = context.store, (request.namespace, request.id)
     index = await store.row_ready(request.read, store.state.services, key)
-    pairs = sorted(_endpoints(store.state, *key, request.all), key=lambda pair: pair[0].id)
-    found = (instance_of(store.state, *pair) for pair in pairs)
-    return services.ServiceInstances(tuple(found), index)
+    return services.ServiceInstances(_instances(store.state, *key, request.all), index)
+
+
+@unary(services.RESOLVE)
+async def resolve(context: Context, request: GetRequest) -> services.ServiceInstances:
+    store = context.store
+    index = await store.table_ready(request.read, store.state.services)
+    state, name = store.state, request.id.lower()
+    namespace = services.spelling_of(request.namespace, state.namespaces)
+    if (namespace, name) not in state.services:
+        name = services.spelling_of(name, (key[1] for key in state.services if key[0] == namespace))
+    return services.ServiceInstances(_instances(state, namespace, name, request.all), index)
 
 
 @unary(services.LIST)
