@@ -129,7 +129,7 @@ class _Agent:
             except SteppeError as error:
                 log.error(f"kept the earlier {what}", reason=str(error))
         if not reloads:
-            log.warning("SIGHUP reloads only certificates and keys; other settings need a restart")
+            log.warning("SIGHUP reloads certificates, keys and tokens; settings need a restart")
 
     def _reload_certificates(self) -> None:
         assert self._tls is not None
