@@ -80,7 +80,7 @@ def _refusal(group: BlockedGroup, columns: Columns) -> str:
 
 def _shortage(queue: Queue, group: BlockedGroup, feasible: Mask) -> str:
     occupancy = queue.occupancy
-    room = occupancy.free_for(group.job) + queue.running.held
+    room = occupancy.free_beside_restarts(group.job) + queue.running.held
     short = (room < group.spec.demand.amounts(occupancy.sizes[:, CORE_MHZ]))[feasible]
     if not short.any(axis=1).all():
         return f"the nodes cannot take all {group.members:,} members together"

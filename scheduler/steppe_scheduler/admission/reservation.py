@@ -90,7 +90,7 @@ class Reserver:
         self, occupancy: Occupancy, running: RunningWork, group: BlockedGroup, now: Timestamp
     ) -> None:
         self._occupancy, self._running, self._group, self._now = occupancy, running, group, now
-        self._free = occupancy.free_for(group.job)
+        self._free = occupancy.free_beside_restarts(group.job)
         self._need = group.spec.demand.amounts(occupancy.sizes[:, CORE_MHZ])
         self._need[:, DEVICES] = group.spec.demand.device_amounts(occupancy.columns)
 
@@ -163,7 +163,7 @@ class Reserver:
     def _hardware(self, row: int, members: int, endings: list[Ending]) -> tuple[Grant, ...]:
         occupancy, demand = self._occupancy, self._group.spec.demand
         node, leaving = occupancy.columns.nodes[row], [each.allocation for each in endings]
-        kept = occupancy.kept_from(self._group.job, node.id)
+        kept = [it for it in occupancy.kept_from(self._group.job, node.id) if it not in leaving]
         usage = would_hold(occupancy.held(node.id), leaving, kept)
         static = {port.static for port in demand.ports}
         rng, hardware = Random(0), []

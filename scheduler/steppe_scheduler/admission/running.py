@@ -66,6 +66,10 @@ def endings_on(occupancy: Occupancy, node_id: str, now: Timestamp) -> list[Endin
         if each.live and (end := expected_end(state, each, now)) is not None:
             # With no limit the oldest is first, so that newcomers never change what is awaited.
             found.append((not end, end or start_of(each, now), each.id, each))
+    for each, _ in occupancy.restarting_on(node_id):  # it will run for its whole limit again
+        group = state.jobs[each.job_key].job.group(each.group)
+        limit = group.max_run_duration if group else 0
+        found.append((not limit, now + limit, each.id, each))
     found.sort()
     endings, unlimited, latest, released = [], 0, 0, NOTHING
     for has_no_limit, end, _, allocation in found:

@@ -120,6 +120,20 @@ class Occupancy:
                     free[self.columns.row_of[node_id]] += amount_of(vacancy.allocation.grant)
         return free
 
+    def restarting_on(self, node_id: str) -> list[Vacancy]:
+        """The vacancies of batch gangs. Unlike a service's, their room comes free in the end."""
+        vacancies, jobs = self._kept_on.get(node_id, ()), self.state.jobs
+        return [it for it in vacancies if jobs[it.allocation.job_key].job.runs_to_completion]
+
+    def free_beside_restarts(self, job: Job) -> Ints:
+        """As `free_for`, but without the room of restarting gangs even if the job may take it."""
+        free = self.free_for(job)
+        for node_id in self._kept_on:
+            for vacancy in self.restarting_on(node_id):
+                if not vacancy.is_kept_from(job):
+                    free[self.columns.row_of[node_id]] -= amount_of(vacancy.allocation.grant)
+        return free
+
     def take_vacated(self) -> list[str]:
         """The nodes on which a vacancy has ended since the last call."""
         nodes, self._vacated = list(self._vacated), {}

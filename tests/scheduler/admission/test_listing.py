@@ -15,7 +15,7 @@ from steppe_scheduler.admission.listing import Listing
 from steppe_scheduler.admission.shares import namespace_shares
 from steppe_scheduler.admission.snapshot import Planned
 from tests.scheduler.admission.test_estimates import ATTRIBUTES, batch, on, world_with
-from tests.support.gangs import succeed
+from tests.support.gangs import let_exit, succeed
 from tests.support.listing import answer_of, everyone, listed, run_to_limits, snapshot_of
 from tests.support.quotas import limit
 from tests.support.records import make_group, make_job, make_task
@@ -148,6 +148,21 @@ def test_a_job_that_waits_for_its_own_allocations_is_not_said_never_to_fit():
     assert (row.cause, row.waits_its_turn, row.estimated_start) == ("own_work", True, 0)
     assert row.reason == "It waits for its own allocations to end, under distinct_hosts."
     assert run_to_limits(world) == {"apart": START + HOUR}
+
+
+@pytest.mark.parametrize("limit", [HOUR, 0])
+def test_the_head_keeps_its_reservation_while_a_gang_in_its_way_restarts(limit):
+    world = world_with(3, batch("first", count=2, gang=True, limit=limit))
+    world.run(batch("second", count=3, gang=True))
+    world.run(batch("later", limit=9 * HOUR))
+    world.report(world.live("first")[0], "failed")
+    world.settle()
+    let_exit(world, "first")
+    world.settle()
+    assert not [each for each in world.state.allocs.values() if each.live]
+    head = listed(world)["second"]
+    assert (head.position, head.reserved) == (1, True)
+    assert head.estimated_start == (limit and START + HOUR)
 
 
 def test_the_wait_counts_from_joining_the_queue():
