@@ -15,7 +15,7 @@ def queue_notes(occupancy: Occupancy, job: Job, now: Timestamp, *, lacks_nodes: 
     notes = _evaluation_notes(occupancy.state, job, now, lacks_nodes)
     if lacks_nodes and (occupancy.free_for(job) < occupancy.free).any():
         notes.append(
-            "Some room that looks free is kept for the replacements of other jobs' services. "
+            "Some room that looks free is kept to replace other jobs' services or gangs. "
             "Only a higher priority than theirs may take it."
         )
     return notes + _batch_notes(occupancy.state, job)

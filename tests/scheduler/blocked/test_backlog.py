@@ -226,7 +226,7 @@ def test_a_job_is_told_what_it_waits_for_besides_nodes():
     world.settle()
     assert notes("web", False) == ["A delayed evaluation is due in 18 s."]
     (kept,) = notes("j0", True)
-    assert "kept for the replacements" in kept
+    assert "kept to replace" in kept
     world.add_node("new")
     (turn,) = notes("j4", False)
     assert "waits for its turn" in turn
