@@ -128,9 +128,15 @@ def compare(
 def products(nomad_config: Path | None) -> dict[str, Path | None]:
     if nomad_config is None:
         return {"steppe": None}
-    if [name for _, name in socket.if_nameindex() if psutil.net_if_stats()[name].isup] != ["lo"]:
-        raise SystemExit("Nomad probes the network: run this under tests/support/loopback-only")
+    require_only_loopback("Nomad")
     return {"steppe": None, "nomad": nomad_config}
+
+
+def require_only_loopback(program: str) -> None:
+    if [name for _, name in socket.if_nameindex() if psutil.net_if_stats()[name].isup] != ["lo"]:
+        raise SystemExit(
+            f"{program} may use the network: run this under tests/support/loopback-only"
+        )
 
 
 @contextlib.asynccontextmanager

@@ -1,6 +1,6 @@
 """Count the requests that fail behind Traefik while a service is changed.
 
-    python -m bench.dropped [--nomad CONFIG]
+    tests/support/loopback-only python -m bench.dropped [--nomad CONFIG]
 
 Traefik must be on PATH.
 """
@@ -9,14 +9,16 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from bench.dev_agent import add_nomad_option, products
+from bench.dev_agent import add_nomad_option, products, require_only_loopback
 from bench.dropped.changes import CHANGES, NOT_IN_NOMAD, running_shop
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_nomad_option(parser)
-    for name, config in products(parser.parse_args().nomad).items():
+    nomad_config = parser.parse_args().nomad
+    require_only_loopback("Traefik")
+    for name, config in products(nomad_config).items():
         with (
             tempfile.TemporaryDirectory(prefix="steppe-bench-") as folder,
             running_shop(Path(folder), config) as shop,

@@ -45,7 +45,8 @@ class Cluster:
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.kill()
         for pid_file in self.folder.glob("*/client/state/supervisor/pid"):
-            for supervisor in _with_children(int(pid_file.read_text()))[:1]:
+            with contextlib.suppress(psutil.NoSuchProcess):  # it exits when it has no task
+                supervisor = psutil.Process(int(pid_file.read_text()))
                 if str(self.folder) in " ".join(supervisor.cmdline()):
                     supervisor.terminate()  # it kills its tasks, and removes their cgroups
                     family.append(supervisor)
