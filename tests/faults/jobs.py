@@ -12,9 +12,11 @@ from steppe_model.spec.job import (
     Network,
     Port,
     ReschedulePolicy,
+    Spread,
     UpdatePolicy,
 )
 from steppe_model.spec.job_affinity import NOT_WITH_JOB, WITH_JOB
+from steppe_model.spec.movable import why_fixed
 from steppe_model.spec.overlap import why_no_overlap
 from steppe_model.spec.task import (
     Affinity,
@@ -78,6 +80,7 @@ class JobMaker:
         """`in_bulk`: large groups, which a new version replaces all at once."""
         self.rng, self.in_bulk = rng, in_bulk
         self.related = ()  # the jobs that name each other
+        self.rebalanced = ()  # those that prefer places and each other, and may be kept balanced
         self._serials = itertools.count()
         self._devices = itertools.cycle(DEVICES)
 
@@ -119,7 +122,30 @@ class JobMaker:
                 group["disconnect"] = DisconnectPolicy(6 * SECOND, rng.random() < 0.8, rule)
         meta = {"unhealthy": "yes"} if unhealthy else {}
         job = make_job(name, kind, group=make_group(**group), priority=self._priority(), meta=meta)
+        if self.rebalanced and kind == "service":
+            return self._with_preferences(job)
         return self._with_rule(job) if self.related else job
+
+    def _with_preferences(self, job):
+        (group,), rng = job.groups, self.rng
+        other = rng.choice([each for each in self.rebalanced if each != job.id])
+        affinities = (
+            Affinity("${node.unique.name}", "=", f"node{rng.randrange(5)}", rng.choice((-50, 50))),
+            Affinity("", rng.choice((WITH_JOB, NOT_WITH_JOB)), other, 100),
+        )
+        migrate = replace(
+            group.migrate,
+            max_parallel=rng.choice((1, 1, 2)),
+            rebalance=not why_fixed(group) and rng.random() < 0.6,
+            rebalance_delay=SECOND,
+        )
+        group = replace(
+            group,
+            migrate=migrate,
+            affinities=tuple(each for each in affinities if rng.random() < 0.5),
+            spreads=(Spread("${node.unique.name}"),) if rng.random() < 0.2 else (),
+        )
+        return replace(job, groups=(group,))
 
     def _with_rule(self, job):
         other = self.rng.choice([each for each in self.related if each != job.id])

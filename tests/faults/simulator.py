@@ -21,6 +21,7 @@ from tests.faults.nodes.host import Site, facts_of
 from tests.faults.nodes.nemesis import NodeNemesis
 from tests.faults.queues import Submitters
 from tests.faults.quotas import QuotaOperator
+from tests.faults.rebalancing import MOVED_JOBS, RebalanceOperator
 from tests.faults.services import VariableOperator
 from tests.faults.tenants import Tenants
 from tests.faults.truth.observer import Truth
@@ -35,7 +36,8 @@ SERVER_SEED_EVERY = 10
 SEEDS_IN_TESTS = 160
 PIPELINES, GUARANTEES, GANGS, QUOTAS = "pipelines", "guarantees", "gangs", "quotas"
 QUEUE, SERVICES, AFFINITY = "queue", "services", "affinity"
-MODES = PIPELINES, GUARANTEES, GANGS, QUOTAS, QUEUE, SERVICES, AFFINITY
+REBALANCE = "rebalance"
+MODES = PIPELINES, GUARANTEES, GANGS, QUOTAS, QUEUE, SERVICES, AFFINITY, REBALANCE
 # Small enough that snapshots, trimming and the send window all come into play.
 RAFT = {
     "batch_bytes": 8_000,
@@ -74,7 +76,7 @@ def run_seed(seed, only=None, story=None):
     namespaces that take room from each other, or GANGS, which makes most jobs gangs, or QUOTAS,
     which puts the jobs under a quota, or QUEUE, which adds a backlog of batch work, or
     SERVICES, which drains services and changes a variable that their templates read, or AFFINITY,
-    which has the jobs run with or away from each other.
+    which has the jobs run with or away from each other, or REBALANCE, which moves services.
     """
     fault = None if only in MODES else only
     simulation = Simulation(seed, bool(fault) or is_about_servers(seed), story)
@@ -85,6 +87,7 @@ def run_seed(seed, only=None, story=None):
     simulation.has_backlog = only == QUEUE
     simulation.has_templates = only == SERVICES
     simulation.has_affinity = only == AFFINITY
+    simulation.has_moves = only == REBALANCE
     try:
         return simulate(simulation.run(fault), simulation.is_expected)
     except Exception as error:
@@ -105,7 +108,7 @@ class Simulation:
         self.client = Client(self.fleet)
         self.was_emptied = self.was_rewound = False
         self.has_pipeline = self.has_tenants = self.has_gangs = self.has_quota = False
-        self.has_backlog = self.has_templates = self.has_affinity = False
+        self.has_backlog = self.has_templates = self.has_affinity = self.has_moves = False
 
     def is_expected(self, logged):
         """A registration may also arrive late, from a boot that has since been succeeded."""
@@ -126,12 +129,17 @@ class Simulation:
         if self.has_templates:
             theme = Theme(tuple(TEMPLATED_JOBS))
             self.storm_s *= 2  # a restart takes seconds
+        if self.has_moves:
+            theme = Theme(MOVED_JOBS)
+            self.storm_s *= 2
         self.workload = workload = Workload(self.site, self.client, theme, self.witness.committed)
         try:
             if not self.about_servers:  # the slower a commit, the more is under way beside it
                 fleet.machines[0].drive.latency_s = rng.choice((0.002, 0.05, 0.2, 0.2))
             if self.has_affinity:
                 workload.maker.related = workload.job_names
+            if self.has_moves:
+                await RebalanceOperator(workload).begin()
             await workload.begin()
             if self.has_pipeline:
                 await workload.begin_pipeline()
@@ -153,12 +161,15 @@ class Simulation:
             if self.has_templates:
                 await VariableOperator(workload).change_variable(may_be_bad=False)
                 await asyncio.sleep(2)  # until every node has heard
-            await self.check_nothing_was_forgotten()
+            if not self.has_moves:  # the leader's own moves place work at any time
+                await self.check_nothing_was_forgotten()
             if self.has_backlog:
                 await submitters.stop_the_wide_job()
             await self.check_every_job_converges()
             if self.has_templates:
                 await self.at_rest(VariableOperator(workload).outdated)
+            if self.has_moves:
+                await RebalanceOperator(workload).check_moves_end(self.at_rest)
             await self.check_acknowledged()
         finally:
             fleet.assert_no_server_failed()
@@ -172,6 +183,7 @@ class Simulation:
             "waits for a quota": len(self.witness.quota_waits),
             "handovers": self.truth.availability.handovers,
             "turns to restart": self.truth.availability.turns,
+            "moves": self.truth.moves.begun,
             "runs": sum(map(len, self.truth.runs.values())),
             "leaders": len(fleet.leaders),
             "emptied clusters": int(self.was_emptied),

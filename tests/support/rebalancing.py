@@ -81,3 +81,7 @@ def keep_balanced(world, job_id="web"):
 
 def by_node(world, job_id="web"):
     return dict(Counter(each.node_id for each in world.live(job_id)))
+
+
+def outcomes(world, rebalance_id):
+    return [(it.status, it.description) for it in world.state.rebalances[rebalance_id].moves]

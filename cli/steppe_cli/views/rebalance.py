@@ -23,7 +23,8 @@ def show_plan(plan: RebalancePlan, compact: bool, verbose: bool) -> None:
         (_scoped(it.namespace, it.name), it.from_node_name, it.to_node_name, it.reason)
         for it in plan.moves
     ]
-    nothing = "No node can be emptied." if compact else "No move would improve the balance."
+    balanced = "No moves to make." if plan.unmoved else "No move would improve the balance."
+    nothing = "No node can be emptied." if compact else balanced
     if rows or not plan.partial:
         table("Allocation|From|To|Reason", rows, nothing)
     if plan.unmoved:

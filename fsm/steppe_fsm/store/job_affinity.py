@@ -64,8 +64,9 @@ class JobAffinityIndexes:
     allocations: Allocations = field(compare=False, repr=False)  # all, by job
     # The constraints of the versions that have any, by group.
     rules: dict[tuple[str, str, int], dict[str, tuple[JobRule, ...]]] = field(default_factory=dict)
-    # The keys of the rest are namespaces and names in rules. These two count versions.
+    # The keys of the rest are namespaces and names in rules. These three count versions.
     named: dict[JobKey, int] = field(default_factory=dict)
+    namers: dict[JobKey, dict[str, int]] = field(default_factory=dict)  # by their job's id
     constrained: dict[JobKey, dict[str, int]] = field(default_factory=dict)  # by attribute
     hosts: dict[JobKey, dict[Presence, Hosts]] = field(default_factory=dict)  # of the named job
     naming: dict[JobKey, dict[Bond, Hosts]] = field(default_factory=dict)  # of those that name it
@@ -77,6 +78,7 @@ class JobAffinityIndexes:
             if stored and (names := {each.job for each in all_rules(stored.job)}):
                 for name in names:
                     self._count_name((stored.job.namespace, name), step)
+                    _count_in(self.namers, (stored.job.namespace, name), stored.job.id, step)
                 self._count_constraints(stored, step)
 
     def _count_name(self, name: JobKey, step: int) -> None:

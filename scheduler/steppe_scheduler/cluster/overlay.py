@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from steppe_fsm.store.guarantees import HeldShares
+from steppe_fsm.store.job_affinity import Hosts
 from steppe_fsm.store.quotas import Ledger
 from steppe_fsm.store.usage import Usage, would_hold
 from steppe_model.base import JobKey
 from steppe_model.spec.job import Job
+from steppe_model.spec.job_affinity import JobRule
 from steppe_model.state.allocation import Allocation, Grant
 from steppe_model.state.node import Node
 from steppe_scheduler.cluster.occupancy import Occupancy
@@ -226,6 +228,18 @@ class PlanOverlay:
         """An earlier slice may name allocations that have ended since."""
         found = (self.state.allocs.get(id) for on_node in self.leaving.values() for id in on_node)
         return [each for each in found if each and each.live]
+
+    def in_flight(self, job: Job) -> list[Allocation]:
+        """What other jobs of its namespace have on the way into the log."""
+        planned = self.occupancy.reserved()
+        return [it for it in planned if it.namespace == job.namespace and it.job_id != job.id]
+
+    def preferred_hosts(self, rule: JobRule, job: Job) -> Hosts:
+        """Where the job is that an affinity of this one names.
+
+        A preference may go by plans in flight, so that jobs submitted together find each other.
+        """
+        return self.state.indexes.job_affinity.hosts_of(rule, job.key, self.in_flight(job))
 
     def holds(self, allocation: Allocation) -> bool:
         return allocation.live and allocation.id not in self.leaving.get(allocation.node_id, ())

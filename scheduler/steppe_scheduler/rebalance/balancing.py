@@ -41,7 +41,11 @@ class Balancer:
                 while not self.is_full and (yield from self._sweep(layout)):
                     pass
             moved = {each.job_key for each in self.moves[before:]}
-            due = [it for it in layouts if moved and (it in self.hindered or it.reads & moved)]
+            due = [
+                it
+                for it in (layouts if moved else ())
+                if it in self.hindered or it.spec.job.key in moved or it.related & moved
+            ]
             yield len(layouts)
 
     def _sweep(self, layout: GroupLayout) -> Steps[bool]:

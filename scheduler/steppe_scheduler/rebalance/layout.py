@@ -12,6 +12,7 @@ from steppe_model.state.allocation import Allocation
 from steppe_scheduler.budget import COUNT_ALLOCATION, PREPARE, RECONCILE_GROUP
 from steppe_scheduler.group_spec import GroupSpec
 from steppe_scheduler.rebalance import movable
+from steppe_scheduler.rebalance.neighbours import related_jobs
 from steppe_scheduler.reconcile.result import ReconcileResult
 from steppe_scheduler.slicing import Steps, parts
 from steppe_scheduler.topology.counts import AllocCounts
@@ -27,22 +28,19 @@ class JobCounts(AllocCounts):
 class GroupLayout:
     spec: GroupSpec
     counts: JobCounts  # shared by the job's groups
+    related: set[JobKey]  # by rules between jobs, in either direction
     on_node: dict[str, list[Allocation]] = field(default_factory=dict)
     obstacle: str = ""  # why no move may be planned for it
-
-    @property
-    def reads(self) -> set[JobKey]:
-        """The jobs whose allocations its rules count."""
-        return {self.spec.job.key}
 
 
 def group_layouts(state: State, version: StoredJob) -> Steps[dict[str, GroupLayout]]:
     """By name. A move that is under way counts as made."""
     job, counts, held = version.job, JobCounts(), movable.holds_job(state, version)
-    layouts = {}
+    layouts, related = {}, related_jobs(state, job)
     for group in job.groups:
         spec = GroupSpec(version, group.name, job, state.scheduler_config)
-        layouts[group.name] = GroupLayout(spec, counts, {}, movable.never_moves(job, group) or held)
+        obstacle = movable.never_moves(job, group) or held
+        layouts[group.name] = GroupLayout(spec, counts, related, {}, obstacle)
         yield RECONCILE_GROUP
     live: list[Allocation] = []
     replaced: set[str] = set()

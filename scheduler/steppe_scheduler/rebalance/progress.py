@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from steppe_fsm.commands import MoveUpdate
-from steppe_fsm.handlers.rebalances import spare_moves
+from steppe_fsm.handlers.rebalances import running, spare_moves
 from steppe_fsm.store.indexes import is_serving
 from steppe_fsm.store.state import State
 from steppe_model.base import MINUTE, JobKey, Timestamp
@@ -27,6 +27,7 @@ from steppe_scheduler.rebalance.projection import Projection, Sliced, Target
 from steppe_scheduler.rebalance.standing import Standing
 from steppe_scheduler.rebalance.targets import NO_GAIN, NO_ROOM, Ranked, find_target
 from steppe_scheduler.slicing import Steps
+from steppe_scheduler.topology.job_affinity import binding_rules
 
 MAX_UNDER_WAY = 32  # of one rebalance, so that registries and nodes are not rushed
 MAX_CHECKED = 64  # in one round
@@ -142,7 +143,15 @@ class _Round:
         return move.group in self._waiting.get(move.job_key, ())
 
     def _must_go_alone(self, move: RebalanceMove, layout: GroupLayout) -> bool:
-        """A limit on a rack or datacenter may still count a copy that is on its way out."""
+        """Rules on a rack, or between jobs, still count a copy that is on its way out.
+
+        Nor may a move rely on another job's, which can yet fail.
+        """
+        if layout.related:
+            others = (it for each in running(self._state) for it in each.moves)
+            moving = {it.job_key for it in others if it.status == "moving"}
+            moving |= {each.job_key for each in self._begun}
+            return move.job_key in moving or bool(layout.related & {*moving, *self._waiting})
         if all(rule.one_to_a_node for rule in layout.spec.topology):
             return False
         return any(each.job_key == move.job_key for each in self._under_way)
@@ -176,6 +185,8 @@ class _Round:
     def _rank(self, node_id: str, standing: Standing, source: int) -> Ranked:
         row = self._projection.columns.row_of.get(node_id, -1)
         rows: Ints = standing.feasible[np.flatnonzero(standing.feasible == row)]
+        for rule in binding_rules(self._projection, standing.layout.spec):  # as the scheduler will
+            rows = rows[~rule.closed(self._projection.columns)[rows]]
         if not self._rebalance.compact:
             return improvements(standing, source, rows)
         is_in_use = bool(occupants(self._state, node_id))

@@ -7,9 +7,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from steppe_fsm.handlers import rebalances
+from steppe_fsm.store.job_affinity import Hosts
 from steppe_fsm.store.quotas import Ledger
 from steppe_model.base import Timestamp
 from steppe_model.spec.job import Job
+from steppe_model.spec.job_affinity import JobRule, lineage
 from steppe_model.state.allocation import Allocation, Grant
 from steppe_model.state.rebalance import RebalanceMove
 from steppe_scheduler.admission.claims import Claims
@@ -19,6 +21,7 @@ from steppe_scheduler.budget import MAX_WORK, PREPARE
 from steppe_scheduler.cluster.overlay import PlanOverlay
 from steppe_scheduler.feasibility.columns import Floats, Mask
 from steppe_scheduler.rebalance.layout import GroupLayout
+from steppe_scheduler.rebalance.neighbours import Neighbours
 from steppe_scheduler.rebalance.standing import Standing
 from steppe_scheduler.resources.amounts import Shortage, amount_of
 from steppe_scheduler.scoring.binpack import BinPackScores
@@ -44,6 +47,7 @@ class Projection(PlanOverlay):
         super().__init__(queue.occupancy, _OUTSIDER)
         self._queue, self.now = queue, now
         self.avoided: set[str] = set()  # nodes to which nothing moves
+        self._neighbours = Neighbours(self.state)
         self._standing: Standing | None = None
         self._rng = Random(0)  # draws ports that nobody gets
         self._serial = 0
@@ -70,13 +74,20 @@ class Projection(PlanOverlay):
     def standing(self, layout: GroupLayout) -> Standing:
         if self._standing is None or self._standing.layout is not layout:
             self._drop_standing()
-            self._standing = Standing(self, layout)
+            self._standing = Standing(self, self._neighbours, layout)
         return self._standing
 
     def _drop_standing(self) -> None:
         if self._standing:
             self._standing.layout.counts.forget_rows()
         self._standing = None
+
+    def preferred_hosts(self, rule: JobRule, job: Job) -> Hosts:
+        """A job that follows others draws and repels nothing, since it would not stay behind."""
+        named = job.namespace, rule.job
+        if rule.job in lineage(job.id) or self._neighbours.follows_others(named):
+            return {}
+        return self._neighbours.hosts(job.namespace, rule)
 
     def mask_of(self, node_ids: set[str]) -> Mask:
         mask: Mask = self.columns.per_row(dict.fromkeys(node_ids, 1)) > 0
@@ -115,7 +126,8 @@ class Projection(PlanOverlay):
                 if old and old.live and old.move_to and not self._has_replacement(old):
                     # Its ports, cores and devices on the new node are not yet known.
                     grant = Grant(old.grant.cpu, old.grant.memory_mb, old.grant.disk_mb)
-                    self._arrive(old, old.move_to, grant)
+                    new = self._arrive(old, old.move_to, grant)
+                    self._neighbours.shift(new, self.state.version_of(old).job, 1)
 
     def _has_replacement(self, old: Allocation) -> bool:
         there = self.state.node_allocs(old.move_to)
@@ -160,6 +172,7 @@ class Projection(PlanOverlay):
     def _recount(self, layout: GroupLayout, old: Allocation, new: Allocation) -> None:
         standing = self.standing(layout)
         for each, step in ((old, -1), (new, 1)):
+            self._neighbours.shift(each, layout.spec.job, step)
             if (row := self.columns.row_of.get(each.node_id)) is not None:
                 standing.shift(self.host(row), step)
         layout.on_node[old.node_id].remove(old)

@@ -6,7 +6,8 @@ the group's standing. A move changes it by the target's terms less the source's,
 counted out. Moves that raise it can therefore never lead back to an earlier layout.
 
 As in the scheduler, spreads and what is weighed with them come first, and the score breaks their
-ties. Terms that read how full a node is are left out, since other jobs' moves change those.
+ties. Ahead of both comes how many allocations break a constraint between jobs. Terms that read how
+full a node is are left out, since other jobs' moves change those.
 """
 
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from steppe_scheduler.feasibility.columns import Floats, Ints, Mask
 from steppe_scheduler.feasibility.filtering import filter_nodes
 from steppe_scheduler.placement.batches import Batch
 from steppe_scheduler.rebalance.layout import GroupLayout
+from steppe_scheduler.rebalance.neighbours import Neighbours
 from steppe_scheduler.scoring.term import Candidate
 from steppe_scheduler.scoring.terms import TERMS
 from steppe_scheduler.scoring.terms.affinity import Affinity
@@ -30,6 +32,7 @@ from steppe_scheduler.topology.rules.spread import SpreadRule
 from steppe_scheduler.topology.tally import ValueTally
 
 DECIMALS = 9  # equal sums may differ in their last bits
+MENDS = "meets a constraint between jobs again"
 _TERM_REASONS = {
     JobAntiAffinity.name: "parts it from other copies",
     Affinity.name: "meets its affinities better",
@@ -43,29 +46,34 @@ class Gains(NamedTuple):
     rows: Ints
     preference: Floats
     score: Floats
-    allowed: Mask  # by the topology constraints
+    allowed: Mask  # by the constraints on topology and between jobs
+    harmful: Mask  # to another job
+    mends: bool  # whether it ends the breach of a constraint between jobs
     parts: list[tuple[str, Floats]]  # what the two sums are made of, each with its reason
 
     @property
     def better(self) -> Mask:
-        return self.allowed & np.where(self.preference == 0, self.score > 0, self.preference > 0)
+        gains = np.where(self.preference == 0, self.score > 0, self.preference > 0)
+        return self.allowed & (gains | self.mends)
 
     @property
     def no_worse(self) -> Mask:
-        return self.allowed & np.where(self.preference == 0, self.score >= 0, self.preference > 0)
+        is_equal: Mask = (self.preference == 0) & (self.score == 0)
+        return self.better | (self.allowed & is_equal)
 
     def reason(self, row: int) -> str:
         position = np.flatnonzero(self.rows == row)[0]
         found = [text for text, gains in self.parts if round(gains[position], DECIMALS) > 0]
-        return "; ".join(dict.fromkeys(found))
+        return "; ".join(dict.fromkeys([MENDS, *found] if self.mends else found))
 
 
 class Standing:
     """Serves one group for one slice, until another group of its job moves."""
 
-    def __init__(self, overlay: PlanOverlay, layout: GroupLayout) -> None:
+    def __init__(self, overlay: PlanOverlay, neighbours: Neighbours, layout: GroupLayout) -> None:
         spec, columns = layout.spec, overlay.columns
-        self._overlay, self.layout, self._role = overlay, layout, AllocRole(spec.group.name)
+        self._columns, self._neighbours = columns, neighbours
+        self.layout, self._role = layout, AllocRole(spec.group.name)
         self.feasible = filter_nodes(columns, spec.requirements).rows
         self._peers = layout.counts.on_rows(running(spec.group.name), columns)
         batch = Batch(spec, self._role, True, spec.datacenters(overlay.state))
@@ -77,26 +85,39 @@ class Standing:
         ]
         terms = filter(None, (kind.of(spec, overlay, self.feasible) for kind in TERMS))
         self._terms = [each for each in terms if each.by_row is not None or not each.reads_nodes]
+        self._gpu_penalty: Floats | None = None
+        for term in list(self._terms):
+            # Here it depends on where other jobs are, so it may forbid a move but not cause one.
+            if spec.job_affinities and isinstance(term, KeepOffGpus):
+                self._terms.remove(term)
+                self._gpu_penalty = term.by_row
 
     def gains(self, source: int, rows: Ints, *, keeps_apart: bool = True) -> Gains:
         """Without `keeps_apart`, it costs nothing for copies to share a node."""
         rows = rows[rows != source]
         self._count(source, -1)
         preferences, scores = self._terms_on(np.append(rows, source), keeps_apart)
-        allowed = np.ones(len(rows), bool)
+        allowed, harmful, mends = np.ones(len(rows), bool), np.zeros(len(rows), bool), False
+        if self.layout.related:
+            spec = self.layout.spec
+            found = self._neighbours.verdicts(self._columns, spec.job, spec.group, source)
+            allowed, harmful, mends = found.allowed[rows], found.harmful[rows], found.mends
+        if self._gpu_penalty is not None and not mends:
+            allowed &= self._gpu_penalty[rows] >= self._gpu_penalty[source]
         for tally in self._constraints:
             allowed &= ~tally.closed(rows)
         self._count(source, 1)
         preferences = [(text, values[:-1] - values[-1]) for text, values in preferences]
         scores = [(text, values[:-1] - values[-1]) for text, values in scores]
         sums = _sum(preferences, len(rows)), _sum(scores, len(rows))
-        return Gains(rows, *sums, allowed, preferences + scores)
+        return Gains(rows, *sums, allowed, harmful, mends, preferences + scores)
 
     def worst_first(self, sources: Ints) -> Ints:
         """One of each kind: nodes that every rule and term takes for equal have equal gains."""
         preferences, scores = self._terms_on(sources, keeps_apart=True)
         tallies = [*self._constraints, *(tally for _, tally in self._preferences)]
         kinds = [each.codes[sources] for each in tallies if isinstance(each, ValueTally)]
+        kinds += [sources] if self.layout.related else []
         keys = np.array([*kinds, _sum(scores, len(sources)), _sum(preferences, len(sources))])
         keys = np.vstack((self._peers[sources], keys))
         order = np.lexsort(keys)

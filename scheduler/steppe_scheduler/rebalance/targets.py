@@ -17,6 +17,7 @@ from steppe_scheduler.topology.tally import CLOSED
 LOOKS_AT_ONCE = 100  # at a node's ports, cores and devices
 NO_GAIN = "no node would suit it better"
 NO_ROOM = "the nodes that would suit it have no room, or it is reserved"
+HARMFUL = "a move would go against another job's with_job or not_with_job"
 NO_QUOTA = "its quota has no room for one more allocation, which a move needs for a while"
 
 
@@ -43,6 +44,9 @@ def find_target(
         gains, wanted, keys = rank(projection.standing(layout), source)
         if not wanted.any():
             return NO_GAIN
+        wanted = wanted & ~gains.harmful
+        if not wanted.any():
+            return HARMFUL
         ledger = projection.ledger(layout)
         if ledger and ledger.exceeded(ledger.charge_of(old)):
             return NO_QUOTA

@@ -8,7 +8,6 @@ from steppe_fsm.store.job_affinity import Bond, Hosts, Subject
 from steppe_model.spec.job import Group, Job
 from steppe_model.spec.job_affinity import JOB_OPERATORS, JobRule
 from steppe_model.spec.task import Constraint
-from steppe_model.state.allocation import Allocation
 from steppe_scheduler.cluster.overlay import PlanOverlay
 from steppe_scheduler.feasibility.accessors import NODE_ID, Target
 from steppe_scheduler.feasibility.columns import Column, Columns, Ints, Mask
@@ -84,17 +83,11 @@ def _rules(overlay: PlanOverlay, spec: Spec, *, keeping: bool = False) -> list[J
     # A system job does not wait for a node that it has passed over, so it cannot give way to a plan
     # that may yet be refused. The state machine refuses the later of the two.
     ignores_plans = keeping or spec.job.runs_on_every_node
-    arriving = () if ignores_plans else in_flight(overlay, spec.job)
+    arriving = () if ignores_plans else overlay.in_flight(spec.job)
     return [
         JobAffinity(bond.rule.operator, None, Target(bond.rule.attribute), bond, (*hosts.items(),))
         for bond, hosts in index.bonds(subject, arriving, leaving=keeping).items()
     ]
-
-
-def in_flight(overlay: PlanOverlay, job: Job) -> list[Allocation]:
-    """What other jobs of its namespace have on the way into the log."""
-    planned = overlay.occupancy.reserved()
-    return [each for each in planned if each.namespace == job.namespace and each.job_id != job.id]
 
 
 def may_stay(overlay: PlanOverlay, spec: Spec) -> Mask:

@@ -13,6 +13,7 @@ from tests.faults.truth.data import DataTruth
 from tests.faults.truth.disks import DiskTruth
 from tests.faults.truth.gang_start import GangStartTruth
 from tests.faults.truth.ledger import Ledger
+from tests.faults.truth.moves import MoveTruth
 from tests.faults.truth.results import ResultTruth
 from tests.faults.truth.withdrawal import WithdrawalTruth
 from tests.faults.virtual_loop import fail, now
@@ -32,6 +33,7 @@ class Truth:
         self.results = ResultTruth(self.ledger)
         self.withdrawal = WithdrawalTruth()
         self.availability = AvailabilityTruth()
+        self.moves = MoveTruth()
         self.unordered = set()  # allocations that were restarted, or given a bound for their stop
         self._ended = {}  # by host and allocation: the agent that reported its end
         self._ends_heard = {}  # by allocation: when the servers did
@@ -61,6 +63,7 @@ class Truth:
                 self.unordered.add(alloc.id)
         gangs.check_entry(self.ledger, state, changed)
         self.availability.applied(state, changed)
+        self.moves.applied(state, changed)
         self.results.applied(state)
         if state.index in (state.jobs.index, state.allocs.index):
             for stored in state.jobs.values():

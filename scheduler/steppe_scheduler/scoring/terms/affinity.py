@@ -11,7 +11,7 @@ from steppe_scheduler.feasibility.columns import Ints, Mask
 from steppe_scheduler.feasibility.rules import HasProperty
 from steppe_scheduler.group_spec import GroupSpec
 from steppe_scheduler.scoring.term import Candidate, ScoreTerm
-from steppe_scheduler.topology.job_affinity import held_by_value, in_flight
+from steppe_scheduler.topology.job_affinity import held_by_value
 
 
 class Affinity(ScoreTerm):
@@ -37,9 +37,7 @@ class Affinity(ScoreTerm):
 
 
 def _meeting(rule: JobRule, spec: GroupSpec, overlay: PlanOverlay) -> Mask:
-    """A preference may go by plans in flight, so that jobs submitted together find each other."""
-    index, columns = overlay.state.indexes.job_affinity, overlay.columns
-    hosts = index.hosts_of(rule, spec.job.key, in_flight(overlay, spec.job))
+    columns, hosts = overlay.columns, overlay.preferred_hosts(rule, spec.job)
     is_shared: Mask = held_by_value(columns, rule, hosts) > 0
     if rule.attracts:
         return is_shared
