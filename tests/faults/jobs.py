@@ -133,12 +133,9 @@ class JobMaker:
             Affinity("${node.unique.name}", "=", f"node{rng.randrange(5)}", rng.choice((-50, 50))),
             Affinity("", rng.choice((WITH_JOB, NOT_WITH_JOB)), other, 100),
         )
-        migrate = replace(
-            group.migrate,
-            max_parallel=rng.choice((1, 1, 2)),
-            rebalance=not why_fixed(group) and rng.random() < 0.6,
-            rebalance_delay=SECOND,
-        )
+        migrate = replace(group.migrate, max_parallel=rng.choice((1, 1, 2)))
+        if not why_fixed(group) and rng.random() < 0.6:
+            migrate = replace(migrate, rebalance=True, rebalance_delay=SECOND)
         group = replace(
             group,
             migrate=migrate,

@@ -89,6 +89,8 @@ def _check_health(
 
 def _check_rebalance(group: Group, policy: MigratePolicy, at: Place) -> None:
     at.duration("rebalance_delay", policy.rebalance_delay, SECOND)
+    if not policy.rebalance and policy.rebalance_delay != MigratePolicy().rebalance_delay:
+        (at / "rebalance_delay").wrong("rebalance_delay needs rebalance = true")
     with suppress(InvalidError):  # a task's driver or config is wrong, which has its own message
         if policy.rebalance and (reason := why_fixed(group)):
             (at / "rebalance").wrong(f"this group cannot be kept balanced: {reason}")
