@@ -15,6 +15,7 @@ from steppe_scheduler.slicing import Steps
 from steppe_scheduler.topology.tally import CLOSED
 
 LOOKS_AT_ONCE = 100  # at a node's ports, cores and devices
+LOOKS_AT_OTHER_JOBS = 5  # what the rules between jobs cost, in looks at every node
 NO_GAIN = "no node would suit it better"
 NO_ROOM = "the nodes that would suit it have no room, or it is reserved"
 HARMFUL = "a move would go against another job's with_job or not_with_job"
@@ -36,7 +37,8 @@ def find_target(
     """Or else why there is none. Bin packing by `algorithm` breaks the ranker's ties."""
     refused: set[str] = set()
     while True:
-        yield projection.look + (ASSIGN * LOOKS_AT_ONCE if refused else 0)
+        looks = LOOKS_AT_OTHER_JOBS if layout.related else 1
+        yield projection.look * looks + (ASSIGN * LOOKS_AT_ONCE if refused else 0)
         columns = projection.columns
         source = columns.row_of.get(old.node_id)
         if source is None:
