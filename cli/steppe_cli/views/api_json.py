@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from steppe_cli.views.health import health_json
 from steppe_model.api.allocations import AllocationList, AllocationResponse
 from steppe_model.api.cluster import ClusterStatus
 from steppe_model.api.jobs import JobList, JobPlan
@@ -44,7 +45,7 @@ def job_status(
         "LatestDeployment": deployment_json(rollouts[0]) if rollouts else None,
         "Evaluations": [evaluation_json(each) for each in evaluations],
     }
-    return [status]
+    return [status | health_json(placed.allocations)]
 
 
 def plan(planned: JobPlan, job_id: str) -> Json:

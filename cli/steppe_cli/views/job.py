@@ -4,8 +4,9 @@ import time
 from collections.abc import Sequence
 
 from steppe_cli.output.terminal import echo, fields, heading, table
-from steppe_cli.output.units import age, format_time, pluralize, short_id
-from steppe_cli.views.outcome import is_parent_job, latest_allocations, unplaced
+from steppe_cli.output.units import age, format_time, short_id
+from steppe_cli.views.health import name_allocations, show_health
+from steppe_cli.views.outcome import is_parent_job, unplaced
 from steppe_cli.views.placement import point_to_explain, show_failures
 from steppe_cli.views.queue import show_place
 from steppe_cli.views.task_problems import task_problems
@@ -13,6 +14,7 @@ from steppe_model.spec.job import JobSummary, StoredJob
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.evaluation import Evaluation
 from steppe_model.state.queue import QueuedJob
+from steppe_model.state.result import latest_allocations
 
 
 def _status_text(stored: StoredJob, outcome: str) -> str:
@@ -136,13 +138,12 @@ def show_problems(
     if latest and latest.status == "failed":
         heading("Scheduling Failure")
         echo(f"Evaluation {short_id(latest.id, verbose)}: {latest.status_description}", "red")
-    if problems := task_problems(latest_allocations(stored, allocations)):
+    current = latest_allocations(stored, allocations)
+    show_health(current, verbose)
+    if problems := task_problems(current):
         heading("Task Problems")
         for (group, task, reason), affected in problems.items():
-            where = short_id(affected[0].id, verbose)
-            if len(affected) > 1:
-                where += f" and {pluralize(len(affected) - 1, 'other')}"
-            echo(f"{group}/{task} (allocation {where}): {reason}", "red")
+            echo(f"{group}/{task} ({name_allocations(affected, verbose)}): {reason}", "red")
     delayed = [each for each in evaluations if each.status == "pending" and each.wait_until]
     if delayed:
         heading("Future Rescheduling Attempts")

@@ -1,36 +1,22 @@
 """What a job's status means: whether it succeeded, failed or waits, and why."""
 
+import time
 from collections.abc import Sequence
 
+from steppe_cli.views.health import check_summary, loop_summary
 from steppe_cli.views.placement import reasons
 from steppe_cli.views.task_problems import task_problems
 from steppe_model.api.jobs import JobList
 from steppe_model.spec.job import GroupSummary, JobSummary, StoredJob
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.evaluation import Evaluation
-from steppe_model.state.result import current_allocations
+from steppe_model.state.health import crash_loops, failing_checks
+from steppe_model.state.result import latest_allocations
 
 
 def is_parent_job(stored: StoredJob) -> bool:
     """Whether the job only launches copies of itself."""
     return stored.job.launches_children and not stored.parent_id
-
-
-def latest_allocations(stored: StoredJob, allocations: Sequence[Allocation]) -> list[Allocation]:
-    """The latest attempt at each instance that is still wanted. `allocations` are newest first."""
-    job = stored.job
-    if job.runs_to_completion:
-        return current_allocations(stored, allocations)
-    latest: dict[tuple[str, int | str], Allocation] = {}
-    for each in allocations:
-        if job.group(each.group):
-            place = each.node_id if job.runs_on_every_node else each.index
-            latest.setdefault((each.group, place), each)
-    return [
-        each
-        for each in latest.values()
-        if not each.next_id and (each.desired_status == "run" or each.client_status == "lost")
-    ]
 
 
 def unplaced(evaluations: Sequence[Evaluation]) -> Evaluation | None:
@@ -67,14 +53,20 @@ def _problem_summaries(current: Sequence[Allocation]) -> list[str]:
     """For each kind of problem, how many have it, and one cause."""
     affected: dict[str, set[str]] = {}
     causes: dict[str, str] = {}
-    for problem, allocations in task_problems(current).items():
+    loops = crash_loops(current, time.time_ns())
+    looping = {each.allocation.id for each in loops}
+    others = (each for each in current if each.id not in looping)
+    for problem, allocations in task_problems(others).items():
         for each in allocations:
             kind = _problem_kind(each, problem.task)
             affected.setdefault(kind, set()).add(each.id)
             causes.setdefault(kind, str(problem))
-    return [
-        f"{len(ids)} of {len(current)} {kind}: {causes[kind]}" for kind, ids in affected.items()
-    ]
+    notes = [loop_summary(loops, len(current))] if loops else []
+    for kind, ids in affected.items():
+        notes.append(f"{len(ids)} of {len(current)} {kind}: {causes[kind]}")
+    if failing := failing_checks(current):
+        notes.append(check_summary(failing, len(current)))
+    return notes
 
 
 def _problem_kind(allocation: Allocation, task: str) -> str:

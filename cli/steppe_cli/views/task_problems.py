@@ -1,6 +1,6 @@
 """Why tasks are not running, from their events."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from steppe_model.state.allocation import Allocation, TaskEvent, TaskState
@@ -50,12 +50,24 @@ def event_text(event: TaskEvent) -> str:
 def _cause(state: TaskState) -> str:
     if state.state == "running" or (state.state == "dead" and not state.failed):
         return ""
-    for event in reversed(state.events):
+    return _latest_cause(state.events)
+
+
+def last_failure(state: TaskState) -> str:
+    """Why it last failed, even if it runs again. Empty if its events no longer say."""
+    events = list(state.events)
+    while events and events[-1].type not in ("Restarting", "Not Restarting"):
+        events.pop()
+    return _latest_cause(events)
+
+
+def _latest_cause(events: Sequence[TaskEvent]) -> str:
+    for event in reversed(events):
         if event.type == "Started":
             break
         if event.type not in _CONSEQUENCES:
             return f"{event.type}: {event_text(event)}"
-    fatal = [event for event in state.events if event.fails_task]
+    fatal = [event for event in events if event.fails_task]
     return f"{fatal[-1].type}: {event_text(fatal[-1])}" if fatal else ""
 
 

@@ -13,6 +13,7 @@ from steppe_model.durations import duration_text
 from steppe_model.ids import new_id
 from steppe_model.spec import restarts
 from steppe_model.spec.drivers import driver_spec
+from steppe_model.state.health import STABLE_RUN
 
 
 def transition(task: TaskRunState, event: Event) -> bool:
@@ -294,6 +295,10 @@ def _exited(task: TaskRunState, event: events.RunExited) -> TaskPhase:
     record.spent_run_id, record.run_id = record.run_id, ""
     record.interrupted, record.signalled_at = False, 0
     _add_usage(task, ending)
+    if ending.oom_killed:
+        task.change(oom_kills=record.state.oom_kills + 1)
+    if task.node.now - record.state.started_at >= STABLE_RUN:
+        task.change(failure_streak=0)
     message = _describe(ending)
     details = {"exit_code": ending.code, "signal": ending.signal}
     task.note("Terminated", message, oom_killed=ending.oom_killed, **details)
@@ -345,6 +350,7 @@ def _after_failure(task: TaskRunState, recoverable: bool) -> None:
         _end(task)
         return
     node, record = task.node, task.record
+    task.change(failures=record.state.failures + 1, failure_streak=record.state.failure_streak + 1)
     decision: restarts.Retry | restarts.GiveUp = restarts.GiveUp("Error was unrecoverable")
     if task.runs_with_gang:
         decision = restarts.GiveUp("A gang restarts only as a whole, in new allocations")

@@ -90,6 +90,9 @@ class TaskState(Record, frozen=True):
     # Over the runs that have ended, and unset unless each of them was measured.
     cpu_time: Annotated[Duration | None, Since(2)] = None
     peak_memory: Annotated[int | None, Since(2)] = None  # bytes
+    failures: Annotated[int, Since(2)] = 0  # failed runs and starts; a planned restart is none
+    failure_streak: Annotated[int, Since(2)] = 0  # of those, since its last run of five minutes
+    oom_kills: Annotated[int, Since(2)] = 0  # runs that ended for lack of memory
 
 
 class ServiceEndpoint(Record, frozen=True):

@@ -27,6 +27,23 @@ def job_result(stored: StoredJob, allocations: Sequence[Allocation]) -> JobResul
     return "failed" if batch_failure(stored, current) else "succeeded"
 
 
+def latest_allocations(stored: StoredJob, allocations: Sequence[Allocation]) -> list[Allocation]:
+    """The latest attempt at each instance that is still wanted. `allocations` are newest first."""
+    job = stored.job
+    if job.runs_to_completion:
+        return current_allocations(stored, allocations)
+    latest: dict[tuple[str, int | str], Allocation] = {}
+    for each in allocations:
+        if job.group(each.group):
+            place = each.node_id if job.runs_on_every_node else each.index
+            latest.setdefault((each.group, place), each)
+    return [
+        each
+        for each in latest.values()
+        if not each.next_id and (each.desired_status == "run" or each.client_status == "lost")
+    ]
+
+
 def current_allocations(stored: StoredJob, found: Sequence[Allocation]) -> list[Allocation]:
     """Those that nothing has replaced. Of batch work, the one that speaks for each instance."""
     job = stored.job

@@ -87,7 +87,7 @@ class TaskEvent(_message.Message):
     def __init__(self, type: _Optional[str] = ..., time: _Optional[int] = ..., message: _Optional[str] = ..., exit_code: _Optional[int] = ..., signal: _Optional[int] = ..., oom_killed: _Optional[bool] = ..., fails_task: _Optional[bool] = ...) -> None: ...
 
 class TaskState(_message.Message):
-    __slots__ = ("state", "failed", "restarts", "started_at", "finished_at", "last_restart", "events", "first_started_at", "cpu_time", "peak_memory")
+    __slots__ = ("state", "failed", "restarts", "started_at", "finished_at", "last_restart", "events", "first_started_at", "cpu_time", "peak_memory", "failures", "failure_streak", "oom_kills")
     STATE_FIELD_NUMBER: _ClassVar[int]
     FAILED_FIELD_NUMBER: _ClassVar[int]
     RESTARTS_FIELD_NUMBER: _ClassVar[int]
@@ -98,6 +98,9 @@ class TaskState(_message.Message):
     FIRST_STARTED_AT_FIELD_NUMBER: _ClassVar[int]
     CPU_TIME_FIELD_NUMBER: _ClassVar[int]
     PEAK_MEMORY_FIELD_NUMBER: _ClassVar[int]
+    FAILURES_FIELD_NUMBER: _ClassVar[int]
+    FAILURE_STREAK_FIELD_NUMBER: _ClassVar[int]
+    OOM_KILLS_FIELD_NUMBER: _ClassVar[int]
     state: str
     failed: bool
     restarts: int
@@ -108,7 +111,10 @@ class TaskState(_message.Message):
     first_started_at: int
     cpu_time: int
     peak_memory: int
-    def __init__(self, state: _Optional[str] = ..., failed: _Optional[bool] = ..., restarts: _Optional[int] = ..., started_at: _Optional[int] = ..., finished_at: _Optional[int] = ..., last_restart: _Optional[int] = ..., events: _Optional[_Iterable[_Union[TaskEvent, _Mapping]]] = ..., first_started_at: _Optional[int] = ..., cpu_time: _Optional[int] = ..., peak_memory: _Optional[int] = ...) -> None: ...
+    failures: int
+    failure_streak: int
+    oom_kills: int
+    def __init__(self, state: _Optional[str] = ..., failed: _Optional[bool] = ..., restarts: _Optional[int] = ..., started_at: _Optional[int] = ..., finished_at: _Optional[int] = ..., last_restart: _Optional[int] = ..., events: _Optional[_Iterable[_Union[TaskEvent, _Mapping]]] = ..., first_started_at: _Optional[int] = ..., cpu_time: _Optional[int] = ..., peak_memory: _Optional[int] = ..., failures: _Optional[int] = ..., failure_streak: _Optional[int] = ..., oom_kills: _Optional[int] = ...) -> None: ...
 
 class ServiceEndpoint(_message.Message):
     __slots__ = ("id", "name", "address", "port", "tags", "meta", "passing", "failing_checks")

@@ -27,12 +27,12 @@ from steppe_cli.output.terminal import echo, echo_stderr, show_json, warn
 from steppe_cli.views import api_json
 from steppe_cli.views.diff import changes_allocations, show_diff, show_plan
 from steppe_cli.views.job import next_launch_text
-from steppe_cli.views.outcome import latest_allocations
 from steppe_cli.views.placement import job_command
 from steppe_model.api import jobs
 from steppe_model.api.common import Written
 from steppe_model.errors import DeniedError, InvalidError
 from steppe_model.spec.job import Job, JobSource
+from steppe_model.state.result import latest_allocations
 
 _PLAN_FAILED = 255
 
