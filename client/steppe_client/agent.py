@@ -23,6 +23,7 @@ from steppe_client.drivers.supervision import Supervision
 from steppe_client.fingerprint.facts import Fingerprinter
 from steppe_client.fingerprint.host import read_cpu
 from steppe_client.hooks.secrets import unmount_abandoned
+from steppe_client.metrics import TaskMetrics
 from steppe_client.results.sender import ResultSender
 from steppe_client.runner import events, instructions
 from steppe_client.runner.node import NodeMachine
@@ -109,6 +110,7 @@ class NodeAgent:
             log.info("no task starts until a server answers", since=self._membership.origin)
         machine = NodeMachine(self._config, self._membership, stored, random.SystemRandom())
         self._executor = Executor(self._node, machine, self._carry_out)
+        self.metrics = TaskMetrics(self._node, self._executor)
         credentials = NodeResults(self.node_id, self._node.secret)
         self._results = ResultSender(
             self._api, credentials, self._executor, lambda: self._link.delivered(REPORT_WAIT_S)

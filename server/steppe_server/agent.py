@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from steppe_model.api.method import DelegatingApi
 from steppe_model.errors import SteppeError
+from steppe_model.metrics import MetricSource
 from steppe_server.config import AgentInfo, DnsConfig, ServerConfig
 from steppe_wire.tls import Tls
 
@@ -23,6 +24,7 @@ def preload(with_server: bool, with_dns: bool) -> None:
     import_module("steppe_server.http.server")
     if with_server:
         import_module("steppe_server.server")
+        import_module("steppe_server.job_metrics")
     if with_dns:
         import_module("steppe_server.dns.server")
 
@@ -39,13 +41,15 @@ class AgentServer:
     def has_server(self) -> bool:
         return self._server is not None
 
-    async def start_server(self, config: ServerConfig) -> None:
+    async def start_server(self, config: ServerConfig) -> MetricSource:
+        from steppe_server.job_metrics import JobMetrics
         from steppe_server.server import Server
 
         server = Server(config)
         await server.start()
         self._parts.push_async_callback(server.stop)
         self._server = server
+        return JobMetrics(server.api)
 
     async def start_http(
         self,

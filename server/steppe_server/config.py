@@ -5,6 +5,7 @@ from ipaddress import IPv4Address, IPv6Address
 from pathlib import Path
 
 from steppe_model.base import HOUR, MINUTE, SECOND, Duration
+from steppe_model.metrics import MetricSource
 from steppe_wire.tls import Tls
 
 SERVER_DIR = "server"  # in an agent's data directory
@@ -87,3 +88,4 @@ class AgentInfo:
     rpc_address: str
     http_address: str
     tls: Tls | None = None  # of either port
+    metric_sources: tuple[MetricSource, ...] = ()  # of its jobs and tasks

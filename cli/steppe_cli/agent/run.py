@@ -25,6 +25,7 @@ from steppe_cli.agent.settings import Endpoint, Settings
 from steppe_cli.framework.files import reporting_os_errors
 from steppe_cli.output.terminal import fields
 from steppe_model.errors import SteppeError
+from steppe_model.metrics import MetricSource
 from steppe_server.agent import AgentServer, preload
 from steppe_server.config import AgentInfo
 from steppe_wire.remote import Remote
@@ -92,6 +93,7 @@ class _Agent:
         self._parts = AsyncExitStack()
         self._server = AgentServer(self._parts)
         self._node_id = ""
+        self._metric_sources: list[MetricSource] = []
         self._failures: asyncio.Queue[SteppeError] = asyncio.Queue()
         self._has_dns_token = self._file.dns.enabled and bool(self._file.dns.token_file)
 
@@ -164,7 +166,7 @@ class _Agent:
         config = server_config(self._settings, self._path, self._rpc_tls)
         with reporting_os_errors(f"write to the data directory {self._path}"):
             config.data_dir.mkdir(0o700, exist_ok=True)
-        await self._server.start_server(config)
+        self._metric_sources.append(await self._server.start_server(config))
 
     async def _start_node(self) -> Remote:
         from steppe_client.agent import NodeAgent
@@ -176,6 +178,7 @@ class _Agent:
         await node.start()
         self._parts.push_async_callback(node.stop, kill_tasks=self._settings.dev)
         self._node_id = node.node_id
+        self._metric_sources.append(node.metrics)
         node.on_failure = self._failures.put_nowait
         return remote
 
@@ -190,6 +193,7 @@ class _Agent:
             rpc_address=str(settings.advertised_rpc) if file.server.enabled else "",
             http_address=str(settings.advertised_http),
             tls=self._tls,
+            metric_sources=tuple(self._metric_sources),
         )
         tls = self._tls if file.tls.http else None
         verify_clients = file.tls.verify_https_client

@@ -49,6 +49,14 @@ class Executor:
             handle = self._handles[alloc_id] = AllocationHandle(self._node, state, self.post)
         return handle
 
+    def uncollected(self) -> list[AllocationHandle]:
+        """Those that still run, or that both this node and the servers still keep."""
+        return [
+            self.get(each.id)
+            for each in self._machine.state.allocations.values()
+            if not (each.record.finished_at and (each.record.collected or each.record.removed))
+        ]
+
     def result_source(self, alloc_id: str) -> ResultSource:
         return self.get(alloc_id).result_source()
 

@@ -17,7 +17,7 @@ from steppe_model.state.node import NodeFacts
 SAMPLE_S = 0.25
 
 
-def _core_mhz(facts: NodeFacts) -> float:
+def core_mhz(facts: NodeFacts) -> float:
     return facts.capacity.cpu / int(facts.attributes["cpu.numcores"])
 
 
@@ -27,7 +27,7 @@ async def task_usage(alloc: AllocationHandle, facts: NodeFacts) -> dict[str, Tas
         await asyncio.sleep(SAMPLE_S)
         after = await run.usage()
         cores = max(0.0, after.cpu_seconds - before.cpu_seconds) / (time.monotonic() - began)
-        return TaskUsage(100 * cores, cores * _core_mhz(facts), after.memory_bytes)
+        return TaskUsage(100 * cores, cores * core_mhz(facts), after.memory_bytes)
 
     runs = {name: task.run for name, task in alloc.tasks.items() if task.run}
     return dict(zip(runs, await asyncio.gather(*map(measure, runs.values())), strict=True))
@@ -42,7 +42,7 @@ def host_usage(facts: NodeFacts, data_dir: Path) -> HostUsage:
     memory, disk = psutil.virtual_memory(), shutil.disk_usage(data_dir)
     return HostUsage(
         cpu_percents=tuple(percents),
-        cpu_mhz=sum(percents) / 100 * _core_mhz(facts),
+        cpu_mhz=sum(percents) / 100 * core_mhz(facts),
         memory_total=memory.total,
         memory_used=memory.used,
         memory_available=memory.available,

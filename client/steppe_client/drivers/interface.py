@@ -22,6 +22,7 @@ class Fingerprint(NamedTuple):
 class Usage(NamedTuple):
     cpu_seconds: float = 0.0  # since the run began
     memory_bytes: int = 0
+    memory_limit_bytes: int = 0  # from a driver whose config can raise it above the grant
 
 
 class Output(NamedTuple):

@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from steppe_model.api import acl, cluster, jobs, namespaces, nodes
-from steppe_model.api.common import Empty, ListRequest, Page, Read
-from steppe_model.errors import InvalidError
+from steppe_model.api.common import Empty, GetRequest, ListRequest, Page, Read
+from steppe_model.errors import DeniedError, InvalidError, NotFoundError, UnavailableError
 from steppe_server.http.call import Call
 
 
@@ -27,6 +27,16 @@ async def require_job_parsing(call: Call) -> None:
 
 async def agent_read(call: Call) -> None:
     await call.api.call(cluster.METRICS, Empty())
+
+
+async def may_read_jobs(call: Call, namespace: str) -> bool:
+    """By the answering server's own copy, so that metrics need no leader."""
+    try:
+        with suppress(NotFoundError):  # what a caller with the right hears of no job
+            await call.api.call(jobs.SUMMARY, GetRequest("", namespace, Read(stale=True)))
+    except (DeniedError, UnavailableError):  # a server that lacks a key still gives its own metrics
+        return False
+    return True
 
 
 async def node_read(call: Call) -> None:

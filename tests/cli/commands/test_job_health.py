@@ -34,7 +34,7 @@ def test_status_names_a_failing_check_until_it_passes(dev, tmp_path):
         ("shop", "alive")
     ] * 2
     (tmp_path / "well").touch()
-    assert "Failing Checks" not in status_with(dev, "sick", "= running\n")
+    assert "Failing Checks" not in status_with(dev, "sick", "= running\nPeriodic")
     dev.cli("job", "stop", "-purge", "-detach", "sick")
 
 

@@ -69,8 +69,10 @@ class Client:
 
 
 @asynccontextmanager
-async def serving(api, is_server=True, **security):
-    agent = AgentInfo("agent", "dc1", "1.2.3", is_server, "", "127.0.0.1:1", "127.0.0.1:2")
+async def serving(api, is_server=True, metric_sources=(), **security):
+    agent = AgentInfo(
+        "agent", "dc1", "1.2.3", is_server, "", "127.0.0.1:1", "127.0.0.1:2", None, metric_sources
+    )
     server = HttpServer(api, agent, "127.0.0.1", 0, **security)
     await server.start()
     try:

@@ -160,4 +160,4 @@ def usage_from(stats: Json) -> Usage:
     details = memory.get("stats") or {}
     cache = details.get("total_inactive_file", details.get("inactive_file", 0))
     cpu = (stats.get("cpu_stats") or {}).get("cpu_usage", {}).get("total_usage", 0)
-    return Usage(cpu / SECOND, max(memory.get("usage", 0) - cache, 0))
+    return Usage(cpu / SECOND, max(memory.get("usage", 0) - cache, 0), memory.get("limit", 0))

@@ -9,6 +9,7 @@ from steppe_server.http.call import Call
 from steppe_server.http.replies import Reply, text_reply
 from steppe_server.http.rights import agent_read, cluster_status
 from steppe_server.http.routing import Routes
+from steppe_server.http.workload_metrics import workload_metrics
 from steppe_wire.tls import Tls
 
 routes = Routes()
@@ -19,11 +20,15 @@ _HEADERS = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
 @routes.get("/v1/metrics", "format")
 async def read_metrics(call: Call) -> Reply:
     call.choice("format", "prometheus")
+    text = ""
     if call.agent.is_server:
         text = (await call.api.call(cluster.METRICS, Empty())).text
+        acl_enabled = True  # its own gateway says at no cost what the caller may read
     else:
-        await cluster_status(call, agent_read)
-        text = _node_metrics()
+        acl_enabled = (await cluster_status(call, agent_read)).acl_enabled
+    if call.agent.node_id or not call.agent.is_server:
+        text += _node_metrics(with_process=not call.agent.is_server)
+    text += await workload_metrics(call, acl_enabled)
     if call.agent.tls:
         text += expiry_metrics(call.agent.tls)
     return text_reply(200, text, _HEADERS)
@@ -38,10 +43,11 @@ def expiry_metrics(tls: Tls) -> str:
     return generate_latest(registry).decode()
 
 
-def _node_metrics() -> str:
+def _node_metrics(with_process: bool) -> str:
     """A node's agent speaks of itself and its machine; each server is scraped on its own."""
     registry = CollectorRegistry()
-    ProcessCollector(registry=registry)
+    if with_process:
+        ProcessCollector(registry=registry)
     memory = psutil.virtual_memory()
     for name, meaning, value in (
         ("memory_total_bytes", "The machine's memory.", memory.total),
