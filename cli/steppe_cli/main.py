@@ -36,6 +36,7 @@ _COMMANDS = {
     "quota": "Limit what namespaces may hold.",
     "acl": "Manage tokens and policies.",
     "server": "List the servers.",
+    "monitor": "Follow the log of a server or a node.",
     "system": "Collect what has ended.",
     "operator": "Raft membership, snapshots and scheduler settings.",
     "completion": "Print a shell's completion script.",

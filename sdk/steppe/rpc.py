@@ -77,6 +77,7 @@ class Certificates:
 class Cluster:
     Status = cluster.STATUS
     Metrics = cluster.METRICS
+    Monitor = cluster.MONITOR
     RemoveServer = cluster.REMOVE_SERVER
     TransferLeadership = cluster.TRANSFER
     SaveSnapshot = cluster.SAVE

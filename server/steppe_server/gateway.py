@@ -140,7 +140,7 @@ class Gateway:
         if method.service == acl.SERVICE and not context.config.acl_enabled:
             raise InvalidError("ACL support disabled")
         read = request if isinstance(request, Read) else getattr(request, "read", None)
-        is_local = (read and read.stale) or method is cluster.METRICS
+        is_local = (read and read.stale) or method in (cluster.METRICS, cluster.MONITOR)
         if self._needs_token(authorize) and not is_local:
             await context.store.consensus.read_barrier()  # so that a revocation holds at once
         context.revocations.check(self.caller.serials)

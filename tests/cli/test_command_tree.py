@@ -93,7 +93,9 @@ def arguments(dev):
     dev.cli("quota", "delete", "read")
 
 
-@pytest.mark.parametrize("path", [path for path in READS if not re.match("acl|alloc logs", path)])
+@pytest.mark.parametrize(
+    "path", [path for path in READS if not re.match("acl|alloc logs|monitor", path)]
+)
 def test_a_read_prints_one_json_document(dev, arguments, path):
     words = next(value for pattern, value in arguments.items() if re.fullmatch(pattern, path))
     done = dev.cli(*path.split(), "-json", *words.split(), rc=None)

@@ -201,6 +201,7 @@ async def use_the_node(call):
 async def use_the_cluster(call):
     assert [each.name for each in (await call(rpc.Cluster.Status)).servers] == ["dev"]
     assert "steppe_" in (await call(rpc.Cluster.Metrics)).text
+    assert (await call.first(rpc.Cluster.Monitor)).lines[0].fields == {"server": "dev"}
     assert (await call.first(rpc.Events.Follow)).index > 0
     await call(rpc.Cluster.SetSchedulerConfig, config=steppe.SchedulerConfig(algorithm="spread"))
     assert (await call(rpc.Cluster.GetSchedulerConfig)).config.algorithm == "spread"

@@ -2,5 +2,5 @@
 
 Start at `remote.py`. `blocking.py` is the same client for code without an event loop.
 The CLI and the SDK share `settings.py`, `logs.py`, `variables.py` and `waiting.py`, and block on
-them through `synchronous.py`.
+them through `synchronous.py`. Servers and nodes share `agent_log.py`.
 """

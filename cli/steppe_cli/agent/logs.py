@@ -2,10 +2,12 @@
 
 import logging
 import sys
+from functools import partial
 
 import structlog
 
 from steppe_cli.output.terminal import escape_controls
+from steppe_wire import agent_log
 
 
 def configure_logs(level: int, as_json: bool) -> None:
@@ -19,15 +21,27 @@ def configure_logs(level: int, as_json: bool) -> None:
     )
     structlog.configure(
         processors=[
+            partial(_publish_and_filter, level),
             structlog.processors.add_log_level,
             structlog.processors.TimeStamper("iso", utc=True),
             *rendering,
         ],
-        wrapper_class=structlog.make_filtering_bound_logger(level),
+        wrapper_class=structlog.make_filtering_bound_logger(logging.DEBUG),
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
         cache_logger_on_first_use=True,
     )
     logging.basicConfig(level=max(level, logging.WARNING))
+
+
+def _publish_and_filter(
+    least: int, _: object, method: str, event: structlog.typing.EventDict
+) -> structlog.typing.EventDict:
+    """A monitor may ask for lines below the agent's own level."""
+    level = structlog.processors.NAME_TO_LEVEL[method]
+    agent_log.publish(level, event)
+    if level < least and event["event"] != agent_log.AUDIT:
+        raise structlog.DropEvent
+    return event
 
 
 def _escaped(_: object, __: str, event: structlog.typing.EventDict) -> structlog.typing.EventDict:

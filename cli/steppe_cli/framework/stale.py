@@ -13,7 +13,7 @@ from steppe_model.errors import InvalidError
 from steppe_wire.blocking import BlockingRemote
 
 # They ask one server or one node about itself, and so have no stale form.
-_LOCAL = (cluster.STATUS, nodes.CALL)
+_LOCAL = (cluster.STATUS, cluster.MONITOR, nodes.CALL)
 
 
 class StaleRemote(BlockingRemote):

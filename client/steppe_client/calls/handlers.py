@@ -18,18 +18,25 @@ from steppe_model.errors import ConflictError, DeniedError, InvalidError, NotFou
 from steppe_model.node_protocol.calls import (
     ApplyMeta,
     Exec,
+    Monitor,
     NodeCall,
     NodeMeta,
     NodeReply,
     Restart,
     Signal,
 )
+from steppe_wire import agent_log
 
 ABOUT_AN_ALLOCATION = (
     *("read_logs", "read_file", "list_files", "exec"),
     *("restart", "signal", "checks", "export_disk"),
 )
-ABOUT_THE_NODE = ("apply_meta", "stats", "collect")  # the last two also of one allocation
+ABOUT_THE_NODE = (
+    "monitor",
+    "apply_meta",
+    "stats",
+    "collect",
+)  # the last two also of one allocation
 STOP_NOTICE_S = 10.0  # how far this node's server may lag behind the asking node's
 
 
@@ -54,6 +61,8 @@ class Handlers:
             frames = files.read_file(self._allocations.get(call.alloc_id), call.read_file)
         elif call.export_disk:
             frames = _export(self._allocations.get(call.alloc_id), self._allocations.changes)
+        elif call.monitor:
+            frames = _follow_log(call.monitor, self._node.facts.name)
         elif call.exec:
             if self._node.config.disable_remote_exec:
                 raise DeniedError("this node has disable_remote_exec set")
@@ -95,8 +104,8 @@ def _check(call: NodeCall) -> None:
         raise InvalidError(f"a call makes one request, not {' and '.join(asked) or 'none'}")
     if asked[0] in ABOUT_AN_ALLOCATION and not call.alloc_id:
         raise InvalidError(f"{asked[0]} needs an alloc_id")
-    if call.apply_meta and call.alloc_id:
-        raise InvalidError("apply_meta is for a node, and takes no alloc_id")
+    if (call.apply_meta or call.monitor) and call.alloc_id:
+        raise InvalidError(f"{asked[0]} is for a node, and takes no alloc_id")
 
 
 def _running(alloc: AllocationHandle, name: str) -> list[TaskHandle]:
@@ -123,6 +132,12 @@ async def _signal(alloc: AllocationHandle, request: Signal) -> None:
     signal_number(request.signal)
     for task in _running(alloc, request.task):
         await task.signal(request.signal, "User requested")
+
+
+async def _follow_log(request: Monitor, name: str) -> AsyncGenerator[NodeReply, None]:
+    async with contextlib.aclosing(agent_log.follow(request.level, {"node": name})) as batches:
+        async for lines in batches:
+            yield NodeReply(log_lines=lines)
 
 
 async def _export(alloc: AllocationHandle, changes: Changes) -> AsyncGenerator[NodeReply, None]:

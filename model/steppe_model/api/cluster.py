@@ -3,6 +3,7 @@
 from steppe_model.api.common import DeleteRequest, Empty, Read, Written
 from steppe_model.api.method import Duplex, Feed, Unary
 from steppe_model.base import Record
+from steppe_model.node_protocol.calls import LogLevel, LogLine
 from steppe_model.state.cluster import SchedulerConfig, Server
 
 MAX_SNAPSHOT_BYTES = 4 << 30  # of a file to restore
@@ -28,6 +29,20 @@ class MetricsText(Record, frozen=True):
     """One server's figures, in Prometheus's text format."""
 
     text: str = ""
+
+
+class MonitorRequest(Record, frozen=True):
+    """Names an agent. With neither id, it is the server that answers."""
+
+    level: LogLevel = "info"  # the lowest to send
+    node_id: str = ""
+    server_id: str = ""  # or its name or address, or "leader"
+
+
+class LogLines(Record, frozen=True):
+    """The next lines of a log. There are none if a second has passed without any."""
+
+    lines: tuple[LogLine, ...] = ()
 
 
 class TransferRequest(Record, frozen=True):
@@ -68,6 +83,7 @@ class AdoptNodesRequest(Record, frozen=True):
 SERVICE = "Cluster"
 STATUS = Unary(SERVICE, "Status", StatusRequest, ClusterStatus)
 METRICS = Unary(SERVICE, "Metrics", Empty, MetricsText)
+MONITOR = Feed(SERVICE, "Monitor", MonitorRequest, LogLines)
 REMOVE_SERVER = Unary(SERVICE, "RemoveServer", DeleteRequest, Written)
 TRANSFER = Unary(SERVICE, "TransferLeadership", TransferRequest, Written)
 SAVE = Feed(SERVICE, "SaveSnapshot", Read, SnapshotChunk)

@@ -7,6 +7,7 @@ from steppe_model.levels import Since
 from steppe_model.literals import Unchecked
 
 CheckStatus = Unchecked[Literal["pending", "success", "failure"]]
+LogLevel = Unchecked[Literal["debug", "info", "warn", "error"]]
 
 
 class ReadLogs(Record, frozen=True):
@@ -70,6 +71,12 @@ class ApplyMeta(Record, frozen=True):
     unset: tuple[str, ...] = ()
 
 
+class Monitor(Record, frozen=True):
+    """Answered with `log_lines` of the node's agent, without end."""
+
+    level: LogLevel = "info"  # the lowest to send
+
+
 class NodeCall(Record, frozen=True):
     """The first frame names a target and sets one request. Later frames are input for `exec`."""
 
@@ -91,6 +98,7 @@ class NodeCall(Record, frozen=True):
     rows: int = 0
     columns: int = 0
     relayed: bool = False  # set by a server that asks another, so that it goes no further
+    monitor: Annotated[Monitor | None, Since(2)] = None
 
 
 class FileInfo(Record, frozen=True):
@@ -167,6 +175,15 @@ class NodeMeta(Record, frozen=True):
     unset: tuple[str, ...] = ()
 
 
+class LogLine(Record, frozen=True):
+    """A line of an agent's log."""
+
+    time: Timestamp = 0
+    level: LogLevel = "info"
+    message: str = ""
+    fields: dict[str, str] = {}
+
+
 class NodeReply(Record, frozen=True):
     """One frame of an answer. Every answer has a first frame at once, if only an empty one."""
 
@@ -180,3 +197,4 @@ class NodeReply(Record, frozen=True):
     host_usage: HostUsage | None = None
     checks: tuple[CheckResult, ...] = ()
     meta: NodeMeta | None = None
+    log_lines: Annotated[tuple[LogLine, ...], Since(2)] = ()

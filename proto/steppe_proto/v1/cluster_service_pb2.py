@@ -24,31 +24,36 @@ _sym_db = _symbol_database.Default()
 
 from steppe_proto.v1 import cluster_pb2 as steppe__proto_dot_v1_dot_cluster__pb2
 from steppe_proto.v1 import common_pb2 as steppe__proto_dot_v1_dot_common__pb2
+from steppe_proto.v1 import node_calls_pb2 as steppe__proto_dot_v1_dot_node__calls__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%steppe_proto/v1/cluster_service.proto\x12\tsteppe.v1\x1a\x1dsteppe_proto/v1/cluster.proto\x1a\x1csteppe_proto/v1/common.proto\"\x1e\n\rStatusRequest\x12\r\n\x05probe\x18\x01 \x01(\x08\"z\n\rClusterStatus\x12\x11\n\tserver_id\x18\x01 \x01(\t\x12\x0e\n\x06leader\x18\x02 \x01(\t\x12\"\n\x07servers\x18\x03 \x03(\x0b\x32\x11.steppe.v1.Server\x12\x13\n\x0b\x61\x63l_enabled\x18\x04 \x01(\x08\x12\r\n\x05index\x18\x05 \x01(\x03\"\x1b\n\x0bMetricsText\x12\x0c\n\x04text\x18\x01 \x01(\t\"\x1d\n\x0fTransferRequest\x12\n\n\x02id\x18\x01 \x01(\t\"3\n\rSnapshotChunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x14\n\x0cwithout_keys\x18\x02 \x01(\x08\"T\n\x17SchedulerConfigResponse\x12*\n\x06\x63onfig\x18\x01 \x01(\x0b\x32\x1a.steppe.v1.SchedulerConfig\x12\r\n\x05index\x18\x02 \x01(\x03\"\x85\x01\n\x19SetSchedulerConfigRequest\x12*\n\x06\x63onfig\x18\x01 \x01(\x0b\x32\x1a.steppe.v1.SchedulerConfig\x12\x18\n\x0b\x63heck_index\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x12\n\nrequest_id\x18\x03 \x01(\tB\x0e\n\x0c_check_index\"3\n\x11\x41\x64optNodesRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t2\x8e\x05\n\x07\x43luster\x12<\n\x06Status\x12\x18.steppe.v1.StatusRequest\x1a\x18.steppe.v1.ClusterStatus\x12\x33\n\x07Metrics\x12\x10.steppe.v1.Empty\x1a\x16.steppe.v1.MetricsText\x12<\n\x0cRemoveServer\x12\x18.steppe.v1.DeleteRequest\x1a\x12.steppe.v1.Written\x12\x44\n\x12TransferLeadership\x12\x1a.steppe.v1.TransferRequest\x1a\x12.steppe.v1.Written\x12;\n\x0cSaveSnapshot\x12\x0f.steppe.v1.Read\x1a\x18.steppe.v1.SnapshotChunk0\x01\x12\x43\n\x0fRestoreSnapshot\x12\x18.steppe.v1.SnapshotChunk\x1a\x12.steppe.v1.Written(\x01\x30\x01\x12I\n\x12GetSchedulerConfig\x12\x0f.steppe.v1.Read\x1a\".steppe.v1.SchedulerConfigResponse\x12N\n\x12SetSchedulerConfig\x12$.steppe.v1.SetSchedulerConfigRequest\x1a\x12.steppe.v1.Written\x12/\n\x07\x43ollect\x12\x10.steppe.v1.Empty\x1a\x12.steppe.v1.Written\x12>\n\nAdoptNodes\x12\x1c.steppe.v1.AdoptNodesRequest\x1a\x12.steppe.v1.Writtenb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%steppe_proto/v1/cluster_service.proto\x12\tsteppe.v1\x1a\x1dsteppe_proto/v1/cluster.proto\x1a\x1csteppe_proto/v1/common.proto\x1a steppe_proto/v1/node_calls.proto\"\x1e\n\rStatusRequest\x12\r\n\x05probe\x18\x01 \x01(\x08\"z\n\rClusterStatus\x12\x11\n\tserver_id\x18\x01 \x01(\t\x12\x0e\n\x06leader\x18\x02 \x01(\t\x12\"\n\x07servers\x18\x03 \x03(\x0b\x32\x11.steppe.v1.Server\x12\x13\n\x0b\x61\x63l_enabled\x18\x04 \x01(\x08\x12\r\n\x05index\x18\x05 \x01(\x03\"\x1b\n\x0bMetricsText\x12\x0c\n\x04text\x18\x01 \x01(\t\"R\n\x0eMonitorRequest\x12\x12\n\x05level\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x0f\n\x07node_id\x18\x02 \x01(\t\x12\x11\n\tserver_id\x18\x03 \x01(\tB\x08\n\x06_level\"-\n\x08LogLines\x12!\n\x05lines\x18\x01 \x03(\x0b\x32\x12.steppe.v1.LogLine\"\x1d\n\x0fTransferRequest\x12\n\n\x02id\x18\x01 \x01(\t\"3\n\rSnapshotChunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x14\n\x0cwithout_keys\x18\x02 \x01(\x08\"T\n\x17SchedulerConfigResponse\x12*\n\x06\x63onfig\x18\x01 \x01(\x0b\x32\x1a.steppe.v1.SchedulerConfig\x12\r\n\x05index\x18\x02 \x01(\x03\"\x85\x01\n\x19SetSchedulerConfigRequest\x12*\n\x06\x63onfig\x18\x01 \x01(\x0b\x32\x1a.steppe.v1.SchedulerConfig\x12\x18\n\x0b\x63heck_index\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x12\n\nrequest_id\x18\x03 \x01(\tB\x0e\n\x0c_check_index\"3\n\x11\x41\x64optNodesRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t2\xcb\x05\n\x07\x43luster\x12<\n\x06Status\x12\x18.steppe.v1.StatusRequest\x1a\x18.steppe.v1.ClusterStatus\x12\x33\n\x07Metrics\x12\x10.steppe.v1.Empty\x1a\x16.steppe.v1.MetricsText\x12;\n\x07Monitor\x12\x19.steppe.v1.MonitorRequest\x1a\x13.steppe.v1.LogLines0\x01\x12<\n\x0cRemoveServer\x12\x18.steppe.v1.DeleteRequest\x1a\x12.steppe.v1.Written\x12\x44\n\x12TransferLeadership\x12\x1a.steppe.v1.TransferRequest\x1a\x12.steppe.v1.Written\x12;\n\x0cSaveSnapshot\x12\x0f.steppe.v1.Read\x1a\x18.steppe.v1.SnapshotChunk0\x01\x12\x43\n\x0fRestoreSnapshot\x12\x18.steppe.v1.SnapshotChunk\x1a\x12.steppe.v1.Written(\x01\x30\x01\x12I\n\x12GetSchedulerConfig\x12\x0f.steppe.v1.Read\x1a\".steppe.v1.SchedulerConfigResponse\x12N\n\x12SetSchedulerConfig\x12$.steppe.v1.SetSchedulerConfigRequest\x1a\x12.steppe.v1.Written\x12/\n\x07\x43ollect\x12\x10.steppe.v1.Empty\x1a\x12.steppe.v1.Written\x12>\n\nAdoptNodes\x12\x1c.steppe.v1.AdoptNodesRequest\x1a\x12.steppe.v1.Writtenb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'steppe_proto.v1.cluster_service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_STATUSREQUEST']._serialized_start=113
-  _globals['_STATUSREQUEST']._serialized_end=143
-  _globals['_CLUSTERSTATUS']._serialized_start=145
-  _globals['_CLUSTERSTATUS']._serialized_end=267
-  _globals['_METRICSTEXT']._serialized_start=269
-  _globals['_METRICSTEXT']._serialized_end=296
-  _globals['_TRANSFERREQUEST']._serialized_start=298
-  _globals['_TRANSFERREQUEST']._serialized_end=327
-  _globals['_SNAPSHOTCHUNK']._serialized_start=329
-  _globals['_SNAPSHOTCHUNK']._serialized_end=380
-  _globals['_SCHEDULERCONFIGRESPONSE']._serialized_start=382
-  _globals['_SCHEDULERCONFIGRESPONSE']._serialized_end=466
-  _globals['_SETSCHEDULERCONFIGREQUEST']._serialized_start=469
-  _globals['_SETSCHEDULERCONFIGREQUEST']._serialized_end=602
-  _globals['_ADOPTNODESREQUEST']._serialized_start=604
-  _globals['_ADOPTNODESREQUEST']._serialized_end=655
-  _globals['_CLUSTER']._serialized_start=658
-  _globals['_CLUSTER']._serialized_end=1312
+  _globals['_STATUSREQUEST']._serialized_start=147
+  _globals['_STATUSREQUEST']._serialized_end=177
+  _globals['_CLUSTERSTATUS']._serialized_start=179
+  _globals['_CLUSTERSTATUS']._serialized_end=301
+  _globals['_METRICSTEXT']._serialized_start=303
+  _globals['_METRICSTEXT']._serialized_end=330
+  _globals['_MONITORREQUEST']._serialized_start=332
+  _globals['_MONITORREQUEST']._serialized_end=414
+  _globals['_LOGLINES']._serialized_start=416
+  _globals['_LOGLINES']._serialized_end=461
+  _globals['_TRANSFERREQUEST']._serialized_start=463
+  _globals['_TRANSFERREQUEST']._serialized_end=492
+  _globals['_SNAPSHOTCHUNK']._serialized_start=494
+  _globals['_SNAPSHOTCHUNK']._serialized_end=545
+  _globals['_SCHEDULERCONFIGRESPONSE']._serialized_start=547
+  _globals['_SCHEDULERCONFIGRESPONSE']._serialized_end=631
+  _globals['_SETSCHEDULERCONFIGREQUEST']._serialized_start=634
+  _globals['_SETSCHEDULERCONFIGREQUEST']._serialized_end=767
+  _globals['_ADOPTNODESREQUEST']._serialized_start=769
+  _globals['_ADOPTNODESREQUEST']._serialized_end=820
+  _globals['_CLUSTER']._serialized_start=823
+  _globals['_CLUSTER']._serialized_end=1538
 # @@protoc_insertion_point(module_scope)

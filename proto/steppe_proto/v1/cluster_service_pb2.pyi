@@ -1,5 +1,6 @@
 from steppe_proto.v1 import cluster_pb2 as _cluster_pb2
 from steppe_proto.v1 import common_pb2 as _common_pb2
+from steppe_proto.v1 import node_calls_pb2 as _node_calls_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -33,6 +34,22 @@ class MetricsText(_message.Message):
     TEXT_FIELD_NUMBER: _ClassVar[int]
     text: str
     def __init__(self, text: _Optional[str] = ...) -> None: ...
+
+class MonitorRequest(_message.Message):
+    __slots__ = ("level", "node_id", "server_id")
+    LEVEL_FIELD_NUMBER: _ClassVar[int]
+    NODE_ID_FIELD_NUMBER: _ClassVar[int]
+    SERVER_ID_FIELD_NUMBER: _ClassVar[int]
+    level: str
+    node_id: str
+    server_id: str
+    def __init__(self, level: _Optional[str] = ..., node_id: _Optional[str] = ..., server_id: _Optional[str] = ...) -> None: ...
+
+class LogLines(_message.Message):
+    __slots__ = ("lines",)
+    LINES_FIELD_NUMBER: _ClassVar[int]
+    lines: _containers.RepeatedCompositeFieldContainer[_node_calls_pb2.LogLine]
+    def __init__(self, lines: _Optional[_Iterable[_Union[_node_calls_pb2.LogLine, _Mapping]]] = ...) -> None: ...
 
 class TransferRequest(_message.Message):
     __slots__ = ("id",)

@@ -46,6 +46,11 @@ class ClusterStub:
                 request_serializer=steppe__proto_dot_v1_dot_common__pb2.Empty.SerializeToString,
                 response_deserializer=steppe__proto_dot_v1_dot_cluster__service__pb2.MetricsText.FromString,
                 _registered_method=True)
+        self.Monitor = channel.unary_stream(
+                '/steppe.v1.Cluster/Monitor',
+                request_serializer=steppe__proto_dot_v1_dot_cluster__service__pb2.MonitorRequest.SerializeToString,
+                response_deserializer=steppe__proto_dot_v1_dot_cluster__service__pb2.LogLines.FromString,
+                _registered_method=True)
         self.RemoveServer = channel.unary_unary(
                 '/steppe.v1.Cluster/RemoveServer',
                 request_serializer=steppe__proto_dot_v1_dot_common__pb2.DeleteRequest.SerializeToString,
@@ -101,6 +106,13 @@ class ClusterServicer:
 
     def Metrics(self, request, context):
         """The figures of the server that answers.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Monitor(self, request, context):
+        """Follow an agent's log. It needs no leader.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -174,6 +186,11 @@ def add_ClusterServicer_to_server(servicer, server):
                     servicer.Metrics,
                     request_deserializer=steppe__proto_dot_v1_dot_common__pb2.Empty.FromString,
                     response_serializer=steppe__proto_dot_v1_dot_cluster__service__pb2.MetricsText.SerializeToString,
+            ),
+            'Monitor': grpc.unary_stream_rpc_method_handler(
+                    servicer.Monitor,
+                    request_deserializer=steppe__proto_dot_v1_dot_cluster__service__pb2.MonitorRequest.FromString,
+                    response_serializer=steppe__proto_dot_v1_dot_cluster__service__pb2.LogLines.SerializeToString,
             ),
             'RemoveServer': grpc.unary_unary_rpc_method_handler(
                     servicer.RemoveServer,
@@ -271,6 +288,33 @@ class Cluster:
             '/steppe.v1.Cluster/Metrics',
             steppe__proto_dot_v1_dot_common__pb2.Empty.SerializeToString,
             steppe__proto_dot_v1_dot_cluster__service__pb2.MetricsText.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Monitor(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/steppe.v1.Cluster/Monitor',
+            steppe__proto_dot_v1_dot_cluster__service__pb2.MonitorRequest.SerializeToString,
+            steppe__proto_dot_v1_dot_cluster__service__pb2.LogLines.FromString,
             options,
             channel_credentials,
             insecure,

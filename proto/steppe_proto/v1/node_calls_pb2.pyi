@@ -88,7 +88,7 @@ class ApplyMeta(_message.Message):
     def __init__(self, set: _Optional[_Mapping[str, str]] = ..., unset: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class NodeCall(_message.Message):
-    __slots__ = ("node_id", "alloc_id", "read_logs", "read_file", "list_files", "exec", "restart", "signal", "apply_meta", "stats", "checks", "export_disk", "collect", "stdin", "close_stdin", "rows", "columns", "relayed")
+    __slots__ = ("node_id", "alloc_id", "read_logs", "read_file", "list_files", "exec", "restart", "signal", "apply_meta", "stats", "checks", "export_disk", "collect", "stdin", "close_stdin", "rows", "columns", "relayed", "monitor")
     NODE_ID_FIELD_NUMBER: _ClassVar[int]
     ALLOC_ID_FIELD_NUMBER: _ClassVar[int]
     READ_LOGS_FIELD_NUMBER: _ClassVar[int]
@@ -107,6 +107,7 @@ class NodeCall(_message.Message):
     ROWS_FIELD_NUMBER: _ClassVar[int]
     COLUMNS_FIELD_NUMBER: _ClassVar[int]
     RELAYED_FIELD_NUMBER: _ClassVar[int]
+    MONITOR_FIELD_NUMBER: _ClassVar[int]
     node_id: str
     alloc_id: str
     read_logs: ReadLogs
@@ -125,7 +126,14 @@ class NodeCall(_message.Message):
     rows: int
     columns: int
     relayed: bool
-    def __init__(self, node_id: _Optional[str] = ..., alloc_id: _Optional[str] = ..., read_logs: _Optional[_Union[ReadLogs, _Mapping]] = ..., read_file: _Optional[_Union[ReadFile, _Mapping]] = ..., list_files: _Optional[_Union[ListFiles, _Mapping]] = ..., exec: _Optional[_Union[Exec, _Mapping]] = ..., restart: _Optional[_Union[Restart, _Mapping]] = ..., signal: _Optional[_Union[Signal, _Mapping]] = ..., apply_meta: _Optional[_Union[ApplyMeta, _Mapping]] = ..., stats: _Optional[bool] = ..., checks: _Optional[bool] = ..., export_disk: _Optional[bool] = ..., collect: _Optional[bool] = ..., stdin: _Optional[bytes] = ..., close_stdin: _Optional[bool] = ..., rows: _Optional[int] = ..., columns: _Optional[int] = ..., relayed: _Optional[bool] = ...) -> None: ...
+    monitor: Monitor
+    def __init__(self, node_id: _Optional[str] = ..., alloc_id: _Optional[str] = ..., read_logs: _Optional[_Union[ReadLogs, _Mapping]] = ..., read_file: _Optional[_Union[ReadFile, _Mapping]] = ..., list_files: _Optional[_Union[ListFiles, _Mapping]] = ..., exec: _Optional[_Union[Exec, _Mapping]] = ..., restart: _Optional[_Union[Restart, _Mapping]] = ..., signal: _Optional[_Union[Signal, _Mapping]] = ..., apply_meta: _Optional[_Union[ApplyMeta, _Mapping]] = ..., stats: _Optional[bool] = ..., checks: _Optional[bool] = ..., export_disk: _Optional[bool] = ..., collect: _Optional[bool] = ..., stdin: _Optional[bytes] = ..., close_stdin: _Optional[bool] = ..., rows: _Optional[int] = ..., columns: _Optional[int] = ..., relayed: _Optional[bool] = ..., monitor: _Optional[_Union[Monitor, _Mapping]] = ...) -> None: ...
+
+class Monitor(_message.Message):
+    __slots__ = ("level",)
+    LEVEL_FIELD_NUMBER: _ClassVar[int]
+    level: str
+    def __init__(self, level: _Optional[str] = ...) -> None: ...
 
 class FileInfo(_message.Message):
     __slots__ = ("name", "is_dir", "size", "mode", "modify_time")
@@ -255,7 +263,7 @@ class NodeMeta(_message.Message):
     def __init__(self, effective: _Optional[_Mapping[str, str]] = ..., static: _Optional[_Mapping[str, str]] = ..., dynamic: _Optional[_Mapping[str, str]] = ..., unset: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class NodeReply(_message.Message):
-    __slots__ = ("data", "stderr", "file", "offset", "exit_code", "files", "task_usage", "host_usage", "checks", "meta")
+    __slots__ = ("data", "stderr", "file", "offset", "exit_code", "files", "task_usage", "host_usage", "checks", "meta", "log_lines")
     class TaskUsageEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -273,6 +281,7 @@ class NodeReply(_message.Message):
     HOST_USAGE_FIELD_NUMBER: _ClassVar[int]
     CHECKS_FIELD_NUMBER: _ClassVar[int]
     META_FIELD_NUMBER: _ClassVar[int]
+    LOG_LINES_FIELD_NUMBER: _ClassVar[int]
     data: bytes
     stderr: bytes
     file: str
@@ -283,4 +292,24 @@ class NodeReply(_message.Message):
     host_usage: HostUsage
     checks: _containers.RepeatedCompositeFieldContainer[CheckResult]
     meta: NodeMeta
-    def __init__(self, data: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., file: _Optional[str] = ..., offset: _Optional[int] = ..., exit_code: _Optional[int] = ..., files: _Optional[_Iterable[_Union[FileInfo, _Mapping]]] = ..., task_usage: _Optional[_Mapping[str, TaskUsage]] = ..., host_usage: _Optional[_Union[HostUsage, _Mapping]] = ..., checks: _Optional[_Iterable[_Union[CheckResult, _Mapping]]] = ..., meta: _Optional[_Union[NodeMeta, _Mapping]] = ...) -> None: ...
+    log_lines: _containers.RepeatedCompositeFieldContainer[LogLine]
+    def __init__(self, data: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., file: _Optional[str] = ..., offset: _Optional[int] = ..., exit_code: _Optional[int] = ..., files: _Optional[_Iterable[_Union[FileInfo, _Mapping]]] = ..., task_usage: _Optional[_Mapping[str, TaskUsage]] = ..., host_usage: _Optional[_Union[HostUsage, _Mapping]] = ..., checks: _Optional[_Iterable[_Union[CheckResult, _Mapping]]] = ..., meta: _Optional[_Union[NodeMeta, _Mapping]] = ..., log_lines: _Optional[_Iterable[_Union[LogLine, _Mapping]]] = ...) -> None: ...
+
+class LogLine(_message.Message):
+    __slots__ = ("time", "level", "message", "fields")
+    class FieldsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    LEVEL_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    FIELDS_FIELD_NUMBER: _ClassVar[int]
+    time: int
+    level: str
+    message: str
+    fields: _containers.ScalarMap[str, str]
+    def __init__(self, time: _Optional[int] = ..., level: _Optional[str] = ..., message: _Optional[str] = ..., fields: _Optional[_Mapping[str, str]] = ...) -> None: ...

@@ -12,6 +12,7 @@ from steppe_model.api.method import Method
 from steppe_model.api.variables import WRITE, VariableResponse
 from steppe_model.node_protocol.calls import NodeCall, NodeReply
 from steppe_server.access.identity import Caller, Identity
+from steppe_wire.agent_log import AUDIT
 
 _ALSO_AUDITED = (acl.BOOTSTRAP, acl.PUT_TOKEN, acl.PUT_ROLE, WRITE, cluster.SAVE, results.UPLOAD)
 _NAME_FIELDS = ("namespace", "id", "name", "path", "action", "alloc_id", "node_id")
@@ -102,7 +103,7 @@ class AuditRecord:
     def write(self, outcome: str) -> None:
         if self._names_token and outcome != "ok":
             self.fields.pop("id", None)  # a secret is easily given for an id: both are UUIDs
-        log.info("audit", outcome=outcome, **self.fields)
+        log.info(AUDIT, outcome=outcome, **self.fields)
 
 
 @contextmanager

@@ -212,6 +212,10 @@ def _node_call(identity: Identity, state: State, call: NodeCall) -> None:
     rights, allocation = identity.rights, state.allocs.get(call.alloc_id)
     if is_probe(call) and identity.role in (None, "server"):
         return  # a server has no token, and learns only whether the node answers
+    if call.monitor:
+        rights.require("agent", "", "read")
+        if call == NodeCall(call.node_id, relayed=call.relayed, monitor=call.monitor):
+            return
     if call.apply_meta or not call.alloc_id:
         changes = call.collect or (
             call.apply_meta and (call.apply_meta.set or call.apply_meta.unset)
@@ -260,6 +264,7 @@ AUTHORIZERS: dict[Method[Any, Any], Authorizer] = {
     certificates.LIST_REVOKED: of_cluster("operator", "read"),
     cluster.STATUS: public,
     cluster.METRICS: of_cluster("agent", "read"),
+    cluster.MONITOR: of_cluster("agent", "read"),
     cluster.REMOVE_SERVER: of_cluster("operator", "write"),
     cluster.TRANSFER: of_cluster("operator", "write"),
     cluster.GET_SCHEDULER: of_cluster("operator", "read"),

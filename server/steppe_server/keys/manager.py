@@ -39,7 +39,7 @@ NAMED_VARIABLES = 10
 CLEAR = ""  # in place of a key's id
 
 # If a key is lost for good, the way out is to delete what it sealed or to restore a snapshot.
-_ALWAYS_SERVED = (cluster.METRICS, cluster.SAVE, cluster.RESTORE, variables.LIST)
+_ALWAYS_SERVED = (cluster.METRICS, cluster.MONITOR, cluster.SAVE, cluster.RESTORE, variables.LIST)
 
 log = structlog.get_logger()
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import io
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 
 from steppe_fsm.codec import snapshot
 from steppe_fsm.commands import AdoptNodes, SetSchedulerConfig
@@ -71,12 +71,17 @@ async def metrics(context: Context, request: Empty) -> cluster.MetricsText:
 async def _member_id(context: Context, label: str) -> str:
     consensus = context.store.consensus
     await consensus.read_barrier()
-    found = [each.id for each in consensus.members if label in (each.id, each.name, each.address)]
+    return find_member(consensus.members, label).id
+
+
+def find_member(members: Sequence[Member], label: str) -> Member:
+    found = [each for each in members if label in (each.id, each.name, each.address)]
     if not found:
-        hint = suggestion(label, (each.name for each in consensus.members))
+        hint = suggestion(label, (each.name for each in members))
         raise NotFoundError(f'no server has the id, name or address "{label}"{hint}')
     if len(found) > 1:
-        raise InvalidError(f'"{label}" names several servers; give one id: {", ".join(found)}')
+        ids = ", ".join(each.id for each in found)
+        raise InvalidError(f'"{label}" names several servers; give one id: {ids}')
     return found[0]
 
 
