@@ -54,6 +54,8 @@ class OldChaos(Chaos):
             EphemeralDisk(sticky=True, migrate=True),
         )
         group = replace(super()._random_group(name), ephemeral_disk=self.rng.choice(disks))
+        if group.update:
+            group = replace(group, update=replace(group.update, start_first=False))
         if self.type == "batch" and self.rng.random() < 0.5:
             return replace(group, reschedule=ReschedulePolicy(attempts=0, unlimited=False))
         return group
