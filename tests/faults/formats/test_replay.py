@@ -74,6 +74,10 @@ class OldChaos(Chaos):
         if self.rng.random() < 0.7:
             self.world.settle()
 
+    def one_is_moved(self):
+        """Level 1 has no rebalance, and moves an allocation only by stopping it."""
+        self.operator_stops_one()
+
     def collect(self):
         for table in COLLECTABLE:
             if table != "nodes":
