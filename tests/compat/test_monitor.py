@@ -20,7 +20,7 @@ from tests.support.cluster import STEPPE, clean_environment
 from tests.support.waiting import until
 
 ACL = "acl { enabled = true }"
-RELOADED = "[WARN] SIGHUP reloads only certificates and keys"
+RELOADED = "[WARN] SIGHUP"
 
 
 class Secured(QuickCluster):

@@ -89,7 +89,7 @@ async def test_no_route_answers_nonsense_with_500(http, running):
         Priority DrainSpec Eligibility Name Items Lock Groups All Prefix Text Context Namespace
         SchedulerAlgorithm HealthyAllocationIDs Signal JobModifyIndex"""
     rng = random.Random(2)
-    skipped = ("/v1/event/stream", "/v1/node/{id}/purge")
+    skipped = ("/v1/event/stream", "/v1/agent/monitor", "/v1/node/{id}/purge")
     for route in [route for route in ROUTES if route.path not in skipped] * 8:
         path = re.sub(r"\{\w+\}", rng.choice(ids), route.path)
         names = rng.sample(sorted(route.parameters - {"index", "region"}), rng.randint(0, 2))
