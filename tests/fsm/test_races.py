@@ -36,6 +36,11 @@ class Race(Chaos):
         if not self.planning:
             super().time_passes()
 
+    def one_is_moved(self):
+        """Its marks are set outside the log."""
+        super().one_is_moved()
+        self.restore_twin()
+
     def collect(self):
         for name in COLLECTABLE:
             keys = tuple(self.world.state.tables[name])

@@ -246,7 +246,8 @@ KEEPER = make_task(script=KEEPS_DATA, kill_timeout=MINUTE)
 async def test_a_drain_is_complete_only_when_the_process_has_gone(cluster, tmp_path):
     """Scenario 11."""
     script = f"trap 'echo leaving' INT; echo $$; {until_file(tmp_path / 'go')}"
-    alloc = await cluster.run(job_of(make_task(script=script, kill_timeout=10 * MINUTE)))
+    task = make_task(script=script, kill_timeout=10 * MINUTE)
+    alloc = await cluster.run(job_of(task, migrate=MigratePolicy(stop_first=True)))
     pid = int(await cluster.log_with(alloc, "\n"))
     await cluster.server.remote.call(
         nodes.DRAIN, nodes.DrainRequest(alloc.node_id, Drain(60 * MINUTE))

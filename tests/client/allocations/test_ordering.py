@@ -11,7 +11,7 @@ from steppe_fsm.handlers import drains
 from steppe_model.api import cluster as cluster_api
 from steppe_model.api import nodes
 from steppe_model.base import HOUR, MILLISECOND, MINUTE, SECOND
-from steppe_model.spec.job import Network, Port
+from steppe_model.spec.job import MigratePolicy, Network, Port
 from steppe_model.spec.task import Check, CheckRestart, RestartPolicy, Service
 from steppe_model.state.cluster import SchedulerConfig
 from steppe_model.state.node import Drain
@@ -130,7 +130,8 @@ async def test_a_forced_drain_is_bounded_and_a_waiting_one_says_for_what(cluster
     for_ever = {"kill_timeout": 1000 * HOUR}
     proxy = hook("proxy", DEAF, "prestart", sidecar=True, shutdown_delay=HOUR, **for_ever)
     tidy = hook("tidy", DEAF, "poststop", **for_ever)
-    alloc = await cluster.run(job_of(proxy, make_task(script=DEAF, **for_ever), tidy))
+    tasks = proxy, make_task(script=DEAF, **for_ever), tidy
+    alloc = await cluster.run(job_of(*tasks, migrate=MigratePolicy(stop_first=True)))
     pids = [int(await cluster.log_with(alloc, "\n", name)) for name in ("proxy", "main")]
     await cluster.server.remote.call(nodes.DRAIN, nodes.DrainRequest(alloc.node_id, Drain()))
     wait = 'Stopping: waiting for task "main" to exit within its kill_timeout of 1000h0m0s'

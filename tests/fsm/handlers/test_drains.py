@@ -26,7 +26,7 @@ STOP_FIRST = MigratePolicy(stop_first=True)
 
 def loaded(*jobs):
     """Everything runs on n0, and "spare" is empty but for system jobs."""
-    stops_first = any(job.groups[0].migrate for job in jobs)
+    stops_first = any((job.groups[0].migrate or MigratePolicy()).stop_first for job in jobs)
     world = cluster(1, Upgraded if stops_first else World)
     for job in jobs:
         deploy(world, job)
