@@ -73,7 +73,8 @@ def info(session: Session, name: str, with_failing: bool, as_json: bool, verbose
         ),
     )
     if left_out := len(every) - len(found):
-        echo(f"\nNot passing, and left out: {left_out:,}. -all lists them.")
+        echo()
+        echo(f"Not passing, and left out: {left_out:,}. -all lists them.")
 
 
 def _health(endpoint: ServiceEndpoint) -> str:

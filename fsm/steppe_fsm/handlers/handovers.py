@@ -12,7 +12,8 @@ from steppe_fsm.handlers.evaluations import trigger
 from steppe_fsm.store.state import State
 from steppe_fsm.store.transaction import Transaction
 from steppe_model.base import SECOND, Timestamp
-from steppe_model.spec.job import MigratePolicy
+from steppe_model.spec.job import Group, MigratePolicy, UpdatePolicy
+from steppe_model.spec.shutdown import offers_services
 from steppe_model.state.allocation import Allocation
 
 DISCOVERY_TIME = 3 * SECOND  # for proxies to find a healthy replacement
@@ -26,6 +27,11 @@ def replacement_of(state: State, old: Allocation) -> Allocation | None:
     """The one that waits to take over from it, or has only just ceased to."""
     new = state.allocs.get(old.next_id)
     return new if new and new.awaits_handover and new.previous_id == old.id else None
+
+
+def has_failed(replacement: Allocation) -> bool:
+    """Whether it was given up for a fault of its own."""
+    return replacement.awaits_handover and replacement.desired_description == FAILED
 
 
 def is_in_service(allocation: Allocation) -> bool:
@@ -89,10 +95,13 @@ def review(tx: Transaction, alloc_id: str) -> None:
         if old.next_id != new.id:
             old = tx.update_alloc(old, next_id=new.id)
         at = _handover_time(tx, new, old)
-        if 0 < at <= tx.now:
+        if not 0 < at <= tx.now:
+            if at != new.handover_at:
+                tx.update_alloc(new, handover_at=at)
+        elif _has_relapsed(state, new, old):
+            _give_up(tx, tx.instruct_alloc(new, healthy=False, health_time=tx.now), old)
+        else:
             _hand_over(tx, new, old)
-        elif at != new.handover_at:
-            tx.update_alloc(new, handover_at=at)
 
 
 def due(allocation: Allocation) -> Timestamp:
@@ -102,16 +111,33 @@ def due(allocation: Allocation) -> Timestamp:
 def _handover_time(tx: Transaction, new: Allocation, old: Allocation) -> Timestamp:
     if not new.healthy or new.client_status != "running":
         return 0
-    group = tx.state.version_of(new).job.group(new.group)
-    assert group is not None
-    if not (group.services or any(task.services for task in group.tasks)):
+    if not offers_services(_group_of(tx.state, new)):
         return tx.now
+    if _is_less_discoverable(new, old):
+        return new.health_time + _policy_of(tx.state, new).healthy_deadline
     soon = tx.now + DISCOVERY_TIME
-    if (new.services and _passes(new)) or not any(each.passing for each in old.services):
-        return min(new.handover_at or soon, soon)
-    # Nobody can discover it yet. Its policy may not ask for checks, so the wait has an end.
-    policy = (group.update if new.deployment_id else group.migrate) or MigratePolicy()
-    return new.health_time + policy.healthy_deadline
+    return min(new.handover_at or soon, soon)
+
+
+def _is_less_discoverable(new: Allocation, old: Allocation) -> bool:
+    return not (new.services and _passes(new)) and any(each.passing for each in old.services)
+
+
+def _has_relapsed(state: State, new: Allocation, old: Allocation) -> bool:
+    """Whether it fails the checks by which it was judged healthy, while the old one serves."""
+    needs_checks = _policy_of(state, new).health_check == "checks"
+    return needs_checks and new.out_of_service and _is_less_discoverable(new, old)
+
+
+def _group_of(state: State, allocation: Allocation) -> Group:
+    group = state.version_of(allocation).job.group(allocation.group)
+    assert group is not None
+    return group
+
+
+def _policy_of(state: State, new: Allocation) -> UpdatePolicy | MigratePolicy:
+    group = _group_of(state, new)
+    return (group.update if new.deployment_id else group.migrate) or MigratePolicy()
 
 
 def _passes(allocation: Allocation) -> bool:

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from steppe_fsm.commands import EvaluateJob, RegisterJob, RevertJob, ScaleJob, StopJob
-from steppe_fsm.handlers import gates, results, versions
+from steppe_fsm.handlers import gates, handovers, results, versions
 from steppe_fsm.handlers.evaluations import cancel_waiting, open_evaluation
 from steppe_fsm.store.lookup import find_job, require
 from steppe_fsm.store.state import State
@@ -129,6 +129,8 @@ def _is_failure(state: State, allocation: Allocation) -> bool:
     """Batch work that was cut short and not replaced is one too."""
     if allocation.desired_status == "run":
         return allocation.client_status == "failed"
+    if handovers.has_failed(allocation):
+        return True
     if state.level < 2 or not allocation.ended or allocation.next_id or allocation.succeeded:
         return False
     return state.version_of(allocation).job.type == "batch"

@@ -58,16 +58,22 @@ def _leave(tx: Transaction, gone: Allocation) -> None:
     restart = gone.template_restart
     if restart is None:
         return
-    if restart.stage == "failed" and not _has_proven_successor(tx.state, gone):
+    may_halt = not _tried_new_version(gone)
+    if may_halt and restart.stage == "failed" and not _has_proven_successor(tx.state, gone):
         for each in _other_failures(tx.state, gone):  # one is enough to hold the halt
             tx.update_alloc(each, template_restart=None)
-    elif restart.stage == "restarting" and gone.client_status == "failed":
+    elif may_halt and restart.stage == "restarting" and gone.client_status == "failed":
         failed = replace(restart, stage="failed", reason=gone.client_description)
         tx.update_alloc(gone, template_restart=failed)
     elif gone.live:  # it is out of reach, and asks again when it is back
         tx.instruct_alloc(gone, template_restart=None, restart_turn=0, restart_halted_by="")
     else:
         tx.update_alloc(gone, template_restart=None, restart_halted_by="")
+
+
+def _tried_new_version(gone: Allocation) -> bool:
+    """The version may be at fault, and once that is withdrawn no successor lifts the halt."""
+    return gone.canary or (gone.awaits_handover and bool(gone.deployment_id))
 
 
 def _has_proven_successor(state: State, gone: Allocation) -> bool:
@@ -187,7 +193,7 @@ def _slots_out_of_service(state: State, job: Job, group: Group) -> set[Slot]:
     for each in state.job_allocs((job.namespace, job.id)):
         if each.group != group.name:
             continue
-        if _is_in_service(each) and not each.migrate:
+        if _is_in_service(each):  # one that is to move serves until its replacement does
             serving.add(_slot(job, each))
         elif each.present or _awaits_replacement(state, job, group, each):
             expected.add(_slot(job, each))

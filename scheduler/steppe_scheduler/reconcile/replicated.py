@@ -271,7 +271,10 @@ class ReplicatedReconciler(GroupReconciler):
         if old.move_to and not is_forced_off(self.inputs.state, old):
             self._move_to_node(old, version)
         elif self._overlaps.suits_move(old) and self._overlaps.allows(version):
-            self._start_beside(old, version, "migrate")
+            if self._overlaps.must_make_way(old) and not self._overlaps.last_failure(old, version):
+                self.request(old, version, "migrate", Stop(old.id, MIGRATING))
+            else:
+                self._start_beside(old, version, "migrate")
         else:
             # Stopped even if nothing has room for it: its node has to be emptied.
             self.builder.stop(old, MIGRATING, counted=old.canary)
@@ -295,6 +298,8 @@ class ReplicatedReconciler(GroupReconciler):
         if failed := self._overlaps.last_failure(old, version):
             policy, now = self.reschedule_policy, self.inputs.now
             retry = backoff.after_failure(self.inputs.state, policy, failed)
+            if failed.force_reschedule:
+                retry = backoff.Retry(now, 0)
             if retry is None or retry.at > now:
                 self.in_flight += 1
                 if retry:

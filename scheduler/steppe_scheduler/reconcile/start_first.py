@@ -5,7 +5,8 @@ The old allocation holds its slot until the state machine hands it over; see
 """
 
 from steppe_fsm.handlers import handovers
-from steppe_model.spec.job import Group, StoredJob
+from steppe_fsm.store.quotas import Ledger, quota_of
+from steppe_model.spec.job import Group, MigratePolicy, StoredJob
 from steppe_model.spec.overlap import why_no_overlap
 from steppe_model.state.allocation import Allocation
 from steppe_scheduler.reconcile.inputs import ReconcileInputs
@@ -51,10 +52,22 @@ class Overlaps:
             self._allowed[version.revision] = bool(group and not why_no_overlap(version.job, group))
         return self._allowed[version.revision]
 
+    def must_make_way(self, old: Allocation) -> bool:
+        """Whether the quota has no room for a second copy, and others can serve while it moves.
+
+        Waiting would end at the drain's deadline, with all of them stopped at once.
+        """
+        state, policy = self._inputs.state, self._group.migrate or MigratePolicy()
+        quota = quota_of(state, old.namespace)
+        if quota is None or self._group.count <= policy.max_parallel:
+            return False
+        ledger = Ledger(state, quota)
+        return bool(ledger.exceeded(ledger.charge_of(old)))
+
     def last_failure(self, old: Allocation, version: StoredJob) -> Allocation | None:
         """The replacement that failed last. Another version, drain or rebalance starts afresh."""
         last = self._given_up.get(old.id)
-        if last is None or last.desired_description != handovers.FAILED:
+        if last is None or not handovers.has_failed(last):
             return None
         node = self._inputs.state.nodes.get(old.node_id)
         since = node.drain.started_at if node and node.drain else 0

@@ -200,7 +200,7 @@ def test_restart_goes_no_further_while_a_restarted_instance_fails_its_check(dev,
     assert 'the service "picky" does not pass its checks 2s after the restart' in refusal
     assert sorted(each.task_states["t"].restarts for each in dev.allocs("picky")) == [0, 1]
     assert len(read_json(dev, "service", "info", "picky")) == 1
-    assert "left out: 1" in dev.cli("service", "info", "picky").stdout
+    assert "\nNot passing, and left out: 1" in dev.cli("service", "info", "picky").stdout
     until(lambda: "failing: ok" in dev.cli("service", "info", "-all", "picky").stdout, "its check")
     dev.cli("job", "stop", "-detach", "picky")
 

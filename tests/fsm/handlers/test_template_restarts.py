@@ -6,8 +6,10 @@ from steppe_fsm import commands
 from steppe_fsm.arguments import SetDrain
 from steppe_model.base import MINUTE
 from steppe_model.spec.job import DisconnectPolicy, ReschedulePolicy, UpdatePolicy
+from steppe_model.spec.task import Constraint
 from steppe_model.state.allocation import TemplateRestart
 from steppe_model.state.node import Drain
+from tests.scheduler.reconcile.stage import steer
 from tests.support.records import make_group, make_job, make_task
 from tests.support.reports import cluster, collect, launch, start, tell
 
@@ -191,6 +193,28 @@ def test_a_drain_and_a_restart_do_not_take_two_out_at_once():
     assert (new.index, new.id != b.id, turns(world)) == (b.index, True, [])
     start(world, new)
     assert turns(world) == ids(c)
+
+
+def test_a_drain_that_waits_for_room_does_not_hold_up_the_others():
+    world, (a, b) = group(2, count=2, constraints=(Constraint(operator="distinct_hosts"),))
+    world.apply(commands.SetDrain(SetDrain(a.node_id, Drain(0))))
+    world.settle()
+    ask(world, (a, b))
+    assert (ids(*world.live()), turns(world)) == (ids(a, b), ids(b))
+
+
+@pytest.mark.parametrize("update", [UpdatePolicy(canary=1), UpdatePolicy(start_first=True)])
+@pytest.mark.parametrize("ends", [False, True])
+def test_a_bad_release_that_is_withdrawn_leaves_no_halt(update, ends):
+    world = cluster()
+    old = launch(world, make_job(group=make_group(count=2, update=update)))
+    world.run(make_job(group=make_group(count=2, update=update, task=make_task(script="bad"))))
+    new = world.live()[-1]
+    restart = TemplateRestart("restarting" if ends else "failed")
+    tell(world, new, "failed" if ends else "running", template_restart=restart, out_of_service=True)
+    ask(world, old)
+    steer(world, "fail")
+    assert (ids(*world.live()), halted(world), len(turns(world))) == (ids(*old), [], 1)
 
 
 def test_no_turn_is_given_between_two_batches_of_a_deployment():

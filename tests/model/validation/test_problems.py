@@ -183,6 +183,20 @@ WRONG = [
     (group(restart=RestartPolicy(interval=SECOND)), f"{G}.restart", "do not fit"),
     (group(reschedule=ReschedulePolicy(attempts=3)), f"{G}.reschedule.attempts", "unlimited"),
     (group(update=UpdatePolicy(auto_promote=True)), f"{G}.update.auto_promote", "canary"),
+    *(
+        (group(update=UpdatePolicy(start_first=True), **fields), f"{G}.update.start_first", why)
+        for fields, why in (
+            ({"ephemeral_disk": EphemeralDisk(sticky=True)}, "ephemeral_disk follows it"),
+            ({"volumes": (Volume("data", source="data"),)}, 'writes to the volume "data"'),
+            ({"disconnect": DisconnectPolicy(MINUTE, replace=False)}, "only one copy"),
+            ({"gang": True}, "it is a gang"),
+        )
+    ),
+    (group("system", update=UpdatePolicy(start_first=True)), f"{G}.update.start_first", "system"),
+    *(
+        (group(update=UpdatePolicy(start_first=True, **{it: 0})), f"{G}.update.start_first", it)
+        for it in ("max_parallel", "progress_deadline")
+    ),
     (
         group(update=UpdatePolicy(min_healthy_time=5 * MINUTE)),
         f"{G}.update.min_healthy_time",

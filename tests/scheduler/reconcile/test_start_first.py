@@ -28,6 +28,7 @@ from tests.scheduler.reconcile.stage import (
     deployment,
     drain,
     end,
+    evaluate,
     fresh,
     ids,
     judge,
@@ -41,6 +42,8 @@ from tests.scheduler.reconcile.stage import (
     steer,
 )
 from tests.support.invariants import check_handovers
+from tests.support.quotas import limit
+from tests.support.reports import tell
 from tests.support.world import World
 
 START_FIRST = UpdatePolicy(start_first=True)
@@ -135,6 +138,23 @@ def test_one_that_cannot_be_discovered_yet_is_waited_for(passes_after, stops_aft
     assert ids(world.live()) == {new.id}
 
 
+@pytest.mark.parametrize("begin", [draining, updating])
+def test_one_that_was_healthy_and_then_fails_its_checks_for_good_never_takes_over(begin):
+    world, old, new = begin(**LISTED)
+    report(world, old)
+    report(world, new)
+    tell(world, new, "running", services=FAILING, out_of_service=True)
+    world.advance(300)
+    assert ids(world.live()) == {old.id}
+    assert (fresh(world, new).desired_description, fresh(world, new).healthy) == (
+        handovers.FAILED,
+        False,
+    )
+    assert begin is draining or deployment(world).status == "running"
+    world.advance(30)
+    assert [each.previous_id for each in pending(world)] == [old.id]
+
+
 @pytest.mark.parametrize(
     "group",
     [
@@ -174,6 +194,38 @@ def test_with_no_room_it_serves_on_and_moves_when_room_comes():
     assert nodes(world) == ["spare", "spare"]
 
 
+def with_full_quota(count, spare=True):
+    world = on_n0(release(count=count), spare)
+    limit(world, "default", memory_mb=sum(each.grant.memory_mb for each in world.live()))
+    drain(world, "n0")
+    return world
+
+
+def test_under_a_full_quota_they_move_one_by_one_rather_than_all_at_the_deadline():
+    world = with_full_quota(3)
+    for moved in (1, 2, 3):
+        assert nodes(world) == ["n0"] * (3 - moved) + ["spare"] * moved
+        judge(world, pending(world))
+
+
+def test_under_a_full_quota_none_stops_until_its_replacement_has_a_node():
+    world = with_full_quota(3, spare=False)
+    world.advance(600)
+    assert nodes(world) == ["n0"] * 3
+    world.add_node("spare")
+    world.run_nodes()
+    assert nodes(world) == ["spare"] * 3
+
+
+def test_under_a_full_quota_the_only_instance_serves_on_until_it_is_raised():
+    world = with_full_quota(1)
+    world.advance(600)
+    assert nodes(world) == ["n0"]
+    limit(world, memory_mb=10_000)
+    world.settle()
+    assert nodes(world) == ["n0", "spare"]
+
+
 @pytest.mark.parametrize("spare", [True, False])
 @pytest.mark.parametrize("how", ["deadline", "force"])
 def test_the_end_of_its_time_stops_what_waits(how, spare):
@@ -201,14 +253,20 @@ def test_a_replacement_that_fails_is_tried_again_by_reschedule(fault):
     assert nodes(world) == ["spare", "spare"]
 
 
-def test_with_no_attempts_left_only_a_new_drain_tries_again():
+@pytest.mark.parametrize("by", ["new drain", "force"])
+def test_with_no_attempts_left_only_the_operator_has_it_tried_again(by):
     world, old, new = draining(reschedule=ReschedulePolicy(unlimited=False))
     judge(world, [new], healthy=False)
     world.advance(500)
     assert ids(world.live()) == {old.id}
-    world.apply(SetDrain(DrainRequest("n0")))
-    drain(world, "n0")
-    assert len(pending(world)) == 1
+    if by == "force":
+        evaluate(world, force_reschedule=True)
+    else:
+        world.apply(SetDrain(DrainRequest("n0")))
+        drain(world, "n0")
+    (second,) = pending(world)
+    judge(world, [second], healthy=False)
+    assert ids(world.live()) == {old.id}
 
 
 @pytest.mark.parametrize("loss", ["node", "drain", "operator"])

@@ -22,6 +22,7 @@ from steppe_cli.views import job as view
 from steppe_cli.views.batch_allocations import show_batch_allocations, with_jobs
 from steppe_cli.views.diff import show_diff
 from steppe_cli.views.gangs import show_gangs
+from steppe_cli.views.handovers import show_handovers
 from steppe_cli.views.outcome import is_parent_job, outcome, unplaced, with_outcomes
 from steppe_cli.views.template_restarts import show_template_restarts
 from steppe_model.api import jobs
@@ -90,6 +91,7 @@ def status(
         return
     view.show_summary(summary)
     show_gangs(stored.job, placed, verbose)
+    show_handovers(stored, placed, verbose)
     show_template_restarts(stored, placed, verbose)
     if not stored.stop:
         waiting = unplaced(evaluations)

@@ -53,6 +53,13 @@ class _Restarter:
                 print_error(f"allocation {short_id(each.id)}: {error}")
         return failures
 
+    def is_gone(self, allocation: Allocation) -> bool:
+        """Whether it cannot restart in place, since it has been replaced before its turn."""
+        if self.replaces(allocation):
+            return False
+        found = self.session.get_allocation(allocation.id)
+        return found.desired_status != "run" and bool(found.next_id)
+
     def tasks_in(self, allocation: Allocation) -> list[str]:
         return [name for name in self.tasks if name in allocation.grant.tasks]
 
@@ -245,6 +252,7 @@ def restart(
         each
         for each in reversed(find.allocations_of(session, stored))
         if each.live
+        and not (reschedule and each.awaits_handover)  # it is its predecessor's replacement
         and (not group or each.group in group)
         and (not task or restarter.tasks_in(each))
     ]
@@ -262,6 +270,12 @@ def restart(
                 confirm("Go on with the next batch?")
             time.sleep(pause / SECOND)
         batch = targets[start : start + length]
+        for each in list(filter(restarter.is_gone, batch)):
+            echo(f"==> Leaving {short_id(each.id, verbose)} alone: it has been replaced")
+            batch.remove(each)
+            total -= 1
+        if not batch:
+            continue
         echo(f"==> Restarting {', '.join(restarter.describe(each, verbose) for each in batch)}")
         if restarter.restart_batch(batch):
             failed = True
