@@ -179,6 +179,26 @@ def test_a_finished_job_says_how_it_ended(page, cluster):
     expect(page.get_by_label("Log output")).to_have_text("why")
 
 
+def test_a_replacement_that_failed_is_made_good_by_the_next(page, cluster, tmp_path):
+    def release(script):
+        update = UpdatePolicy(start_first=True)
+        task = make_task(cpu=20, memory_mb=32, script=script, restart=RestartPolicy(attempts=0))
+        never = ReschedulePolicy(unlimited=False)
+        submit(cluster, "second-try", group=make_group(task=task, update=update, reschedule=never))
+
+    mended = tmp_path / "mended"
+    release("exec sleep 600")
+    cluster.wait("second-try", "running")
+    release(f"[ -e {mended} ] && exec sleep 600")
+    page.goto("/ui/jobs?q=second-try")
+    rows(page, "All jobs").get_by_role("link", name="second-try", exact=True).click()
+    expect(page.get_by_role("alert")).to_contain_text("failed in task main")
+    mended.touch()
+    cluster.api.call(jobs.EVALUATE, jobs.EvaluateJobRequest("second-try", force_reschedule=True))
+    expect(rows(page, "Allocations")).to_have_count(3)
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+
 def test_logs_are_followed_and_shown_as_text(page, cluster, tmp_path):
     gate = tmp_path / "gate"
     script = f"""printf '\\033[31m%s\\033[0m naïve\\n' '{MARKUP}'; echo oops >&2

@@ -34,13 +34,15 @@ def latest_allocations(stored: StoredJob, allocations: Sequence[Allocation]) -> 
         return current_allocations(stored, allocations)
     latest: dict[tuple[str, int | str], Allocation] = {}
     for each in allocations:
-        if job.group(each.group):
+        if job.group(each.group) and not each.awaits_handover:
             place = each.node_id if job.runs_on_every_node else each.index
             latest.setdefault((each.group, place), each)
+    waiting = {each.id for each in allocations if each.awaits_handover}
     return [
         each
         for each in latest.values()
-        if not each.next_id and (each.desired_status == "run" or each.client_status == "lost")
+        if (not each.next_id or each.next_id in waiting)
+        and (each.desired_status == "run" or each.client_status == "lost")
     ]
 
 

@@ -8,7 +8,8 @@ import pytest
 from steppe_cli.commands.node.drain import _conclude
 from steppe_cli.views.outcome import outcome
 from steppe_fsm.handlers.summaries import with_result
-from steppe_model.spec.job import EphemeralDisk, ReschedulePolicy
+from steppe_model.base import HOUR
+from steppe_model.spec.job import DisconnectPolicy, EphemeralDisk, ReschedulePolicy
 from tests.cli.helpers import QuickCluster, job_text, read_json, run_job
 from tests.scheduler.reconcile.stage import drain, release
 from tests.support import reports
@@ -97,6 +98,16 @@ def test_work_that_was_cut_short_and_not_replaced_has_failed(type, level):
     assert (world.job().status, outcome_of(world)) == expected
     reports.cut_short(world, drained)
     assert outcome_of(world).startswith("failed")
+
+
+@pytest.mark.parametrize("replacement", ["running", "failed"])
+def test_an_allocation_speaks_for_its_instance_until_its_replacement_takes_over(replacement):
+    world = reports.cluster()
+    (old,) = reports.launch(world, release(count=1, disconnect=DisconnectPolicy(HOUR)))
+    drain(world, old.node_id)
+    reports.tell(world, world.live()[-1], replacement)
+    world.silence(old.node_id)
+    assert outcome_of(world).startswith("1 of 1 unknown")
 
 
 def test_a_late_success_is_the_jobs_result():

@@ -73,8 +73,12 @@ function launched(view, job) {
 
 /** The cause of the newest failure that no other allocation has made good. */
 function lastFailure(view, allocs, job) {
+  // A replacement that started first and failed has no next allocation, even once another follows.
+  const newest = new Map(allocs.map((each) => [each.Name, each]));
+  const isReplaced = (each) =>
+    each.NextAllocation || (each.DesiredStatus !== "run" && newest.get(each.Name) !== each);
   const alloc = allocs.findLast((each) =>
-    each.ClientStatus === "failed" && !each.NextAllocation && each.JobVersion === job.Version);
+    each.ClientStatus === "failed" && !isReplaced(each) && each.JobVersion === job.Version);
   if (!alloc) return null;
   // It has ended, so it is not worth one of the page's few connections.
   const whole = view.want({ path: url`/v1/allocation/${alloc.ID}`, everyMs: ENDED_EVERY_MS }).value;
