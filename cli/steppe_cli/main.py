@@ -24,6 +24,7 @@ _COMMANDS = {
     "job": "Plan, run, inspect and stop jobs.",
     "alloc": "Look into allocations: status, logs, files, exec.",
     "queue": "List the batch jobs that wait, with their estimated starts.",
+    "top": "List tasks and nodes by what they use, beside what is reserved.",
     "history": "List what has ended: who ran it, why it ended and what it used.",
     "node": "Inspect, drain and label nodes.",
     "deployment": "Follow and steer rollouts.",

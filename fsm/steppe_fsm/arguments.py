@@ -1,6 +1,6 @@
 """What the log keeps of a request. The public records may change without changing these."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from steppe_model.api.variables import VariableAction
 from steppe_model.base import DEFAULT_NAMESPACE, Record
@@ -44,6 +44,9 @@ class ScaleJob(Record, frozen=True):
     message: str = ""  # why, for the job's scaling events
     check_index: int | None = None
     request_id: str = ""
+    event_only: Annotated[bool, Since(2)] = False
+    error: Annotated[bool, Since(2)] = False
+    meta: Annotated[dict[str, Any], Since(2)] = {}
 
 
 class DispatchJob(Record, frozen=True):

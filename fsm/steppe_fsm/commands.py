@@ -87,6 +87,19 @@ class ScaleJob(Requested, frozen=True, tag="ScaleJob"):
     request: arguments.ScaleJob
 
 
+class Autoscale(Tagged, frozen=True, tag="Autoscale"):
+    """The leader's step towards a group's target. With an equal count, it only says why not."""
+
+    since = 2
+
+    job_key: JobKey
+    revision: int  # that was measured
+    group: str
+    previous_count: int
+    count: int
+    message: str
+
+
 class DispatchJob(Requested, frozen=True, tag="DispatchJob"):
     request: arguments.DispatchJob
 
@@ -406,6 +419,7 @@ Command = (
     | TagVersion
     | UntagVersion
     | ScaleJob
+    | Autoscale
     | DispatchJob
     | LaunchDue
     | LaunchNow

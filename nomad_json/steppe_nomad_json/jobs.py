@@ -1,11 +1,8 @@
 """Jobs and their summaries."""
 
-from collections.abc import Iterable
-
 import steppe_jobspec
 from steppe_model.api.common import Written
 from steppe_model.spec.job import JobSource, JobSummary, StoredJob, VersionTag
-from steppe_model.state.allocation import Allocation
 from steppe_nomad_json import Json
 
 
@@ -128,49 +125,3 @@ def submission_json(stored: StoredJob, source: JobSource) -> Json:
         "VariableFlags": source.variable_flags or None,
         "Variables": source.variables,
     }
-
-
-def scale_json(stored: StoredJob, allocations: Iterable[Allocation]) -> Json:
-    groups: dict[str, Json] = {
-        group.name: {
-            "Desired": group.count,
-            "Placed": 0,
-            "Running": 0,
-            "Healthy": 0,
-            "Unhealthy": 0,
-            "Events": _scaling_events(stored, group.name),
-        }
-        for group in stored.job.groups
-    }
-    for alloc in allocations:
-        if alloc.live and (counts := groups.get(alloc.group)):
-            counts["Placed"] += 1
-            if alloc.client_status == "running":
-                counts["Running"] += 1
-            if alloc.healthy is not None:
-                counts["Healthy" if alloc.healthy else "Unhealthy"] += 1
-    return {
-        "JobID": stored.job.id,
-        "Namespace": stored.job.namespace,
-        "JobCreateIndex": stored.create_index,
-        "JobModifyIndex": stored.revision,
-        "JobStopped": stored.stop,
-        "TaskGroups": groups,
-    }
-
-
-def _scaling_events(stored: StoredJob, group: str) -> list[Json]:
-    return [
-        {
-            "Count": event.count,
-            "PreviousCount": event.previous_count,
-            "Message": event.message,
-            "Error": False,
-            "Meta": None,
-            "EvalID": None,
-            "Time": event.time,
-            "CreateIndex": event.index,
-        }
-        for event in stored.scaling_events
-        if event.group == group
-    ]

@@ -6,6 +6,7 @@ A class here is a gRPC service. The methods by which a node's agent talks to ser
 from steppe_model.api import (
     acl,
     allocations,
+    autoscaling,
     certificates,
     cluster,
     deployments,
@@ -22,12 +23,14 @@ from steppe_model.api import (
     rebalances,
     results,
     services,
+    usage,
     variables,
 )
 
 __all__ = [
     "Acl",
     "Allocations",
+    "Autoscaling",
     "Certificates",
     "Cluster",
     "Deployments",
@@ -44,6 +47,7 @@ __all__ = [
     "Rebalances",
     "Results",
     "Services",
+    "Usage",
     "Variables",
 ]
 
@@ -67,6 +71,12 @@ class Allocations:
     Get = allocations.GET
     List = allocations.LIST
     Stop = allocations.STOP
+
+
+class Autoscaling:
+    ListPolicies = autoscaling.LIST_POLICIES
+    GetPolicy = autoscaling.GET_POLICY
+    GetStatus = autoscaling.GET_STATUS
 
 
 class Certificates:
@@ -181,6 +191,10 @@ class Services:
     Get = services.GET
     Resolve = services.RESOLVE
     List = services.LIST
+
+
+class Usage:
+    Top = usage.TOP
 
 
 class Variables:

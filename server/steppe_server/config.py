@@ -50,6 +50,7 @@ class LeaderConfig:
     eval_gc_threshold: Duration = HOUR  # for allocations too
     deployment_gc_threshold: Duration = HOUR
     node_gc_threshold: Duration = 24 * HOUR
+    autoscaling_interval: Duration = 5 * SECOND  # over which use is measured
     history_retention: Duration = 30 * 24 * HOUR
     history_max_mb: int = 2048
     results: ResultsConfig = ResultsConfig()

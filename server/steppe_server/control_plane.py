@@ -26,6 +26,7 @@ from steppe_server.leader.restore_hold import RestoreHold
 from steppe_server.metrics import Metrics
 from steppe_server.nodes import heartbeats
 from steppe_server.nodes.admission import NodeAdmission
+from steppe_server.nodes.meter import Meter
 from steppe_server.nodes.relay import Relay
 from steppe_server.nodes.streams import NodeStreams
 from steppe_server.operations.registry import Context
@@ -82,6 +83,7 @@ class ControlPlane(Gateway):
             streams=streams,
             heartbeats=heartbeats.HeartbeatBatcher(store, config),
             relay=relay,
+            meter=Meter(consensus, streams, relay),
             node_admission=NodeAdmission(store, relay),
             peer=peer,
             config=config,
@@ -202,7 +204,13 @@ class ControlPlane(Gateway):
                     self._hold = None
                 context.scheduler = Scheduler(self.store.state)  # with no reservations left over
                 self.leadership = Leadership(
-                    self.store, self._config, context.scheduler, context.pacer, self.metrics, term
+                    self.store,
+                    self._config,
+                    context.scheduler,
+                    context.pacer,
+                    self.metrics,
+                    context.meter.measure_in_turns,
+                    term,
                 )
                 await self.leadership.run()
             except* UnavailableError:

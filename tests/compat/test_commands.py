@@ -78,6 +78,7 @@ def test_commands_that_read(op):
         job plan -diff=false {file} -> 0 successfully allocated
         job plan -verbose {file} -> 0 1 ignore
         job scaling-events -verbose {job} -> 0
+        scaling policy list -> 0 horizontal
         job validate {file} -> 0 successful
         job action -job {job} -group app -task main none -> 1
         alloc status -verbose -stats {alloc} -> 0 Placement Metrics
@@ -139,7 +140,6 @@ def test_commands_that_steppe_lacks_say_so(op):
         node intro create -> 1 501
         operator autopilot get-config -> 1 501
         volume status -type csi -> 1 501
-        scaling policy list -> 1 501
         acl auth-method list -> 1 501
         operator root keyring list -> 1 501
         operator gossip keyring list -> 1 501

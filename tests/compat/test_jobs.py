@@ -188,6 +188,40 @@ def test_scale_up_and_down_within_policy(op):
     assert [(e["PreviousCount"], e["Count"]) for e in events] == [(3, 1), (1, 3)]
 
 
+AUTOSCALER_POLICY = """
+scaling {
+  min = 1
+  max = 3
+  policy {
+    cooldown = "2m"
+    check "cpu" {
+      query = "avg_cpu-allocated"
+      strategy "target-value" { target = 70 }
+    }
+  }
+}"""
+
+
+def test_an_autoscalers_policy_and_its_events_are_served(op):
+    path = op.jobfile(group=QUICK_UPDATE + AUTOSCALER_POLICY)
+    assert "Nomad Autoscaler" in op.cli("job", "run", "-detach", path).stdout
+    (listed,) = op.cli_json("scaling", "policy", "list", "-json", "-job", op.id)
+    assert f"Job:{op.id}" in op.cli("scaling", "policy", "list").stdout
+    assert "avg_cpu-allocated" in op.cli("scaling", "policy", "info", listed["ID"][:8]).stdout
+    whole = op.cli_json("scaling", "policy", "info", "-json", listed["ID"])
+    check = {"query": "avg_cpu-allocated", "strategy": [{"target-value": [{"target": 70}]}]}
+    assert whole["Policy"] == {"cooldown": "2m", "check": [{"cpu": [check]}]}
+    assert (whole["Min"], whole["Max"]) == (1, 3)
+
+    for fields in ({"Error": True, "Message": "blind"}, {"Count": 2, "Message": "busy"}):
+        body = {"Target": {"Group": "app"}, "Meta": {"by": "test"}} | fields
+        assert op.http("POST", f"/v1/job/{op.id}/scale", body).status == 200
+    _, step, note = op.cli("job", "scaling-events", "-verbose", op.id).stdout.splitlines()
+    assert step.split()[:5] == ["app", "2", "1", "false", "busy"]
+    assert note.split()[:5] == ["app", "<none>", "1", "true", "blind"]
+    op.wait("running", 2)
+
+
 def test_check_index_refuses_a_stale_write(op):
     def run(index, author, rc):
         path = op.jobfile(count=0, kind="batch", job=f'meta {{ by = "{author}" }}')

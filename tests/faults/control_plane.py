@@ -24,6 +24,7 @@ CONFIG = LeaderConfig(
     failover_heartbeat_ttl=8 * SECOND,
     eval_gc_threshold=12 * SECOND,
     deployment_gc_threshold=12 * SECOND,
+    autoscaling_interval=2 * SECOND,
 )
 MAX_ATTEMPTS = 300
 TOKEN = "5e1f0000-0000-4000-8000-000000000001"

@@ -12,6 +12,7 @@ from steppe_model.spec.job import (
     Network,
     Port,
     ReschedulePolicy,
+    Scaling,
     Spread,
     UpdatePolicy,
 )
@@ -47,6 +48,7 @@ JOBS = {
 GANG_JOBS = {"ring": "etl", "resume": "train", "single": "once", "serve": "web", "shards": "store"}
 # Likewise, and then given a service and a template.
 TEMPLATED_JOBS = {"shop": "web", "mall": "api"}
+ELASTIC = "elastic"  # is drawn as "web", and then given a scaling target
 STATIC_PORTS = {"db": 5432, "logs": 5140}
 STICKY = EphemeralDisk(sticky=True)
 MIGRATING = EphemeralDisk(sticky=True, migrate=True, migrate_timeout=6 * SECOND)
@@ -95,6 +97,8 @@ class JobMaker:
             return self._as_gang(name, self.new(GANG_JOBS[name], may_be_unhealthy))
         if name in TEMPLATED_JOBS:
             return self._templated(name, self.new(TEMPLATED_JOBS[name], may_be_unhealthy))
+        if name == ELASTIC:
+            return self._with_target(self.new("web", may_be_unhealthy))
         rng, kind = self.rng, JOBS[name]
         ports = (Port("http"), *([Port("own", STATIC_PORTS[name])] if name in STATIC_PORTS else []))
         group = {"network": Network(ports=ports), "tasks": self._tasks(name)}
@@ -175,6 +179,12 @@ class JobMaker:
             update=replace(group.update, max_parallel=rng.choice((1, 2)), start_first=start_first),
         )
         return replace(job, id=name, name=name, groups=(group,), meta=job.meta | {TEMPLATED: "yes"})
+
+    def _with_target(self, job):
+        most, cooldown = MAX_COUNT + self.rng.choice((0, 5)), self.rng.choice((5, 5, 30)) * SECOND
+        scaling = Scaling(1, most, target_cpu=50, cooldown=cooldown)
+        groups = (replace(job.groups[0], scaling=scaling),)
+        return replace(job, id=ELASTIC, name=ELASTIC, groups=groups)
 
     def changed_in_place(self, job):
         if self.related and self.rng.random() < 0.5:

@@ -14,7 +14,8 @@ from steppe_model.errors import ConflictError, InvalidError, NotFoundError
 from steppe_model.spec.job_affinity import all_rules
 from tests.faults import checks, restoring
 from tests.faults.control_plane import Client, Server
-from tests.faults.jobs import TEMPLATED_JOBS
+from tests.faults.customers import Customers
+from tests.faults.jobs import ELASTIC, TEMPLATED_JOBS
 from tests.faults.machines import Fleet, simulate
 from tests.faults.nemesis import Nemesis
 from tests.faults.nodes.host import Site, facts_of
@@ -36,8 +37,8 @@ SERVER_SEED_EVERY = 10
 SEEDS_IN_TESTS = 160
 PIPELINES, GUARANTEES, GANGS, QUOTAS = "pipelines", "guarantees", "gangs", "quotas"
 QUEUE, SERVICES, AFFINITY = "queue", "services", "affinity"
-REBALANCE = "rebalance"
-MODES = PIPELINES, GUARANTEES, GANGS, QUOTAS, QUEUE, SERVICES, AFFINITY, REBALANCE
+REBALANCE, AUTOSCALING = "rebalance", "autoscaling"
+MODES = PIPELINES, GUARANTEES, GANGS, QUOTAS, QUEUE, SERVICES, AFFINITY, REBALANCE, AUTOSCALING
 # Small enough that snapshots, trimming and the send window all come into play.
 RAFT = {
     "batch_bytes": 8_000,
@@ -76,7 +77,8 @@ def run_seed(seed, only=None, story=None):
     namespaces that take room from each other, or GANGS, which makes most jobs gangs, or QUOTAS,
     which puts the jobs under a quota, or QUEUE, which adds a backlog of batch work, or
     SERVICES, which drains services and changes a variable that their templates read, or AFFINITY,
-    which has the jobs run with or away from each other, or REBALANCE, which moves services.
+    which has the jobs run with or away from each other, or REBALANCE, which moves services, or
+    AUTOSCALING, which adds a service that follows a changing demand.
     """
     fault = None if only in MODES else only
     simulation = Simulation(seed, bool(fault) or is_about_servers(seed), story)
@@ -88,6 +90,7 @@ def run_seed(seed, only=None, story=None):
     simulation.has_templates = only == SERVICES
     simulation.has_affinity = only == AFFINITY
     simulation.has_moves = only == REBALANCE
+    simulation.has_demand = only == AUTOSCALING
     try:
         return simulate(simulation.run(fault), simulation.is_expected)
     except Exception as error:
@@ -109,6 +112,7 @@ class Simulation:
         self.was_emptied = self.was_rewound = False
         self.has_pipeline = self.has_tenants = self.has_gangs = self.has_quota = False
         self.has_backlog = self.has_templates = self.has_affinity = self.has_moves = False
+        self.has_demand = False
 
     def is_expected(self, logged):
         """A registration may also arrive late, from a boot that has since been succeeded."""
@@ -132,6 +136,8 @@ class Simulation:
         if self.has_moves:
             theme = Theme(MOVED_JOBS)
             self.storm_s *= 2
+        if self.has_demand:
+            theme = Theme((ELASTIC, "api"))
         self.workload = workload = Workload(self.site, self.client, theme, self.witness.committed)
         try:
             if not self.about_servers:  # the slower a commit, the more is under way beside it
@@ -156,11 +162,15 @@ class Simulation:
             if self.has_templates:
                 self.site.add(4)  # so that replacements find room
                 workload.job_actions |= VariableOperator(workload).actions
+            if self.has_demand:
+                await Customers(self).come_and_go()
             await self.storm()
             self.site.is_stormy = False
             if self.has_templates:
                 await VariableOperator(workload).change_variable(may_be_bad=False)
                 await asyncio.sleep(2)  # until every node has heard
+            if self.has_demand:
+                await Customers(self).hold_the_count()
             if not self.has_moves:  # the leader's own moves place work at any time
                 await self.check_nothing_was_forgotten()
             if self.has_backlog:
@@ -170,6 +180,8 @@ class Simulation:
                 await self.at_rest(VariableOperator(workload).outdated)
             if self.has_moves:
                 await RebalanceOperator(workload).check_moves_end(self.at_rest)
+            if self.has_demand:
+                await Customers(self).check_a_steady_demand_is_met()
             await self.check_acknowledged()
         finally:
             fleet.assert_no_server_failed()
@@ -190,6 +202,7 @@ class Simulation:
             "simulated seconds": int(now()),
         }
         counts = self.nemesis.counts + self.node_nemesis.counts + workload.counts
+        counts += self.truth.demand.counts
         trace = zlib.crc32(str(fleet.switch.trace).encode(), self.witness.trace)
         return Outcome(trace, counts + collections.Counter(totals))
 

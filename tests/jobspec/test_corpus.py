@@ -44,7 +44,7 @@ def test_hcl_and_json_and_a_saved_windows_copy_are_one_job(corpus):
         if job is not None:
             valid += 1
             assert outcome(document_from_json(job_to_json(job))) == job, file.name
-    assert valid == 79  # as docs/job-files.md says
+    assert valid == 80  # as docs/job-files.md says
 
 
 def test_every_refusal_names_its_line(corpus):

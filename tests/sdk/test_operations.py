@@ -103,6 +103,7 @@ async def use_a_service(call, waiter):
     quick = steppe.UpdatePolicy(min_healthy_time=steppe.MILLISECOND)
     services = (steppe.Service(name="web", provider="nomad"),)
     web = job("web", "exec sleep 600", "service", update=quick, services=services)
+    web = replace(web, groups=(replace(web.groups[0], scaling=steppe.Scaling(min=0, max=9)),))
     assert (await call(rpc.Jobs.Validate, job=web)).job.id == "web"
     assert (await call(rpc.Jobs.Plan, job=web)).work["g"].place == 1
     (eval_id,) = (await call(rpc.Jobs.Register, job=web)).eval_ids
@@ -117,6 +118,10 @@ async def use_a_service(call, waiter):
     assert (await call(rpc.Allocations.Get, id=running.id)).node_name == "dev"
     assert [each.id for each in (await call(rpc.Allocations.List)).allocations] == [running.id]
     assert (await call(rpc.Nodes.ListAllocated)).nodes[running.node_id].allocations == 1
+    (listed,) = (await call(rpc.Autoscaling.ListPolicies)).policies
+    assert (await call(rpc.Autoscaling.GetPolicy, id=listed.id)).policy.scaling.max == 9
+    assert (await call(rpc.Autoscaling.GetStatus, id="web")).groups[0].running == 1
+    assert [each.alloc_id for each in (await call(rpc.Usage.Top)).tasks] == [running.id]
     until(lambda: waiter.find_service("web"), "the service")
     assert [each.name for each in (await call(rpc.Services.List)).services] == ["web"]
     assert (await call(rpc.Services.Get, id="web")).instances[0].alloc_id == running.id

@@ -31,12 +31,8 @@ ABOUT_AN_ALLOCATION = (
     *("read_logs", "read_file", "list_files", "exec"),
     *("restart", "signal", "checks", "export_disk"),
 )
-ABOUT_THE_NODE = (
-    "monitor",
-    "apply_meta",
-    "stats",
-    "collect",
-)  # the last two also of one allocation
+# The last two are also about one allocation.
+ABOUT_THE_NODE = ("monitor", "apply_meta", "measure", "stats", "collect")
 STOP_NOTICE_S = 10.0  # how far this node's server may lag behind the asking node's
 
 
@@ -81,6 +77,10 @@ class Handlers:
         if call.collect:
             await self._allocations.collect(call.alloc_id)
             return NodeReply()
+        if call.measure:
+            allocs = self._known(call.measure.alloc_ids)
+            data_dir = self._node.config.data_dir
+            return await usage.answer_measure(call.measure, allocs, facts, data_dir)
         if call.stats and not call.alloc_id:
             used = await asyncio.to_thread(usage.host_usage, facts, self._node.config.data_dir)
             return NodeReply(host_usage=used)
@@ -97,6 +97,13 @@ class Handlers:
             await _signal(alloc, call.signal)
         return NodeReply()
 
+    def _known(self, alloc_ids: tuple[str, ...]) -> list[AllocationHandle]:
+        known = []
+        for alloc_id in dict.fromkeys(alloc_ids):
+            with contextlib.suppress(NotFoundError):
+                known.append(self._allocations.get(alloc_id))
+        return known
+
 
 def _check(call: NodeCall) -> None:
     asked = [name for name in (*ABOUT_AN_ALLOCATION, *ABOUT_THE_NODE) if getattr(call, name)]
@@ -104,7 +111,7 @@ def _check(call: NodeCall) -> None:
         raise InvalidError(f"a call makes one request, not {' and '.join(asked) or 'none'}")
     if asked[0] in ABOUT_AN_ALLOCATION and not call.alloc_id:
         raise InvalidError(f"{asked[0]} needs an alloc_id")
-    if (call.apply_meta or call.monitor) and call.alloc_id:
+    if (call.apply_meta or call.monitor or call.measure) and call.alloc_id:
         raise InvalidError(f"{asked[0]} is for a node, and takes no alloc_id")
 
 

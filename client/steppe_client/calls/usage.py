@@ -10,8 +10,16 @@ from typing import Any
 import psutil
 
 from steppe_client.allocations.allocation import AllocationHandle
+from steppe_client.calls.measuring import measure_tasks
 from steppe_client.drivers.interface import Run
-from steppe_model.node_protocol.calls import CoreUsage, DiskUsage, HostUsage, TaskUsage
+from steppe_model.node_protocol.calls import (
+    CoreUsage,
+    DiskUsage,
+    HostUsage,
+    Measure,
+    NodeReply,
+    TaskUsage,
+)
 from steppe_model.state.node import NodeFacts
 
 SAMPLE_S = 0.25
@@ -31,6 +39,17 @@ async def task_usage(alloc: AllocationHandle, facts: NodeFacts) -> dict[str, Tas
 
     runs = {name: task.run for name, task in alloc.tasks.items() if task.run}
     return dict(zip(runs, await asyncio.gather(*map(measure, runs.values())), strict=True))
+
+
+async def answer_measure(
+    request: Measure, allocs: list[AllocationHandle], facts: NodeFacts, data_dir: Path
+) -> NodeReply:
+    tasks = [task for alloc in allocs for task in alloc.tasks.values()]
+    measuring = measure_tasks(tasks, request.interval, core_mhz(facts))
+    if not request.host:
+        return NodeReply(measured=await measuring)
+    measured, host = await asyncio.gather(measuring, asyncio.to_thread(host_usage, facts, data_dir))
+    return NodeReply(measured=measured, host_usage=host)
 
 
 def host_usage(facts: NodeFacts, data_dir: Path) -> HostUsage:

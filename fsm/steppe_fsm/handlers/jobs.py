@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from steppe_fsm.commands import EvaluateJob, RegisterJob, RevertJob, ScaleJob, StopJob
+from steppe_fsm.commands import EvaluateJob, RegisterJob, RevertJob, StopJob
 from steppe_fsm.handlers import gates, handovers, results, versions
 from steppe_fsm.handlers.evaluations import cancel_waiting, open_evaluation
 from steppe_fsm.store.lookup import find_job, require
@@ -10,12 +10,11 @@ from steppe_fsm.store.state import State
 from steppe_fsm.store.transaction import Transaction
 from steppe_model.api.common import Written
 from steppe_model.base import JobKey
-from steppe_model.errors import ConflictError, InvalidError, suggestion
+from steppe_model.errors import ConflictError, InvalidError
 from steppe_model.spec.history import with_resources_of
-from steppe_model.spec.job import Job, ScalingEvent, StoredJob
+from steppe_model.spec.job import Job, StoredJob
 from steppe_model.state.allocation import Allocation
 
-KEPT_SCALING_EVENTS = 20
 FORCED_AT_ONCE = 2000  # by one entry; whoever proposes it repeats it for the rest
 
 
@@ -24,7 +23,7 @@ def check_registration(state: State, command: RegisterJob) -> Job:
     job, current = command.job, state.jobs.get(command.job.key)
     require(state.namespaces, job.namespace, "namespace")
     require(state.pools, job.node_pool, "node pool")
-    _check_index(current, command.check_index)
+    check_index(current, command.check_index)
     for problem in gates.dependency_problems(state, job):
         raise InvalidError(problem.message)
     if current is None:
@@ -47,11 +46,11 @@ def check_registration(state: State, command: RegisterJob) -> Job:
     if command.preserve_counts:
         counts = {group.name: group.count for group in current.job.groups}
         groups = (replace(each, count=counts.get(each.name, each.count)) for each in job.groups)
-        return replace(job, groups=tuple(groups))
-    return job
+        job = replace(job, groups=tuple(groups))
+    return job if current.stop else versions.with_autoscaled_counts(job, current.job)
 
 
-def _check_index(current: StoredJob | None, wanted: int | None) -> None:
+def check_index(current: StoredJob | None, wanted: int | None) -> None:
     found = current.revision if current else 0
     if wanted is None or wanted == found:
         return
@@ -161,51 +160,5 @@ def revert(tx: Transaction, command: RevertJob) -> Written:
         known = ", ".join(map(str, kept))
         raise InvalidError(f'job "{request.id}" has no version {request.version}; it has {known}')
     earlier = kept[request.version]
-    check_registration(state, RegisterJob(earlier.job))
-    return versions.revert(tx, earlier)
-
-
-def scale(tx: Transaction, command: ScaleJob) -> Written:
-    request, state = command.request, tx.state
-    current = find_job(state, (request.namespace, request.id))
-    _check_index(current, request.check_index)
-    job, group = current.job, current.job.group(request.group)
-    if group is None:
-        hint = suggestion(request.group, (each.name for each in job.groups))
-        raise InvalidError(f'job "{job.id}" has no group "{request.group}"{hint}')
-    if current.stop:
-        raise InvalidError(f'job "{job.id}" is stopped; run it before scaling it')
-    if job.runs_on_every_node and request.count > 1:
-        raise InvalidError(f"a {job.type} job's group can only be scaled to 0 or 1")
-    if (bounds := group.scaling) and not bounds.min <= request.count <= bounds.max:
-        side = "less than its minimum" if request.count < bounds.min else "greater than its maximum"
-        raise InvalidError(
-            f'count {request.count} of group "{group.name}" is {side}:'
-            f" its scaling block allows {bounds.min} to {bounds.max}"
-        )
-    groups = (replace(each, count=request.count) if each is group else each for each in job.groups)
-    # The source no longer describes the job, so the new version has none.
-    scaled = versions.next_version(
-        state, replace(job, groups=tuple(groups)), None, tx.index, tx.now
-    )
-    if scaled is not current:
-        event = ScalingEvent(
-            group.name, request.count, group.count, request.message, tx.now, tx.index
-        )
-        events = _kept_events(state, job, (event, *current.scaling_events))
-        scaled = replace(scaled, scaling_events=events)
-    return versions.submit(tx, scaled, "job-scaling")
-
-
-def _kept_events(
-    state: State, job: Job, events: tuple[ScalingEvent, ...]
-) -> tuple[ScalingEvent, ...]:
-    """The newest few, and each group's newest, which an automatic revert needs."""
-    kept = list(events[:KEPT_SCALING_EVENTS])
-    if state.level >= 2:
-        missing = {group.name for group in job.groups} - {event.group for event in kept}
-        for event in events[KEPT_SCALING_EVENTS:]:
-            if event.group in missing:
-                missing.remove(event.group)
-                kept.append(event)
-    return tuple(kept)
+    job = check_registration(state, RegisterJob(earlier.job))
+    return versions.revert(tx, replace(earlier, job=job))

@@ -84,6 +84,19 @@ def revert(tx: Transaction, earlier: StoredJob) -> Written:
     return submit(tx, next_run(tx.state, earlier.job, earlier.source, tx.index, tx.now))
 
 
+def with_autoscaled_counts(job: Job, running: Job) -> Job:
+    """A group with a target keeps the count that it has. Its own `count` is only its first."""
+    if not any(map(_has_target, job.groups)):
+        return job
+    counts = {group.name: group.count for group in running.groups}
+    groups = (_resized(it, counts.get(it.name)) if _has_target(it) else it for it in job.groups)
+    return replace(job, groups=tuple(groups))
+
+
+def _has_target(group: Group) -> bool:
+    return group.scaling is not None and group.scaling.has_target
+
+
 def with_scaled_counts(state: State, earlier: StoredJob, rollout_began: int) -> StoredJob:
     """An earlier version at the sizes that the job has been scaled to since, within its bounds.
 
@@ -93,7 +106,7 @@ def with_scaled_counts(state: State, earlier: StoredJob, rollout_began: int) -> 
     current = history[0]
     counts: dict[str, int] = {}
     for event in reversed(current.scaling_events):
-        if event.index > earlier.revision:
+        if event.index > earlier.revision and not event.event_only:
             counts[event.group] = event.count
     # Every version that a rollout outlived changed counts alone, by a job file or otherwise.
     for newer, older in pairwise(history):
@@ -102,7 +115,11 @@ def with_scaled_counts(state: State, earlier: StoredJob, rollout_began: int) -> 
                 before, after = older.job.group(group.name), newer.job.group(group.name)
                 if before and after and before.count != after.count:
                     counts[group.name] = group.count
-    groups = tuple(_resized(each, counts.get(each.name)) for each in earlier.job.groups)
+    earlier = replace(earlier, job=with_autoscaled_counts(earlier.job, current.job))
+    groups = tuple(
+        each if _has_target(each) else _resized(each, counts.get(each.name))
+        for each in earlier.job.groups
+    )
     if groups == earlier.job.groups:
         return earlier
     # The source no longer describes the job.
@@ -112,9 +129,7 @@ def with_scaled_counts(state: State, earlier: StoredJob, rollout_began: int) -> 
 def _resized(group: Group, count: int | None) -> Group:
     if count is None:
         return group
-    if bounds := group.scaling:
-        count = min(max(count, bounds.min), bounds.max)
-    return replace(group, count=count)
+    return replace(group, count=group.scaling.clamp(count) if group.scaling else count)
 
 
 def mark_stable(tx: Transaction, job_key: JobKey, revision: int) -> None:

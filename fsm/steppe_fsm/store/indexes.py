@@ -8,6 +8,7 @@ from msgspec import Struct
 from steppe_fsm.store.gpu_mix import GpuMix
 from steppe_fsm.store.job_affinity import JobAffinityIndexes
 from steppe_fsm.store.quota_indexes import QuotaIndexes
+from steppe_fsm.store.scaling_policies import ScalingIndexes
 from steppe_fsm.store.table import MultiMap
 from steppe_fsm.store.totals import Totals
 from steppe_fsm.store.usage import Usage, count
@@ -87,6 +88,7 @@ class Indexes:
     # By parent, oldest first, each with its create_index.
     waiting_children: dict[JobKey, list[tuple[int, JobKey]]] = field(default_factory=dict)
     system_jobs: dict[JobKey, None] = field(default_factory=dict)  # sysbatch too
+    scaling: ScalingIndexes = field(default_factory=ScalingIndexes)
     tokens_by_digest: dict[bytes, str] = field(default_factory=dict)
     nodes_by_certificate: MultiMap[str, str] = field(default_factory=MultiMap)
     draining: dict[str, None] = field(default_factory=dict)
@@ -189,6 +191,7 @@ class Indexes:
                 count(self.child_counts, (parent, each.status), step)
             if each and each.is_held:
                 self._waiting(each, step > 0)
+        self.scaling.job(old, new)
         if new and new.job.runs_on_every_node and not (new.stop or new.job.launches_children):
             self.system_jobs[row.key] = None
         else:

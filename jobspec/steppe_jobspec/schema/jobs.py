@@ -91,9 +91,12 @@ SCALING = Block(
     job.Scaling,
     integer("min"),
     integer("max", required=True),
-    opaque("policy", to=tasks.NO_AUTOSCALER),
+    opaque("policy"),
     flag("enabled"),
-    text("type", to=Refused(tasks.NO_AUTOSCALER.advice, ("horizontal",)), preset="horizontal"),
+    text("type", to=Refused(tasks.COUNTS_ONLY.advice, ("horizontal",)), preset="horizontal"),
+    integer("target_cpu", "TargetCPU", printed_blank=False),
+    integer("target_memory", printed_blank=False),
+    duration("cooldown", printed_blank=False),
     *tasks.SCALING_BOOKKEEPING,
 )
 # In HCL a job or group may hold these, and the document has them in each of its tasks.

@@ -25,7 +25,7 @@ from steppe_model.spec import task
 
 USE_VARIABLES = refused_feature("vault")
 NO_CSI = refused_feature("csi")
-NO_AUTOSCALER = Refused('there is no autoscaler; remove it, and scale with "job scale"')
+COUNTS_ONLY = Refused("only a group's count is scaled; put a scaling block in the group")
 _NO_IDENTITY = refused_feature(
     "identity", {}, {"Name": "default"}, {"Name": "default", "Audience": ["nomadproject.io"]}
 )
@@ -123,7 +123,7 @@ TASK = Block(
     duration("shutdown_delay"),
     text("kill_signal"),
     text("kind", to=Refused("it marks a Consul Connect proxy; remove it")),
-    many("scaling", "ScalingPolicies", TASK_SCALING, NO_AUTOSCALER),
+    many("scaling", "ScalingPolicies", TASK_SCALING, COUNTS_ONLY),
     many("secret", "Secrets", unsupported.SECRET, USE_VARIABLES),
     one("", "Identity", unsupported.IDENTITY, _NO_IDENTITY),
     many("identity", "Identities", unsupported.IDENTITY, _NO_IDENTITY),

@@ -1,5 +1,7 @@
 """Submit, read, change and remove jobs."""
 
+from typing import Any
+
 from steppe_model.api.common import GetRequest, ListRequest, Read, Written
 from steppe_model.api.method import Unary
 from steppe_model.base import DEFAULT_NAMESPACE, Record, Timestamp
@@ -108,6 +110,9 @@ class ScaleJobRequest(Record, frozen=True):
     message: str = ""  # why, for the job's scaling events
     check_index: int | None = None
     request_id: str = ""
+    event_only: bool = False  # record the event, and leave the count as it is
+    error: bool = False  # the event reports a failure; only with `event_only`
+    meta: dict[str, Any] = {}  # for the event
 
 
 class LaunchJobRequest(Record, frozen=True):

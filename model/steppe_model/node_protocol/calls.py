@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from steppe_model.base import Record, Timestamp
+from steppe_model.base import Duration, Record, Timestamp
 from steppe_model.levels import Since
 from steppe_model.literals import Unchecked
 
@@ -77,6 +77,14 @@ class Monitor(Record, frozen=True):
     level: LogLevel = "info"  # the lowest to send
 
 
+class Measure(Record, frozen=True):
+    """Answered after `interval` with `measured`, and with `host_usage` if `host` is set."""
+
+    alloc_ids: tuple[str, ...] = ()
+    interval: Duration = 0  # over which CPU is averaged; 10 seconds at most
+    host: bool = False
+
+
 class NodeCall(Record, frozen=True):
     """The first frame names a target and sets one request. Later frames are input for `exec`."""
 
@@ -99,6 +107,7 @@ class NodeCall(Record, frozen=True):
     columns: int = 0
     relayed: bool = False  # set by a server that asks another, so that it goes no further
     monitor: Annotated[Monitor | None, Since(2)] = None
+    measure: Annotated[Measure | None, Since(2)] = None
 
 
 class FileInfo(Record, frozen=True):
@@ -117,6 +126,16 @@ class TaskUsage(Record, frozen=True):
     cpu_percent: float = 0.0  # of one core
     cpu_mhz: float = 0.0
     memory_bytes: int = 0
+
+
+class MeasuredTask(Record, frozen=True):
+    """A task that ran throughout the interval, and whose driver gave figures for it."""
+
+    alloc_id: str = ""
+    task: str = ""
+    cpu_mhz: float = 0.0
+    memory_bytes: int = 0
+    age: Duration = 0  # since its latest start, when the interval began, by its node's clock
 
 
 class CoreUsage(Record, frozen=True):
@@ -198,3 +217,4 @@ class NodeReply(Record, frozen=True):
     checks: tuple[CheckResult, ...] = ()
     meta: NodeMeta | None = None
     log_lines: Annotated[tuple[LogLine, ...], Since(2)] = ()
+    measured: Annotated[tuple[MeasuredTask, ...], Since(2)] = ()

@@ -69,6 +69,9 @@ def _in_order(group: Group) -> Group:
 
 def _group(job: Job, group: Group) -> Group:
     restart = group.restart or default_restart(job.type)
+    if (scaling := group.scaling) and scaling.policy:
+        policy = _whole_numbers(scaling.policy, MAX_CONFIG_DEPTH)
+        group = replace(group, scaling=replace(scaling, policy=policy))
     return replace(
         group,
         count=len(group.each) if group.each and group.count == 1 else group.count,

@@ -1,6 +1,6 @@
 """A job as its author describes it. Names and defaults follow the job file."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from steppe_model.base import (
     DEFAULT_NAMESPACE,
@@ -148,11 +148,22 @@ class DisconnectPolicy(Record, frozen=True):
 
 
 class Scaling(Record, frozen=True):
-    """Bounds on a group's count."""
+    """Bounds on a group's count, and what moves it between them."""
 
     min: int = 0
     max: int = 0
     enabled: bool = True
+    target_cpu: Annotated[int, Since(2)] = 0  # percent of what is reserved; 0: no target
+    target_memory: Annotated[int, Since(2)] = 0
+    cooldown: Annotated[Duration, Since(2)] = MINUTE  # between steps towards a target
+    policy: Annotated[dict[str, Any], Since(2)] = {}  # for the Nomad Autoscaler; never read
+
+    @property
+    def has_target(self) -> bool:
+        return bool(self.target_cpu or self.target_memory)
+
+    def clamp(self, count: int) -> int:
+        return min(max(count, self.min), self.max)
 
 
 class Dependency(Record, frozen=True):
@@ -196,6 +207,11 @@ class Group(Record, frozen=True):
     depends_on: Annotated[tuple[Dependency, ...], Since(2)] = ()
     gang: Annotated[bool, Since(2)] = False  # its members are placed, start and restart together
     gang_start_timeout: Annotated[Duration, Since(2)] = 30 * MINUTE  # for all to be ready
+
+    @property
+    def is_autoscaled(self) -> bool:
+        """Whether the leader moves its count now."""
+        return self.scaling is not None and self.scaling.enabled and self.scaling.has_target
 
     def parameters(self, index: int) -> dict[str, str]:
         return self.each[index].meta if index < len(self.each) else {}
@@ -280,7 +296,7 @@ class JobSource(Record, frozen=True):
 
 
 class ScalingEvent(Record, frozen=True):
-    """A change of a group's count by `job scale`."""
+    """A change of a group's count, or an autoscaler's word on why there was none."""
 
     group: str = ""
     count: int = 0
@@ -288,6 +304,10 @@ class ScalingEvent(Record, frozen=True):
     message: str = ""
     time: Timestamp = 0
     index: int = 0
+    event_only: Annotated[bool, Since(2)] = False  # no count was asked for
+    error: Annotated[bool, Since(2)] = False
+    meta: Annotated[dict[str, Any], Since(2)] = {}
+    eval_id: Annotated[str, Since(2)] = ""
 
 
 class VersionTag(Record, frozen=True):

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from steppe_model.base import Record
-from steppe_model.spec.job import Group, Job
+from steppe_model.spec.job import Group, Job, Scaling
 from steppe_model.spec.task import Task
 
 _PLACEMENT = {"constraints", "affinities", "spreads"}
@@ -43,8 +43,12 @@ def same(old: object, new: object) -> bool:
 def _configs(value: object) -> object:
     """Only its free-form values. Equal records may encode apart: defaults go by identity."""
     match value:
-        case Job(groups=parts) | Group(tasks=parts) | (tuple() as parts):
+        case Job(groups=parts) | (tuple() as parts):
             return [_configs(each) for each in parts]
+        case Group():
+            return [_configs(value.tasks), _configs(value.scaling)]
+        case Scaling():
+            return value.policy
         case Task():
             return value.config
     return None if isinstance(value, Record) else value

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from steppe_model.spec.cron_syntax import MAX_FIELDS
 from steppe_model.spec.job import Group, Job, UpdatePolicy
 from steppe_model.spec.task import Service, Task
+from steppe_model.validation.scaling import scaling_warnings
 
 _CONSUL = (
     'Services with provider "consul", which is the default, are registered in the built-in '
@@ -37,6 +38,7 @@ def _of_job(job: Job) -> Iterator[str]:
 
 def _of_group(group: Group) -> Iterator[str]:
     yield from _of_services(group.services)
+    yield from scaling_warnings(group)
     if policy := group.update:
         if policy.stagger != UpdatePolicy().stagger:
             yield _STAGGER

@@ -6,7 +6,7 @@ from steppe_model.addresses import LAST_PORT
 from steppe_model.errors import quoted
 from steppe_model.literals import choices
 from steppe_model.spec.drivers import DRIVERS
-from steppe_model.spec.job import EphemeralDisk, Group, Job, Network, NetworkMode, Scaling
+from steppe_model.spec.job import EphemeralDisk, Group, Job, Network, NetworkMode
 from steppe_model.validation import limits
 from steppe_model.validation.gang_start import check_gang_start
 from steppe_model.validation.names import check_name, check_variables
@@ -14,6 +14,7 @@ from steppe_model.validation.place import Place
 from steppe_model.validation.policies import check_policies
 from steppe_model.validation.references import Declared
 from steppe_model.validation.rules import check_rules, check_spreads
+from steppe_model.validation.scaling import check_scaling
 from steppe_model.validation.services import check_services
 from steppe_model.validation.tasks import check_task
 from steppe_model.validation.unsupported import refusal
@@ -34,7 +35,7 @@ def check_group(job: Job, group: Group, at: Place) -> None:
     if group.max_run_duration and job.type in ("service", "system"):
         (at / "max_run_duration").wrong("max_run_duration is for batch and sysbatch jobs")
     if group.scaling:
-        _check_scaling(group.scaling, group.count, at / "scaling")
+        check_scaling(job, group, group.scaling, at / "scaling")
     if group.network:
         _check_network(group, group.network, at / "network")
     check_gang_start(group, at)
@@ -65,13 +66,6 @@ def _check_disk(disk: EphemeralDisk, at: Place) -> None:
     at.duration("migrate_timeout", disk.migrate_timeout)
     if not disk.migrate and disk.migrate_timeout != EphemeralDisk().migrate_timeout:
         (at / "migrate_timeout").wrong("migrate_timeout needs migrate = true")
-
-
-def _check_scaling(scaling: Scaling, count: int, at: Place) -> None:
-    at.between("min", scaling.min, 0)
-    at.between("max", scaling.max, max(scaling.min, 0))
-    if scaling.min <= scaling.max and not scaling.min <= count <= scaling.max:
-        at.wrong(f"count {count} is outside the scaling range {scaling.min} to {scaling.max}")
 
 
 def _check_network(group: Group, network: Network, at: Place) -> None:

@@ -11,6 +11,7 @@ from steppe_model.validation.groups import check_group
 from steppe_model.validation.names import check_name, check_scope_name, check_variables
 from steppe_model.validation.place import Place
 from steppe_model.validation.rules import check_rules, check_spreads
+from steppe_model.validation.scaling import largest_count
 from steppe_model.validation.unsupported import refusal
 
 
@@ -58,9 +59,9 @@ def _check_groups(job: Job, at: Place) -> None:
         check_group(job, group, place)
     check_batch(job, at)
     check_gangs(job, at)
-    total = sum(min(group.count, limits.MAX_COUNT) for group in job.groups)
+    total = sum(min(largest_count(group), limits.MAX_COUNT) for group in job.groups)
     at.between("groups", max(total, 0), 0, limits.MAX_TOTAL_COUNT, "the sum of the groups' counts")
-    canaries = sum(min(each.update.canary, each.count) for each in job.groups if each.update)
+    canaries = sum(min(it.update.canary, largest_count(it)) for it in job.groups if it.update)
     at.between(
         "groups", max(canaries, 0), 0, limits.MAX_CANARIES, "the sum of the groups' canaries"
     )

@@ -30,8 +30,14 @@ def check_storable(job: Job, top: Place) -> None:
         top.wrong(f"a field has the wrong type: {error}")
     else:
         for group, at_group in top.each("groups", job.groups):
+            if group.scaling:
+                check_free_form(group.scaling.policy, at_group / "scaling" / "policy")
             for task, at_task in at_group.each("tasks", group.tasks):
-                _check_value(task.config, at_task / "config", MAX_CONFIG_DEPTH, exact=True)
+                check_free_form(task.config, at_task / "config")
+
+
+def check_free_form(value: object, at: Place) -> None:
+    _check_value(value, at, MAX_CONFIG_DEPTH, exact=True)
 
 
 def _check_value(value: object, at: Place, depth: int, exact: bool = False) -> None:

@@ -1,3 +1,4 @@
+from google.protobuf import struct_pb2 as _struct_pb2
 from steppe_proto.v1 import task_pb2 as _task_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
@@ -154,14 +155,22 @@ class DisconnectPolicy(_message.Message):
     def __init__(self, lost_after: _Optional[int] = ..., replace: _Optional[bool] = ..., reconcile: _Optional[str] = ..., stop_on_client_after: _Optional[int] = ...) -> None: ...
 
 class Scaling(_message.Message):
-    __slots__ = ("min", "max", "enabled")
+    __slots__ = ("min", "max", "enabled", "target_cpu", "target_memory", "cooldown", "policy")
     MIN_FIELD_NUMBER: _ClassVar[int]
     MAX_FIELD_NUMBER: _ClassVar[int]
     ENABLED_FIELD_NUMBER: _ClassVar[int]
+    TARGET_CPU_FIELD_NUMBER: _ClassVar[int]
+    TARGET_MEMORY_FIELD_NUMBER: _ClassVar[int]
+    COOLDOWN_FIELD_NUMBER: _ClassVar[int]
+    POLICY_FIELD_NUMBER: _ClassVar[int]
     min: int
     max: int
     enabled: bool
-    def __init__(self, min: _Optional[int] = ..., max: _Optional[int] = ..., enabled: _Optional[bool] = ...) -> None: ...
+    target_cpu: int
+    target_memory: int
+    cooldown: int
+    policy: _struct_pb2.Struct
+    def __init__(self, min: _Optional[int] = ..., max: _Optional[int] = ..., enabled: _Optional[bool] = ..., target_cpu: _Optional[int] = ..., target_memory: _Optional[int] = ..., cooldown: _Optional[int] = ..., policy: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ...) -> None: ...
 
 class Group(_message.Message):
     __slots__ = ("name", "count", "tasks", "meta", "constraints", "affinities", "spreads", "network", "services", "volumes", "ephemeral_disk", "restart", "reschedule", "update", "migrate", "disconnect", "scaling", "shutdown_delay", "max_run_duration", "each", "max_running", "max_failures", "depends_on", "gang", "gang_start_timeout")
@@ -315,20 +324,28 @@ class JobSource(_message.Message):
     def __init__(self, text: _Optional[str] = ..., format: _Optional[str] = ..., filename: _Optional[str] = ..., variable_flags: _Optional[_Mapping[str, str]] = ..., variables: _Optional[str] = ...) -> None: ...
 
 class ScalingEvent(_message.Message):
-    __slots__ = ("group", "count", "previous_count", "message", "time", "index")
+    __slots__ = ("group", "count", "previous_count", "message", "time", "index", "event_only", "error", "meta", "eval_id")
     GROUP_FIELD_NUMBER: _ClassVar[int]
     COUNT_FIELD_NUMBER: _ClassVar[int]
     PREVIOUS_COUNT_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     TIME_FIELD_NUMBER: _ClassVar[int]
     INDEX_FIELD_NUMBER: _ClassVar[int]
+    EVENT_ONLY_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    META_FIELD_NUMBER: _ClassVar[int]
+    EVAL_ID_FIELD_NUMBER: _ClassVar[int]
     group: str
     count: int
     previous_count: int
     message: str
     time: int
     index: int
-    def __init__(self, group: _Optional[str] = ..., count: _Optional[int] = ..., previous_count: _Optional[int] = ..., message: _Optional[str] = ..., time: _Optional[int] = ..., index: _Optional[int] = ...) -> None: ...
+    event_only: bool
+    error: bool
+    meta: _struct_pb2.Struct
+    eval_id: str
+    def __init__(self, group: _Optional[str] = ..., count: _Optional[int] = ..., previous_count: _Optional[int] = ..., message: _Optional[str] = ..., time: _Optional[int] = ..., index: _Optional[int] = ..., event_only: _Optional[bool] = ..., error: _Optional[bool] = ..., meta: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., eval_id: _Optional[str] = ...) -> None: ...
 
 class StoredJob(_message.Message):
     __slots__ = ("job", "version", "revision", "stop", "stable", "status", "submit_time", "source", "parent_id", "dispatched", "payload", "idempotency_token", "last_launch", "create_index", "modify_index", "scaling_events", "stopped_revision", "from_node", "launch_refusal", "author", "result", "gate", "gate_reason", "retries_revision", "result_time", "tag")

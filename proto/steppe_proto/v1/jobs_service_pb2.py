@@ -22,6 +22,7 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 from steppe_proto.v1 import allocation_pb2 as steppe__proto_dot_v1_dot_allocation__pb2
 from steppe_proto.v1 import changes_pb2 as steppe__proto_dot_v1_dot_changes__pb2
 from steppe_proto.v1 import common_pb2 as steppe__proto_dot_v1_dot_common__pb2
@@ -30,7 +31,7 @@ from steppe_proto.v1 import placement_pb2 as steppe__proto_dot_v1_dot_placement_
 from steppe_proto.v1 import queue_pb2 as steppe__proto_dot_v1_dot_queue__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"steppe_proto/v1/jobs_service.proto\x12\tsteppe.v1\x1a steppe_proto/v1/allocation.proto\x1a\x1dsteppe_proto/v1/changes.proto\x1a\x1csteppe_proto/v1/common.proto\x1a\x19steppe_proto/v1/job.proto\x1a\x1fsteppe_proto/v1/placement.proto\x1a\x1bsteppe_proto/v1/queue.proto\"\xdf\x01\n\x10SubmitJobRequest\x12\x1b\n\x03job\x18\x01 \x01(\x0b\x32\x0e.steppe.v1.Job\x12$\n\x06source\x18\x02 \x01(\x0b\x32\x14.steppe.v1.JobSource\x12\x18\n\x0b\x63heck_index\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\x17\n\x0fpreserve_counts\x18\x04 \x01(\x08\x12\x15\n\reval_priority\x18\x05 \x01(\x03\x12\x12\n\nrequest_id\x18\x06 \x01(\t\x12\x1a\n\x12preserve_resources\x18\x07 \x01(\x08\x42\x0e\n\x0c_check_index\"=\n\x0cValidatedJob\x12\x1b\n\x03job\x18\x01 \x01(\x0b\x32\x0e.steppe.v1.Job\x12\x10\n\x08warnings\x18\x02 \x03(\t\"\xc8\x03\n\x07JobPlan\x12\"\n\x04\x64iff\x18\x01 \x01(\x0b\x32\x14.steppe.v1.BlockDiff\x12*\n\x04work\x18\x02 \x03(\x0b\x32\x1c.steppe.v1.JobPlan.WorkEntry\x12\x32\n\x08\x66\x61ilures\x18\x03 \x03(\x0b\x32 .steppe.v1.JobPlan.FailuresEntry\x12(\n\tpreempted\x18\x04 \x03(\x0b\x32\x15.steppe.v1.Allocation\x12\x13\n\x0bnext_launch\x18\x05 \x01(\x03\x12\x13\n\x0b\x63heck_index\x18\x06 \x01(\x03\x12\x10\n\x08warnings\x18\x07 \x03(\t\x12\r\n\x05index\x18\x08 \x01(\x03\x12\r\n\x05order\x18\t \x03(\t\x12$\n\x06queued\x18\n \x01(\x0b\x32\x14.steppe.v1.QueuedJob\x1a\x41\n\tWorkEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.steppe.v1.GroupWork:\x02\x38\x01\x1aL\n\rFailuresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12*\n\x05value\x18\x02 \x01(\x0b\x32\x1b.steppe.v1.PlacementMetrics:\x02\x38\x01\"\xbc\x01\n\x0eStopJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\tnamespace\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\r\n\x05purge\x18\x03 \x01(\x08\x12\x19\n\x11no_shutdown_delay\x18\x04 \x01(\x08\x12\x15\n\reval_priority\x18\x05 \x01(\x03\x12\x12\n\nrequest_id\x18\x06 \x01(\t\x12\x0c\n\x04runs\x18\x07 \x01(\x08\x12\x15\n\runless_placed\x18\x08 \x01(\x08\x42\x0c\n\n_namespace\"t\n\x12\x45valuateJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\tnamespace\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x18\n\x10\x66orce_reschedule\x18\x03 \x01(\x08\x12\x12\n\nrequest_id\x18\x04 \x01(\tB\x0c\n\n_namespace\"\x97\x01\n\x10RevertJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\tnamespace\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x0f\n\x07version\x18\x03 \x01(\x03\x12\x1a\n\rcheck_version\x18\x04 \x01(\x03H\x01\x88\x01\x01\x12\x12\n\nrequest_id\x18\x05 \x01(\tB\x0c\n\n_namespaceB\x10\n\x0e_check_version\"\xa9\x01\n\rTagJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\tnamespace\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x14\n\x07version\x18\x04 \x01(\x03H\x01\x88\x01\x01\x12\x13\n\x0b\x64\x65scription\x18\x05 \x01(\t\x12\r\n\x05unset\x18\x06 \x01(\x08\x12\x12\n\nrequest_id\x18\x07 \x01(\tB\x0c\n\n_namespaceB\n\n\x08_version\"\xb0\x01\n\x0fScaleJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\tnamespace\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\r\n\x05group\x18\x03 \x01(\t\x12\r\n\x05\x63ount\x18\x04 \x01(\x03\x12\x0f\n\x07message\x18\x05 \x01(\t\x12\x18\n\x0b\x63heck_index\x18\x06 \x01(\x03H\x01\x88\x01\x01\x12\x12\n\nrequest_id\x18\x07 \x01(\tB\x0c\n\n_namespaceB\x0e\n\x0c_check_index\"X\n\x10LaunchJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\tnamespace\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x12\n\nrequest_id\x18\x03 \x01(\tB\x0c\n\n_namespace\"\x8f\x02\n\x12\x44ispatchJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\tnamespace\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x35\n\x04meta\x18\x03 \x03(\x0b\x32\'.steppe.v1.DispatchJobRequest.MetaEntry\x12\x0f\n\x07payload\x18\x04 \x01(\x0c\x12\x19\n\x11idempotency_token\x18\x05 \x01(\t\x12\x11\n\tid_prefix\x18\x06 \x01(\t\x12\x10\n\x08priority\x18\x07 \x01(\x03\x12\x12\n\nrequest_id\x18\x08 \x01(\t\x1a+\n\tMetaEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0c\n\n_namespace\"?\n\x0bJobResponse\x12!\n\x03job\x18\x01 \x01(\x0b\x32\x14.steppe.v1.StoredJob\x12\r\n\x05index\x18\x02 \x01(\x03\"K\n\x12JobSummaryResponse\x12&\n\x07summary\x18\x01 \x01(\x0b\x32\x15.steppe.v1.JobSummary\x12\r\n\x05index\x18\x02 \x01(\x03\"z\n\x07JobList\x12\"\n\x04jobs\x18\x01 \x03(\x0b\x32\x14.steppe.v1.StoredJob\x12(\n\tsummaries\x18\x02 \x03(\x0b\x32\x15.steppe.v1.JobSummary\x12\x12\n\nnext_token\x18\x03 \x01(\t\x12\r\n\x05index\x18\x04 \x01(\x03\"t\n\x12JobVersionsRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\tnamespace\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\r\n\x05\x64iffs\x18\x03 \x01(\x08\x12\x1d\n\x04read\x18\x04 \x01(\x0b\x32\x0f.steppe.v1.ReadB\x0c\n\n_namespace\"i\n\x0bJobVersions\x12&\n\x08versions\x18\x01 \x03(\x0b\x32\x14.steppe.v1.StoredJob\x12#\n\x05\x64iffs\x18\x02 \x03(\x0b\x32\x14.steppe.v1.BlockDiff\x12\r\n\x05index\x18\x03 \x01(\x03\"\x9a\x01\n\x0fRetryJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\tnamespace\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x1b\n\x03job\x18\x03 \x01(\x0b\x32\x0e.steppe.v1.Job\x12$\n\x06source\x18\x04 \x01(\x0b\x32\x14.steppe.v1.JobSource\x12\x12\n\nrequest_id\x18\x05 \x01(\tB\x0c\n\n_namespace2\xfe\x06\n\x04Jobs\x12;\n\x08Register\x12\x1b.steppe.v1.SubmitJobRequest\x1a\x12.steppe.v1.Written\x12@\n\x08Validate\x12\x1b.steppe.v1.SubmitJobRequest\x1a\x17.steppe.v1.ValidatedJob\x12\x37\n\x04Plan\x12\x1b.steppe.v1.SubmitJobRequest\x1a\x12.steppe.v1.JobPlan\x12\x35\n\x04Stop\x12\x19.steppe.v1.StopJobRequest\x1a\x12.steppe.v1.Written\x12=\n\x08\x45valuate\x12\x1d.steppe.v1.EvaluateJobRequest\x1a\x12.steppe.v1.Written\x12\x37\n\x05Retry\x12\x1a.steppe.v1.RetryJobRequest\x1a\x12.steppe.v1.Written\x12\x39\n\x06Revert\x12\x1b.steppe.v1.RevertJobRequest\x1a\x12.steppe.v1.Written\x12\x33\n\x03Tag\x12\x18.steppe.v1.TagJobRequest\x1a\x12.steppe.v1.Written\x12\x37\n\x05Scale\x12\x1a.steppe.v1.ScaleJobRequest\x1a\x12.steppe.v1.Written\x12\x39\n\x06Launch\x12\x1b.steppe.v1.LaunchJobRequest\x1a\x12.steppe.v1.Written\x12=\n\x08\x44ispatch\x12\x1d.steppe.v1.DispatchJobRequest\x1a\x12.steppe.v1.Written\x12\x34\n\x03Get\x12\x15.steppe.v1.GetRequest\x1a\x16.steppe.v1.JobResponse\x12?\n\x07Summary\x12\x15.steppe.v1.GetRequest\x1a\x1d.steppe.v1.JobSummaryResponse\x12\x41\n\x08Versions\x12\x1d.steppe.v1.JobVersionsRequest\x1a\x16.steppe.v1.JobVersions\x12\x32\n\x04List\x12\x16.steppe.v1.ListRequest\x1a\x12.steppe.v1.JobListb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"steppe_proto/v1/jobs_service.proto\x12\tsteppe.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a steppe_proto/v1/allocation.proto\x1a\x1dsteppe_proto/v1/changes.proto\x1a\x1csteppe_proto/v1/common.proto\x1a\x19steppe_proto/v1/job.proto\x1a\x1fsteppe_proto/v1/placement.proto\x1a\x1bsteppe_proto/v1/queue.proto\"\xdf\x01\n\x10SubmitJobRequest\x12\x1b\n\x03job\x18\x01 \x01(\x0b\x32\x0e.steppe.v1.Job\x12$\n\x06source\x18\x02 \x01(\x0b\x32\x14.steppe.v1.JobSource\x12\x18\n\x0b\x63heck_index\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\x17\n\x0fpreserve_counts\x18\x04 \x01(\x08\x12\x15\n\reval_priority\x18\x05 \x01(\x03\x12\x12\n\nrequest_id\x18\x06 \x01(\t\x12\x1a\n\x12preserve_resources\x18\x07 \x01(\x08\x42\x0e\n\x0c_check_index\"=\n\x0cValidatedJob\x12\x1b\n\x03job\x18\x01 \x01(\x0b\x32\x0e.steppe.v1.Job\x12\x10\n\x08warnings\x18\x02 \x03(\t\"\xc8\x03\n\x07JobPlan\x12\"\n\x04\x64iff\x18\x01 \x01(\x0b\x32\x14.steppe.v1.BlockDiff\x12*\n\x04work\x18\x02 \x03(\x0b\x32\x1c.steppe.v1.JobPlan.WorkEntry\x12\x32\n\x08\x66\x61ilures\x18\x03 \x03(\x0b\x32 .steppe.v1.JobPlan.FailuresEntry\x12(\n\tpreempted\x18\x04 \x03(\x0b\x32\x15.steppe.v1.Allocation\x12\x13\n\x0bnext_launch\x18\x05 \x01(\x03\x12\x13\n\x0b\x63heck_index\x18\x06 \x01(\x03\x12\x10\n\x08warnings\x18\x07 \x03(\t\x12\r\n\x05index\x18\x08 \x01(\x03\x12\r\n\x05order\x18\t \x03(\t\x12$\n\x06queued\x18\n \x01(\x0b\x32\x14.steppe.v1.QueuedJob\x1a\x41\n\tWorkEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.steppe.v1.GroupWork:\x02\x38\x01\x1aL\n\rFailuresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12*\n\x05value\x18\x02 \x01(\x0b\x32\x1b.steppe.v1.PlacementMetrics:\x02\x38\x01\"\xbc\x01\n\x0eStopJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\tnamespace\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\r\n\x05purge\x18\x03 \x01(\x08\x12\x19\n\x11no_shutdown_delay\x18\x04 \x01(\x08\x12\x15\n\reval_priority\x18\x05 \x01(\x03\x12\x12\n\nrequest_id\x18\x06 \x01(\t\x12\x0c\n\x04runs\x18\x07 \x01(\x08\x12\x15\n\runless_placed\x18\x08 \x01(\x08\x42\x0c\n\n_namespace\"t\n\x12\x45valuateJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\tnamespace\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x18\n\x10\x66orce_reschedule\x18\x03 \x01(\x08\x12\x12\n\nrequest_id\x18\x04 \x01(\tB\x0c\n\n_namespace\"\x97\x01\n\x10RevertJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\tnamespace\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x0f\n\x07version\x18\x03 \x01(\x03\x12\x1a\n\rcheck_version\x18\x04 \x01(\x03H\x01\x88\x01\x01\x12\x12\n\nrequest_id\x18\x05 \x01(\tB\x0c\n\n_namespaceB\x10\n\x0e_check_version\"\xa9\x01\n\rTagJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\tnamespace\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x14\n\x07version\x18\x04 \x01(\x03H\x01\x88\x01\x01\x12\x13\n\x0b\x64\x65scription\x18\x05 \x01(\t\x12\r\n\x05unset\x18\x06 \x01(\x08\x12\x12\n\nrequest_id\x18\x07 \x01(\tB\x0c\n\n_namespaceB\n\n\x08_version\"\xfa\x01\n\x0fScaleJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\tnamespace\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\r\n\x05group\x18\x03 \x01(\t\x12\r\n\x05\x63ount\x18\x04 \x01(\x03\x12\x0f\n\x07message\x18\x05 \x01(\t\x12\x18\n\x0b\x63heck_index\x18\x06 \x01(\x03H\x01\x88\x01\x01\x12\x12\n\nrequest_id\x18\x07 \x01(\t\x12\x12\n\nevent_only\x18\x08 \x01(\x08\x12\r\n\x05\x65rror\x18\t \x01(\x08\x12%\n\x04meta\x18\n \x01(\x0b\x32\x17.google.protobuf.StructB\x0c\n\n_namespaceB\x0e\n\x0c_check_index\"X\n\x10LaunchJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\tnamespace\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x12\n\nrequest_id\x18\x03 \x01(\tB\x0c\n\n_namespace\"\x8f\x02\n\x12\x44ispatchJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\tnamespace\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x35\n\x04meta\x18\x03 \x03(\x0b\x32\'.steppe.v1.DispatchJobRequest.MetaEntry\x12\x0f\n\x07payload\x18\x04 \x01(\x0c\x12\x19\n\x11idempotency_token\x18\x05 \x01(\t\x12\x11\n\tid_prefix\x18\x06 \x01(\t\x12\x10\n\x08priority\x18\x07 \x01(\x03\x12\x12\n\nrequest_id\x18\x08 \x01(\t\x1a+\n\tMetaEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0c\n\n_namespace\"?\n\x0bJobResponse\x12!\n\x03job\x18\x01 \x01(\x0b\x32\x14.steppe.v1.StoredJob\x12\r\n\x05index\x18\x02 \x01(\x03\"K\n\x12JobSummaryResponse\x12&\n\x07summary\x18\x01 \x01(\x0b\x32\x15.steppe.v1.JobSummary\x12\r\n\x05index\x18\x02 \x01(\x03\"z\n\x07JobList\x12\"\n\x04jobs\x18\x01 \x03(\x0b\x32\x14.steppe.v1.StoredJob\x12(\n\tsummaries\x18\x02 \x03(\x0b\x32\x15.steppe.v1.JobSummary\x12\x12\n\nnext_token\x18\x03 \x01(\t\x12\r\n\x05index\x18\x04 \x01(\x03\"t\n\x12JobVersionsRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\tnamespace\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\r\n\x05\x64iffs\x18\x03 \x01(\x08\x12\x1d\n\x04read\x18\x04 \x01(\x0b\x32\x0f.steppe.v1.ReadB\x0c\n\n_namespace\"i\n\x0bJobVersions\x12&\n\x08versions\x18\x01 \x03(\x0b\x32\x14.steppe.v1.StoredJob\x12#\n\x05\x64iffs\x18\x02 \x03(\x0b\x32\x14.steppe.v1.BlockDiff\x12\r\n\x05index\x18\x03 \x01(\x03\"\x9a\x01\n\x0fRetryJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\tnamespace\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x1b\n\x03job\x18\x03 \x01(\x0b\x32\x0e.steppe.v1.Job\x12$\n\x06source\x18\x04 \x01(\x0b\x32\x14.steppe.v1.JobSource\x12\x12\n\nrequest_id\x18\x05 \x01(\tB\x0c\n\n_namespace2\xfe\x06\n\x04Jobs\x12;\n\x08Register\x12\x1b.steppe.v1.SubmitJobRequest\x1a\x12.steppe.v1.Written\x12@\n\x08Validate\x12\x1b.steppe.v1.SubmitJobRequest\x1a\x17.steppe.v1.ValidatedJob\x12\x37\n\x04Plan\x12\x1b.steppe.v1.SubmitJobRequest\x1a\x12.steppe.v1.JobPlan\x12\x35\n\x04Stop\x12\x19.steppe.v1.StopJobRequest\x1a\x12.steppe.v1.Written\x12=\n\x08\x45valuate\x12\x1d.steppe.v1.EvaluateJobRequest\x1a\x12.steppe.v1.Written\x12\x37\n\x05Retry\x12\x1a.steppe.v1.RetryJobRequest\x1a\x12.steppe.v1.Written\x12\x39\n\x06Revert\x12\x1b.steppe.v1.RevertJobRequest\x1a\x12.steppe.v1.Written\x12\x33\n\x03Tag\x12\x18.steppe.v1.TagJobRequest\x1a\x12.steppe.v1.Written\x12\x37\n\x05Scale\x12\x1a.steppe.v1.ScaleJobRequest\x1a\x12.steppe.v1.Written\x12\x39\n\x06Launch\x12\x1b.steppe.v1.LaunchJobRequest\x1a\x12.steppe.v1.Written\x12=\n\x08\x44ispatch\x12\x1d.steppe.v1.DispatchJobRequest\x1a\x12.steppe.v1.Written\x12\x34\n\x03Get\x12\x15.steppe.v1.GetRequest\x1a\x16.steppe.v1.JobResponse\x12?\n\x07Summary\x12\x15.steppe.v1.GetRequest\x1a\x1d.steppe.v1.JobSummaryResponse\x12\x41\n\x08Versions\x12\x1d.steppe.v1.JobVersionsRequest\x1a\x16.steppe.v1.JobVersions\x12\x32\n\x04List\x12\x16.steppe.v1.ListRequest\x1a\x12.steppe.v1.JobListb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -43,44 +44,44 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_JOBPLAN_FAILURESENTRY']._serialized_options = b'8\001'
   _globals['_DISPATCHJOBREQUEST_METAENTRY']._loaded_options = None
   _globals['_DISPATCHJOBREQUEST_METAENTRY']._serialized_options = b'8\001'
-  _globals['_SUBMITJOBREQUEST']._serialized_start=234
-  _globals['_SUBMITJOBREQUEST']._serialized_end=457
-  _globals['_VALIDATEDJOB']._serialized_start=459
-  _globals['_VALIDATEDJOB']._serialized_end=520
-  _globals['_JOBPLAN']._serialized_start=523
-  _globals['_JOBPLAN']._serialized_end=979
-  _globals['_JOBPLAN_WORKENTRY']._serialized_start=836
-  _globals['_JOBPLAN_WORKENTRY']._serialized_end=901
-  _globals['_JOBPLAN_FAILURESENTRY']._serialized_start=903
-  _globals['_JOBPLAN_FAILURESENTRY']._serialized_end=979
-  _globals['_STOPJOBREQUEST']._serialized_start=982
-  _globals['_STOPJOBREQUEST']._serialized_end=1170
-  _globals['_EVALUATEJOBREQUEST']._serialized_start=1172
-  _globals['_EVALUATEJOBREQUEST']._serialized_end=1288
-  _globals['_REVERTJOBREQUEST']._serialized_start=1291
-  _globals['_REVERTJOBREQUEST']._serialized_end=1442
-  _globals['_TAGJOBREQUEST']._serialized_start=1445
-  _globals['_TAGJOBREQUEST']._serialized_end=1614
-  _globals['_SCALEJOBREQUEST']._serialized_start=1617
-  _globals['_SCALEJOBREQUEST']._serialized_end=1793
-  _globals['_LAUNCHJOBREQUEST']._serialized_start=1795
-  _globals['_LAUNCHJOBREQUEST']._serialized_end=1883
-  _globals['_DISPATCHJOBREQUEST']._serialized_start=1886
-  _globals['_DISPATCHJOBREQUEST']._serialized_end=2157
-  _globals['_DISPATCHJOBREQUEST_METAENTRY']._serialized_start=2100
-  _globals['_DISPATCHJOBREQUEST_METAENTRY']._serialized_end=2143
-  _globals['_JOBRESPONSE']._serialized_start=2159
-  _globals['_JOBRESPONSE']._serialized_end=2222
-  _globals['_JOBSUMMARYRESPONSE']._serialized_start=2224
-  _globals['_JOBSUMMARYRESPONSE']._serialized_end=2299
-  _globals['_JOBLIST']._serialized_start=2301
-  _globals['_JOBLIST']._serialized_end=2423
-  _globals['_JOBVERSIONSREQUEST']._serialized_start=2425
-  _globals['_JOBVERSIONSREQUEST']._serialized_end=2541
-  _globals['_JOBVERSIONS']._serialized_start=2543
-  _globals['_JOBVERSIONS']._serialized_end=2648
-  _globals['_RETRYJOBREQUEST']._serialized_start=2651
-  _globals['_RETRYJOBREQUEST']._serialized_end=2805
-  _globals['_JOBS']._serialized_start=2808
-  _globals['_JOBS']._serialized_end=3702
+  _globals['_SUBMITJOBREQUEST']._serialized_start=264
+  _globals['_SUBMITJOBREQUEST']._serialized_end=487
+  _globals['_VALIDATEDJOB']._serialized_start=489
+  _globals['_VALIDATEDJOB']._serialized_end=550
+  _globals['_JOBPLAN']._serialized_start=553
+  _globals['_JOBPLAN']._serialized_end=1009
+  _globals['_JOBPLAN_WORKENTRY']._serialized_start=866
+  _globals['_JOBPLAN_WORKENTRY']._serialized_end=931
+  _globals['_JOBPLAN_FAILURESENTRY']._serialized_start=933
+  _globals['_JOBPLAN_FAILURESENTRY']._serialized_end=1009
+  _globals['_STOPJOBREQUEST']._serialized_start=1012
+  _globals['_STOPJOBREQUEST']._serialized_end=1200
+  _globals['_EVALUATEJOBREQUEST']._serialized_start=1202
+  _globals['_EVALUATEJOBREQUEST']._serialized_end=1318
+  _globals['_REVERTJOBREQUEST']._serialized_start=1321
+  _globals['_REVERTJOBREQUEST']._serialized_end=1472
+  _globals['_TAGJOBREQUEST']._serialized_start=1475
+  _globals['_TAGJOBREQUEST']._serialized_end=1644
+  _globals['_SCALEJOBREQUEST']._serialized_start=1647
+  _globals['_SCALEJOBREQUEST']._serialized_end=1897
+  _globals['_LAUNCHJOBREQUEST']._serialized_start=1899
+  _globals['_LAUNCHJOBREQUEST']._serialized_end=1987
+  _globals['_DISPATCHJOBREQUEST']._serialized_start=1990
+  _globals['_DISPATCHJOBREQUEST']._serialized_end=2261
+  _globals['_DISPATCHJOBREQUEST_METAENTRY']._serialized_start=2204
+  _globals['_DISPATCHJOBREQUEST_METAENTRY']._serialized_end=2247
+  _globals['_JOBRESPONSE']._serialized_start=2263
+  _globals['_JOBRESPONSE']._serialized_end=2326
+  _globals['_JOBSUMMARYRESPONSE']._serialized_start=2328
+  _globals['_JOBSUMMARYRESPONSE']._serialized_end=2403
+  _globals['_JOBLIST']._serialized_start=2405
+  _globals['_JOBLIST']._serialized_end=2527
+  _globals['_JOBVERSIONSREQUEST']._serialized_start=2529
+  _globals['_JOBVERSIONSREQUEST']._serialized_end=2645
+  _globals['_JOBVERSIONS']._serialized_start=2647
+  _globals['_JOBVERSIONS']._serialized_end=2752
+  _globals['_RETRYJOBREQUEST']._serialized_start=2755
+  _globals['_RETRYJOBREQUEST']._serialized_end=2909
+  _globals['_JOBS']._serialized_start=2912
+  _globals['_JOBS']._serialized_end=3806
 # @@protoc_insertion_point(module_scope)

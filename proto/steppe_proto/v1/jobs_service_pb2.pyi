@@ -1,3 +1,4 @@
+from google.protobuf import struct_pb2 as _struct_pb2
 from steppe_proto.v1 import allocation_pb2 as _allocation_pb2
 from steppe_proto.v1 import changes_pb2 as _changes_pb2
 from steppe_proto.v1 import common_pb2 as _common_pb2
@@ -141,7 +142,7 @@ class TagJobRequest(_message.Message):
     def __init__(self, id: _Optional[str] = ..., namespace: _Optional[str] = ..., name: _Optional[str] = ..., version: _Optional[int] = ..., description: _Optional[str] = ..., unset: _Optional[bool] = ..., request_id: _Optional[str] = ...) -> None: ...
 
 class ScaleJobRequest(_message.Message):
-    __slots__ = ("id", "namespace", "group", "count", "message", "check_index", "request_id")
+    __slots__ = ("id", "namespace", "group", "count", "message", "check_index", "request_id", "event_only", "error", "meta")
     ID_FIELD_NUMBER: _ClassVar[int]
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     GROUP_FIELD_NUMBER: _ClassVar[int]
@@ -149,6 +150,9 @@ class ScaleJobRequest(_message.Message):
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     CHECK_INDEX_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    EVENT_ONLY_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    META_FIELD_NUMBER: _ClassVar[int]
     id: str
     namespace: str
     group: str
@@ -156,7 +160,10 @@ class ScaleJobRequest(_message.Message):
     message: str
     check_index: int
     request_id: str
-    def __init__(self, id: _Optional[str] = ..., namespace: _Optional[str] = ..., group: _Optional[str] = ..., count: _Optional[int] = ..., message: _Optional[str] = ..., check_index: _Optional[int] = ..., request_id: _Optional[str] = ...) -> None: ...
+    event_only: bool
+    error: bool
+    meta: _struct_pb2.Struct
+    def __init__(self, id: _Optional[str] = ..., namespace: _Optional[str] = ..., group: _Optional[str] = ..., count: _Optional[int] = ..., message: _Optional[str] = ..., check_index: _Optional[int] = ..., request_id: _Optional[str] = ..., event_only: _Optional[bool] = ..., error: _Optional[bool] = ..., meta: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ...) -> None: ...
 
 class LaunchJobRequest(_message.Message):
     __slots__ = ("id", "namespace", "request_id")

@@ -88,7 +88,7 @@ class ApplyMeta(_message.Message):
     def __init__(self, set: _Optional[_Mapping[str, str]] = ..., unset: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class NodeCall(_message.Message):
-    __slots__ = ("node_id", "alloc_id", "read_logs", "read_file", "list_files", "exec", "restart", "signal", "apply_meta", "stats", "checks", "export_disk", "collect", "stdin", "close_stdin", "rows", "columns", "relayed", "monitor")
+    __slots__ = ("node_id", "alloc_id", "read_logs", "read_file", "list_files", "exec", "restart", "signal", "apply_meta", "stats", "checks", "export_disk", "collect", "stdin", "close_stdin", "rows", "columns", "relayed", "monitor", "measure")
     NODE_ID_FIELD_NUMBER: _ClassVar[int]
     ALLOC_ID_FIELD_NUMBER: _ClassVar[int]
     READ_LOGS_FIELD_NUMBER: _ClassVar[int]
@@ -108,6 +108,7 @@ class NodeCall(_message.Message):
     COLUMNS_FIELD_NUMBER: _ClassVar[int]
     RELAYED_FIELD_NUMBER: _ClassVar[int]
     MONITOR_FIELD_NUMBER: _ClassVar[int]
+    MEASURE_FIELD_NUMBER: _ClassVar[int]
     node_id: str
     alloc_id: str
     read_logs: ReadLogs
@@ -127,7 +128,8 @@ class NodeCall(_message.Message):
     columns: int
     relayed: bool
     monitor: Monitor
-    def __init__(self, node_id: _Optional[str] = ..., alloc_id: _Optional[str] = ..., read_logs: _Optional[_Union[ReadLogs, _Mapping]] = ..., read_file: _Optional[_Union[ReadFile, _Mapping]] = ..., list_files: _Optional[_Union[ListFiles, _Mapping]] = ..., exec: _Optional[_Union[Exec, _Mapping]] = ..., restart: _Optional[_Union[Restart, _Mapping]] = ..., signal: _Optional[_Union[Signal, _Mapping]] = ..., apply_meta: _Optional[_Union[ApplyMeta, _Mapping]] = ..., stats: _Optional[bool] = ..., checks: _Optional[bool] = ..., export_disk: _Optional[bool] = ..., collect: _Optional[bool] = ..., stdin: _Optional[bytes] = ..., close_stdin: _Optional[bool] = ..., rows: _Optional[int] = ..., columns: _Optional[int] = ..., relayed: _Optional[bool] = ..., monitor: _Optional[_Union[Monitor, _Mapping]] = ...) -> None: ...
+    measure: Measure
+    def __init__(self, node_id: _Optional[str] = ..., alloc_id: _Optional[str] = ..., read_logs: _Optional[_Union[ReadLogs, _Mapping]] = ..., read_file: _Optional[_Union[ReadFile, _Mapping]] = ..., list_files: _Optional[_Union[ListFiles, _Mapping]] = ..., exec: _Optional[_Union[Exec, _Mapping]] = ..., restart: _Optional[_Union[Restart, _Mapping]] = ..., signal: _Optional[_Union[Signal, _Mapping]] = ..., apply_meta: _Optional[_Union[ApplyMeta, _Mapping]] = ..., stats: _Optional[bool] = ..., checks: _Optional[bool] = ..., export_disk: _Optional[bool] = ..., collect: _Optional[bool] = ..., stdin: _Optional[bytes] = ..., close_stdin: _Optional[bool] = ..., rows: _Optional[int] = ..., columns: _Optional[int] = ..., relayed: _Optional[bool] = ..., monitor: _Optional[_Union[Monitor, _Mapping]] = ..., measure: _Optional[_Union[Measure, _Mapping]] = ...) -> None: ...
 
 class Monitor(_message.Message):
     __slots__ = ("level",)
@@ -263,7 +265,7 @@ class NodeMeta(_message.Message):
     def __init__(self, effective: _Optional[_Mapping[str, str]] = ..., static: _Optional[_Mapping[str, str]] = ..., dynamic: _Optional[_Mapping[str, str]] = ..., unset: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class NodeReply(_message.Message):
-    __slots__ = ("data", "stderr", "file", "offset", "exit_code", "files", "task_usage", "host_usage", "checks", "meta", "log_lines")
+    __slots__ = ("data", "stderr", "file", "offset", "exit_code", "files", "task_usage", "host_usage", "checks", "meta", "log_lines", "measured")
     class TaskUsageEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -282,6 +284,7 @@ class NodeReply(_message.Message):
     CHECKS_FIELD_NUMBER: _ClassVar[int]
     META_FIELD_NUMBER: _ClassVar[int]
     LOG_LINES_FIELD_NUMBER: _ClassVar[int]
+    MEASURED_FIELD_NUMBER: _ClassVar[int]
     data: bytes
     stderr: bytes
     file: str
@@ -293,7 +296,8 @@ class NodeReply(_message.Message):
     checks: _containers.RepeatedCompositeFieldContainer[CheckResult]
     meta: NodeMeta
     log_lines: _containers.RepeatedCompositeFieldContainer[LogLine]
-    def __init__(self, data: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., file: _Optional[str] = ..., offset: _Optional[int] = ..., exit_code: _Optional[int] = ..., files: _Optional[_Iterable[_Union[FileInfo, _Mapping]]] = ..., task_usage: _Optional[_Mapping[str, TaskUsage]] = ..., host_usage: _Optional[_Union[HostUsage, _Mapping]] = ..., checks: _Optional[_Iterable[_Union[CheckResult, _Mapping]]] = ..., meta: _Optional[_Union[NodeMeta, _Mapping]] = ..., log_lines: _Optional[_Iterable[_Union[LogLine, _Mapping]]] = ...) -> None: ...
+    measured: _containers.RepeatedCompositeFieldContainer[MeasuredTask]
+    def __init__(self, data: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., file: _Optional[str] = ..., offset: _Optional[int] = ..., exit_code: _Optional[int] = ..., files: _Optional[_Iterable[_Union[FileInfo, _Mapping]]] = ..., task_usage: _Optional[_Mapping[str, TaskUsage]] = ..., host_usage: _Optional[_Union[HostUsage, _Mapping]] = ..., checks: _Optional[_Iterable[_Union[CheckResult, _Mapping]]] = ..., meta: _Optional[_Union[NodeMeta, _Mapping]] = ..., log_lines: _Optional[_Iterable[_Union[LogLine, _Mapping]]] = ..., measured: _Optional[_Iterable[_Union[MeasuredTask, _Mapping]]] = ...) -> None: ...
 
 class LogLine(_message.Message):
     __slots__ = ("time", "level", "message", "fields")
@@ -313,3 +317,27 @@ class LogLine(_message.Message):
     message: str
     fields: _containers.ScalarMap[str, str]
     def __init__(self, time: _Optional[int] = ..., level: _Optional[str] = ..., message: _Optional[str] = ..., fields: _Optional[_Mapping[str, str]] = ...) -> None: ...
+
+class Measure(_message.Message):
+    __slots__ = ("alloc_ids", "interval", "host")
+    ALLOC_IDS_FIELD_NUMBER: _ClassVar[int]
+    INTERVAL_FIELD_NUMBER: _ClassVar[int]
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    alloc_ids: _containers.RepeatedScalarFieldContainer[str]
+    interval: int
+    host: bool
+    def __init__(self, alloc_ids: _Optional[_Iterable[str]] = ..., interval: _Optional[int] = ..., host: _Optional[bool] = ...) -> None: ...
+
+class MeasuredTask(_message.Message):
+    __slots__ = ("alloc_id", "task", "cpu_mhz", "memory_bytes", "age")
+    ALLOC_ID_FIELD_NUMBER: _ClassVar[int]
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    CPU_MHZ_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    AGE_FIELD_NUMBER: _ClassVar[int]
+    alloc_id: str
+    task: str
+    cpu_mhz: float
+    memory_bytes: int
+    age: int
+    def __init__(self, alloc_id: _Optional[str] = ..., task: _Optional[str] = ..., cpu_mhz: _Optional[float] = ..., memory_bytes: _Optional[int] = ..., age: _Optional[int] = ...) -> None: ...

@@ -11,6 +11,7 @@ from steppe_fsm.store.state import State
 from steppe_model.api import (
     acl,
     allocations,
+    autoscaling,
     certificates,
     cluster,
     deployments,
@@ -28,6 +29,7 @@ from steppe_model.api import (
     result_transfers,
     results,
     services,
+    usage,
     variables,
 )
 from steppe_model.api.common import ALL_NAMESPACES
@@ -41,6 +43,9 @@ from steppe_server.access.identity import AGENT_ROLES, Identity
 from steppe_server.access.quotas import visible_quotas
 
 Authorizer = Callable[[Identity, State, Any], None]
+
+LISTING_SCALING = ("list-scaling-policies", "read-job")  # either will do, as in the next
+READING_SCALING = ("read-scaling-policy", "read-job")
 
 
 def public(identity: Identity, state: State, request: Any) -> None:
@@ -150,6 +155,11 @@ def _reading_rebalance(identity: Identity, state: State, request: Any) -> None:
     identity.rights.require_that(is_allowed, "read-job in a namespace that it moves")
 
 
+def _top(identity: Identity, state: State, request: Any) -> None:
+    if request.job_id or not identity.rights.allows("node", "", "read"):
+        identity.rights.require("namespace", request.namespace, "read-job")
+
+
 def _services(identity: Identity, state: State, request: Any) -> None:
     if not (identity.workload and identity.workload.namespace == request.namespace):
         identity.rights.require("namespace", request.namespace, "read-job")
@@ -216,6 +226,8 @@ def _node_call(identity: Identity, state: State, call: NodeCall) -> None:
         rights.require("agent", "", "read")
         if call == NodeCall(call.node_id, relayed=call.relayed, monitor=call.monitor):
             return
+    if call.measure:  # it reaches into every namespace
+        management(identity, state, call)
     if call.apply_meta or not call.alloc_id:
         changes = call.collect or (
             call.apply_meta and (call.apply_meta.set or call.apply_meta.unset)
@@ -260,6 +272,9 @@ AUTHORIZERS: dict[Method[Any, Any], Authorizer] = {
     allocations.GET: on_row("allocs", "read-job"),
     allocations.LIST: _listing_allocations,
     allocations.STOP: on_row("allocs", "alloc-lifecycle"),
+    autoscaling.LIST_POLICIES: in_namespace(*LISTING_SCALING),
+    autoscaling.GET_POLICY: in_some_namespace(*READING_SCALING),
+    autoscaling.GET_STATUS: in_namespace("read-job-scaling", "read-job"),
     certificates.REVOKE: management,
     certificates.LIST_REVOKED: of_cluster("operator", "read"),
     cluster.STATUS: public,
@@ -339,6 +354,7 @@ AUTHORIZERS: dict[Method[Any, Any], Authorizer] = {
     services.GET: _services,
     services.RESOLVE: _resolve,
     services.LIST: _services,
+    usage.TOP: _top,
     variables.GET: lambda who, _, request: _variable(who, request.namespace, request.id, "read"),
     variables.LIST: _variable_list,
     variables.WRITE: _variable_write,

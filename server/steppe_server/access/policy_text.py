@@ -20,11 +20,12 @@ _WRITE_JOBS = (
     *("submit-job", "dispatch-job", "scale-job"),
     *("read-logs", "read-fs", "alloc-exec", "alloc-lifecycle"),
 )
+_SCALE_JOBS = ("list-scaling-policies", "read-scaling-policy", "read-job-scaling", "scale-job")
 # They govern what Steppe does not have, so granting them grants nothing.
 _UNUSED_CAPABILITIES = (
     *("csi-register-plugin", "csi-write-volume", "csi-read-volume", "csi-list-volume"),
     *("csi-mount-volume", "host-volume-create", "host-volume-register", "host-volume-read"),
-    *("host-volume-write", "host-volume-delete", "list-scaling-policies", "read-scaling-policy"),
+    *("host-volume-write", "host-volume-delete"),
     *("sentinel-override", "submit-recommendation"),
 )
 
@@ -64,7 +65,7 @@ class Variables(msgspec.Struct):
 
 
 class NamespaceRule(Rule):
-    LEVELS = {"read": _READ_JOBS, "write": _WRITE_JOBS, "scale": ("read-job-scaling", "scale-job")}
+    LEVELS = {"read": _READ_JOBS, "write": _WRITE_JOBS, "scale": _SCALE_JOBS}
     OTHERS = ("alloc-node-exec", *_UNUSED_CAPABILITIES)
 
     variables: Variables = msgspec.field(default_factory=Variables)

@@ -79,6 +79,9 @@ class Fields:
     def text_map(self, name: str) -> dict[str, str]:
         return self._get(name, dict[str, str], "an object of strings", {})
 
+    def any_map(self, name: str) -> dict[str, Any]:
+        return self._get(name, dict[str, Any], "an object", {})
+
     def nullable_text_map(self, name: str) -> dict[str, str | None]:
         return self._get(name, dict[str, str | None], "an object of strings and nulls", {})
 

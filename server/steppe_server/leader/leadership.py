@@ -12,6 +12,7 @@ from steppe_model.errors import OverloadedError
 from steppe_scheduler.blocked.evals import BlockedEvals
 from steppe_scheduler.scheduler import Scheduler
 from steppe_server.config import LeaderConfig
+from steppe_server.leader.autoscaling import AutoscalingDuty, MeasureTasks
 from steppe_server.leader.broker import Broker
 from steppe_server.leader.deadlines import TIMED_TABLES, Deadlines
 from steppe_server.leader.gc import collect_garbage, jobs_kept_for_retry
@@ -37,6 +38,7 @@ class Leadership:
         scheduler: Scheduler,
         pacer: Pacer,
         metrics: Metrics,
+        meter: MeasureTasks,
         term: int,
     ) -> None:
         self._store = store
@@ -50,6 +52,7 @@ class Leadership:
         self.liveness = Liveness(store, config, term)
         self._rebalancer = Rebalancer(store, scheduler, pacer, term)
         self._worker = Worker(store, self.broker, scheduler, self._blocked, pacer, term)
+        self._autoscaling = AutoscalingDuty(store, meter, config.autoscaling_interval, term)
 
     async def run(self) -> None:
         state = self._store.state
@@ -64,6 +67,7 @@ class Leadership:
             duties.create_task(self._rebalancer.make_moves())
             duties.create_task(self._rebalancer.keep_balanced())
             duties.create_task(self._collect_garbage_regularly())
+            duties.create_task(self._autoscaling.run())
             for _ in range(self._config.workers):
                 duties.create_task(self._worker.run())
 
@@ -92,6 +96,7 @@ class Leadership:
         self._rebalancer.observe(changes)
         self._blocked.observe(changes)
         self.broker.observe(changes)
+        self._autoscaling.observe()
 
     async def _collect_garbage_regularly(self) -> None:
         store, config = self._store, self._config

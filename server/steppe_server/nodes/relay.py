@@ -95,6 +95,13 @@ class Relay:
                 return
         raise UnavailableError(f"node {first.node_id} is not connected to any server")
 
+    async def ask(self, stream: NodeStream, call: NodeCall) -> NodeReply:
+        """A server's own question to one of its nodes, which answers in one frame."""
+        async with aclosing(self._call_node(stream, call, _frames())) as replies:
+            async for reply in replies:
+                return reply
+        raise UnavailableError(f"node {stream.node_id} was cut off before it answered")
+
     async def presence(self, node_id: str) -> Presence:
         members = self._store.consensus.members
         asking = [asyncio.create_task(self._presence_at(each, node_id)) for each in members]

@@ -126,7 +126,7 @@ class NodeStream:
             acknowledged=self._acknowledged,
             heartbeat_interval=self.ttl,
             servers=servers if servers != self._servers else (),
-            jobs=tuple(replace(each, source=None) for each in versions.values()),
+            jobs=tuple(replace(each, source=None, scaling_events=()) for each in versions.values()),
             allocations=tuple(allocations),
             removed=tuple(removed),
             complete=not (self._listed or self._changed),

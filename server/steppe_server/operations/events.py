@@ -117,7 +117,7 @@ def events_of(state: State, changes: list[Change]) -> Iterator[Event]:
             rows[change.table, change.key] = change._replace(old=first.old)
     for table, key, old, new in rows.values():
         if table == "jobs" and (new or old):
-            if not (old and new) or old.revision != new.revision:
+            if not (old and new) or old.revision != new.revision or old.job != new.job:
                 kind = "JobRegistered" if new and not new.stop else "JobDeregistered"
                 yield Event("Job", kind, key[1], key[0], job=replace(new or old, source=None))
         elif table == "evals" and new:

@@ -10,7 +10,6 @@ from steppe_fsm import commands
 from steppe_fsm.handlers import jobs as fsm_jobs
 from steppe_fsm.handlers.summaries import with_result
 from steppe_fsm.store.lookup import find_job
-from steppe_model import validation
 from steppe_model.api import jobs
 from steppe_model.api.common import GetRequest, ListRequest, Written
 from steppe_model.base import JobKey
@@ -33,7 +32,6 @@ from steppe_server.state.watchers import Watch
 
 MAX_PAYLOAD_BYTES = 16 << 10
 MAX_LABEL = 256
-MAX_MESSAGE = 1024
 STOPPED_AT_ONCE = 32  # runs of one job
 
 
@@ -178,30 +176,6 @@ async def revert(context: Context, request: jobs.RevertJobRequest) -> Written:
     return await context.store.write(
         commands.RevertJob.of(request), request.request_id, context.author
     )
-
-
-@unary(jobs.SCALE)
-async def scale(context: Context, request: jobs.ScaleJobRequest) -> Written:
-    store = context.store
-    if request.count < 0:
-        raise InvalidError("a count cannot be negative")
-    if len(request.message) > MAX_MESSAGE:
-        raise InvalidError(f"a scaling message has at most {MAX_MESSAGE} characters")
-    await store.consensus.read_barrier()
-    await check_accepting(context)
-    job = find_job(store.state, (request.namespace, request.id)).job
-    if (group := job.group(request.group)) and request.count > group.count:
-        await check_namespace_allows(store, job.namespace, (group,))
-    # The state machine checks the scaling block itself, against the version that it finds.
-    groups = (
-        replace(each, count=request.count, scaling=None) if each.name == request.group else each
-        for each in job.groups
-    )
-    scaled = replace(job, groups=tuple(groups))
-    for problem in await in_thread_if_large(scaled, lambda: validation.problems(scaled)):
-        if "count" in problem.path or problem.path == ("groups",):
-            raise InvalidError(problem.message)
-    return await store.write(commands.ScaleJob.of(request), request.request_id, context.author)
 
 
 @unary(jobs.LAUNCH)

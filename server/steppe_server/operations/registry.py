@@ -19,9 +19,11 @@ from steppe_server.keys.manager import KeyManager
 from steppe_server.metrics import Metrics
 from steppe_server.nodes.admission import NodeAdmission
 from steppe_server.nodes.heartbeats import HeartbeatBatcher
+from steppe_server.nodes.meter import Meter
 from steppe_server.nodes.relay import Relay
 from steppe_server.nodes.streams import NodeStreams
 from steppe_server.operations.queue_snapshots import QueueSnapshots
+from steppe_server.operations.top_turns import TopTurns
 from steppe_server.pacing import Pacer
 from steppe_server.results.blobs import Blobs
 from steppe_server.state.event_log import EventLog
@@ -41,6 +43,7 @@ class Context:
     streams: NodeStreams
     heartbeats: HeartbeatBatcher
     relay: Relay
+    meter: Meter
     node_admission: NodeAdmission
     peer: Callable[[str], DelegatingApi]
     config: LeaderConfig
@@ -52,6 +55,7 @@ class Context:
     blobs: Blobs
     queue_snapshots: QueueSnapshots = field(default_factory=QueueSnapshots)
     rebalance_planners: Semaphore = field(default_factory=lambda: Semaphore(MAX_REBALANCE_PLANS))
+    top_turns: TopTurns = field(default_factory=TopTurns)
     # The rest is set for each call.
     caller: Caller = field(default_factory=Caller)
     identify: Callable[[], Identity] = field(default=lambda: Identity(Rights("nobody")))

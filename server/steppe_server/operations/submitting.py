@@ -138,6 +138,17 @@ def _unknown_jobs(context: Context, job: Job) -> Iterator[str]:
             yield f'{rule.text}: job "{rule.job}" has no group "{rule.group}" so far.'
 
 
+def _kept_counts(given: Job, stored: Job) -> list[str]:
+    counts = {group.name: group.count for group in stored.groups}
+    return [
+        f'Group "{group.name}" has a scaling target, so its count is {count} and not {group.count}.'
+        ' To set it, use "job scale".'
+        for group in given.groups
+        if group.scaling and group.scaling.has_target
+        if (count := counts.get(group.name, group.count)) != group.count
+    ]
+
+
 @unary(jobs.VALIDATE)
 async def validate(context: Context, request: jobs.SubmitJobRequest) -> jobs.ValidatedJob:
     valid = await validated(request)
@@ -178,7 +189,9 @@ async def register(context: Context, request: jobs.SubmitJobRequest) -> Written:
     await check_dependencies(context, valid.job, request.source)
     command = await _registration(context, request, valid.job)
     written = await context.store.write(command, request.request_id, context.author)
-    return replace(written, warnings=_warnings(context, valid))
+    stored = context.store.state.jobs.get(valid.job.key)
+    kept = _kept_counts(valid.job, stored.job) if stored else ()
+    return replace(written, warnings=(*_warnings(context, valid), *kept))
 
 
 @unary(jobs.PLAN)
@@ -198,7 +211,7 @@ async def plan(context: Context, request: jobs.SubmitJobRequest) -> jobs.JobPlan
     answer = jobs.JobPlan(
         next_launch=next_launch(periodic, now) if periodic else 0,
         check_index=current.revision if current else 0,
-        warnings=_warnings(context, valid),
+        warnings=(*_warnings(context, valid), *_kept_counts(valid.job, job)),
         index=state.index,
         order=tuple(order_in_words(job)),
     )

@@ -79,8 +79,10 @@ class Consensus(Protocol):
     def serve_members(self, method: str, handler: Callable[[bytes], Awaitable[bytes]]) -> None:
         """Answer `call_member(..., method, ...)` from this cluster's servers."""
 
-    async def call_member(self, member_id: str, method: str, payload: bytes) -> bytes:
-        """Run a handler on another server, once and outside the log."""
+    async def call_member(
+        self, member_id: str, method: str, payload: bytes, takes_s: float = 0.0
+    ) -> bytes:
+        """Run a handler on another server, once and outside the log. It gets `takes_s` longer."""
 
     def before_compaction(self, hook: Callable[[int], Awaitable[None]]) -> None:
         """Await `hook(index)` before this server's own snapshot replaces its log up to there."""

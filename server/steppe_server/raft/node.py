@@ -169,8 +169,10 @@ class RaftNode:
     def serve_members(self, method: str, handler: Handler) -> None:
         self.replica.transport.serve(method, handler)
 
-    async def call_member(self, member_id: str, method: str, payload: bytes) -> bytes:
-        timeout = self._config.request_timeout_s / 4
+    async def call_member(
+        self, member_id: str, method: str, payload: bytes, takes_s: float = 0.0
+    ) -> bytes:
+        timeout = self._config.request_timeout_s / 4 + takes_s
         return await self.replica.transport.call(method, payload, timeout, member_id)
 
     def before_compaction(self, hook: Callable[[int], Awaitable[None]]) -> None:

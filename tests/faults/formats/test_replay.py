@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from steppe_fsm import commands
 from steppe_fsm.handlers.gc import COLLECTABLE
-from steppe_fsm.handlers.jobs import KEPT_SCALING_EVENTS
+from steppe_fsm.handlers.scaling import KEPT_SCALING_EVENTS
 from steppe_model.api.allocations import StopAllocationRequest
 from steppe_model.api.jobs import EvaluateJobRequest, RevertJobRequest, ScaleJobRequest
 from steppe_model.errors import ConflictError, InvalidError, NotFoundError

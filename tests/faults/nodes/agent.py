@@ -115,6 +115,8 @@ class Agent:
         if call.export_disk:
             async for reply in self.handle(call.alloc_id).export():
                 yield reply
+        elif call.measure:
+            yield NodeReply(measured=await self.truth.demand.measure(self.host, call.measure))
         else:
             yield NodeReply()
 

@@ -10,6 +10,7 @@ from tests.faults.truth import gangs, processes
 from tests.faults.truth.availability import AvailabilityTruth
 from tests.faults.truth.batch import BatchTruth
 from tests.faults.truth.data import DataTruth
+from tests.faults.truth.demand import DemandTruth
 from tests.faults.truth.disks import DiskTruth
 from tests.faults.truth.gang_start import GangStartTruth
 from tests.faults.truth.ledger import Ledger
@@ -28,6 +29,7 @@ class Truth:
         self.runs = collections.defaultdict(list)  # by allocation, in the order of their starts
         self.batch = BatchTruth(self.ledger, self.runs)
         self.data = DataTruth(self.ledger, self.hosts, self.batch)
+        self.demand = DemandTruth()
         self.disks = DiskTruth(self.ledger)
         self.gang_start = GangStartTruth(self.ledger, self.runs)
         self.results = ResultTruth(self.ledger)
@@ -65,6 +67,7 @@ class Truth:
         self.availability.applied(state, changed)
         self.moves.applied(state, changed)
         self.results.applied(state)
+        self.demand.applied(state)
         if state.index in (state.jobs.index, state.allocs.index):
             for stored in state.jobs.values():
                 self.batch.check_result(state, stored)

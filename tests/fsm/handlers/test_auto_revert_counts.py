@@ -3,7 +3,7 @@
 import pytest
 
 from steppe_fsm import commands
-from steppe_fsm.handlers.jobs import KEPT_SCALING_EVENTS
+from steppe_fsm.handlers.scaling import KEPT_SCALING_EVENTS
 from steppe_model.api.deployments import SteerDeploymentRequest
 from steppe_model.api.jobs import RevertJobRequest, ScaleJobRequest
 from steppe_model.base import DEFAULT_NAMESPACE

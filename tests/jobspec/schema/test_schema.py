@@ -13,6 +13,7 @@ NOT_IN_NOMAD = {"max_run_duration", "migrate_timeout", "gang_start_timeout"}
 NOT_IN_NOMAD |= {"each", "max_running", "max_failures", "depends_on", "gang"}
 NOT_IN_NOMAD |= {"start_first", "stop_first"}
 NOT_IN_NOMAD |= {"rebalance", "rebalance_delay"}
+NOT_IN_NOMAD |= {"target_cpu", "target_memory", "cooldown"}
 NOT_IN_NOMAD |= {"outputs", "upload"}
 NOT_IN_NOMAD |= {"device.fraction", "device.memory"}
 SAMPLES = {

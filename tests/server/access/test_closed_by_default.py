@@ -97,7 +97,10 @@ async def closed(tmp_path):
         await http.put("/v1/node/pool/private")
         await http.put("/v1/var/private", {"Items": {"a": "private"}})
         other = await http.put("/v1/acl/token", {"Type": "client", "Policies": ["other"]})
-        await http.submit("private")
+        job = job_body("private")
+        job["Job"]["TaskGroups"][0]["Scaling"] = {"Min": 1, "Max": 2}
+        await http.put("/v1/jobs", job)
+        (scaling_policy,) = await http.get("/v1/scaling/policies")
         (alloc,) = await http.placed("private")
         (deployment,) = await http.get("/v1/deployments")
         await running.add_node("private2")
@@ -111,6 +114,8 @@ async def closed(tmp_path):
             "results": alloc["ID"],
             "evaluation": alloc["EvalID"],
             "deployment": deployment["ID"],
+            "autoscaling": scaling_policy["ID"],
+            "scaling": scaling_policy["ID"],
             "acl/role/{": role["ID"],
             "acl/token": first["AccessorID"],
         }

@@ -26,6 +26,7 @@ _COMMANDS = {
     "revert": "change.revert",
     "tag": "tag.tag",
     "scale": "change.scale",
+    "scaling-events": "scaling_events.scaling_events",
     "eval": "change.evaluate",
     "dispatch": "change.dispatch",
     "periodic": "change.periodic",

@@ -24,10 +24,12 @@ from steppe_server.http.routes import (
     quotas,
     rebalances,
     results,
+    scaling,
     search,
     services,
     snapshots,
     submitting,
+    usage,
     variables,
 )
 
@@ -54,11 +56,13 @@ ROUTES = (
     *queue.routes,
     *rebalances.routes,
     *results.routes,
+    *scaling.routes,
     *search.routes,
     *services.routes,
     *snapshots.routes,
     *submitting.routes,
     *alloc_exec.routes,
+    *usage.routes,
     *variables.routes,
 )
 

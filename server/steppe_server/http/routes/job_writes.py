@@ -77,26 +77,6 @@ async def unset_tag(call: Call) -> Reply:
     return await _reply(call, await call.api.call(jobs.TAG, request))
 
 
-@routes.write("/v1/job/{path}/scale")
-async def scale(call: Call) -> Reply:
-    known = ("Count", "Target", "Message", "JobModifyIndex", "EnforceIndex", "PolicyOverride")
-    body = await call.body_naming("JobID", *known)
-    target = body.block("Target", "Job", "Group", "Namespace")
-    body.require("Count")
-    target.require("Group")
-    call.check_same_id("Target.Job", target.text("Job"))
-    index = body.number("JobModifyIndex")
-    request = jobs.ScaleJobRequest(
-        call.id,
-        call.given_namespace or target.text("Namespace") or call.namespace,
-        group=target.text("Group"),
-        count=body.number("Count"),
-        check_index=index if index or body.flag("EnforceIndex") else None,
-        message=body.text("Message"),
-    )
-    return await _reply(call, await call.api.call(jobs.SCALE, request))
-
-
 @routes.write("/v1/job/{path}/periodic/force")
 async def launch(call: Call) -> Reply:
     await call.body_naming("JobID")

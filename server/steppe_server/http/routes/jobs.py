@@ -1,6 +1,6 @@
 """Reading jobs."""
 
-from steppe_model.api import allocations, jobs
+from steppe_model.api import jobs
 from steppe_model.api.common import ListRequest, Page, Read
 from steppe_model.errors import InvalidError, NotFoundError
 from steppe_model.spec.diff import diff_jobs
@@ -11,7 +11,6 @@ from steppe_nomad_json.jobs import (
     job_brief,
     job_json,
     job_stub,
-    scale_json,
     submission_json,
     summary_json,
 )
@@ -103,11 +102,3 @@ def _version(call: Call, found: jobs.JobVersions, version: int) -> StoredJob:
         if stored.version == version:
             return stored
     raise NotFoundError(f"Version {version} of job {shown(call.id)} was not found.")
-
-
-@routes.get("/v1/job/{path}/scale")
-async def read_scale(call: Call) -> Reply:
-    found = await call.api.call(jobs.GET, call.target)
-    request = allocations.ListAllocationsRequest(call.namespace, call.id, read=call.read_now)
-    placed = await call.api.call(allocations.LIST, request)
-    return await json_reply(call, scale_json(found.job, placed.allocations), found.index)
