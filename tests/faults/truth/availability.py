@@ -48,6 +48,10 @@ class AvailabilityTruth:
         if stopped.canary or stopped.id in self._may_stop_first or not serves:
             return
         replacement = state.allocs.get(stopped.next_id)
+        group = groups[1][1]
+        has_others = group.count > group.migrate.max_parallel
+        if replacement and has_others and state.namespaces[stopped.namespace].quota:
+            return  # a full quota has no room for two copies
         if not (replacement and replacement.healthy and replacement.client_status == "running"):
             fail(f"{STOPS_FIRST}: {stopped.name} {stopped.id[:8]}")
         self.handovers += 1
