@@ -63,6 +63,7 @@ class GroupReconciler(ABC):
         self._same_work: dict[int, bool] = {}
         self._given_up: list[Allocation] = []  # they ended without success, and nothing follows
         self._differs = {inputs.version.revision: False}
+        self._moving: set[str] = set()  # they run on, but this plan counts them as migrating
         self._has_other_checks = {inputs.version.revision: False}
         self._older: dict[int, StoredJob] = {}
 
@@ -315,6 +316,8 @@ class GroupReconciler(ABC):
         self.builder.result.requests.append(request)
         self.work[kind] += 1
         self.in_flight += 1
+        if kind == "migrate":
+            self._moving.add(previous.id)
         is_rerun = self.is_finished(previous) and previous.desired_status == "run"
         if is_rerun and self.inputs.state.level >= 2:
             self.work["rerun"] += 1
@@ -362,7 +365,7 @@ class GroupReconciler(ABC):
         for_canary = self.deployment_for(self.version, canary=True)
         for_other = self.deployment_for(self.version, canary=False)
         holds_back = self.rollout.canaries or self.rollout.halted
-        revision, updates, at_risk = self.version.revision, [], []
+        revision, updates, at_risk, moving = self.version.revision, [], [], 0
         for part in parts(allocations):
             for each in part:
                 deployment_id = for_canary if each.canary else for_other
@@ -375,6 +378,8 @@ class GroupReconciler(ABC):
                     continue
                 if joins or each.job_revision != revision:
                     updates.append(InPlaceUpdate(each.id, joins))
+                elif each.id in self._moving:
+                    moving += 1
                 if deployment_id and (joins or not each.healthy):
                     self.in_flight += 1
             yield len(part)
@@ -384,7 +389,7 @@ class GroupReconciler(ABC):
             updates += in_turn
         self.builder.result.updates += updates
         self.work["in_place"] += len(updates)
-        self.work["ignore"] += len(allocations) - len(updates)
+        self.work["ignore"] += len(allocations) - len(updates) - moving
 
     def _risks_discovery(self, allocation: Allocation) -> bool:
         """A wrong check takes an instance out of the catalogue, so new checks go in turns."""

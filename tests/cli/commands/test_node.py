@@ -33,7 +33,7 @@ def test_a_system_job_follows_meta(cluster):
 
 
 def test_a_drain_returns_once_the_tasks_have_ended(cluster):
-    run_job(cluster, "tenant")
+    run_job(cluster, "tenant", group="migrate { stop_first = true }")  # there is no other node
     assert "Drain complete" in cluster.cli("node", "drain", "-enable", "-m", "why", "dev").stdout
     assert cluster.allocs("tenant")[0].ended
     node = read_json(cluster, "node", "status", "dev")

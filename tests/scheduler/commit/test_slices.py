@@ -3,8 +3,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from steppe_fsm import commands
 from steppe_model.api.nodes import DrainRequest
+from steppe_model.base import HOUR
 from steppe_model.state.node import Drain
 from steppe_scheduler import budget
 from tests.scheduler.building import cluster, commit, configure, sized, start, with_ports
@@ -23,13 +26,14 @@ def test_a_large_plan_comes_in_slices_and_the_last_has_the_outcome():
     assert len({id(each.allocation.grant) for plan in plans for each in plan.placements}) == 1
 
 
-def test_a_migration_with_nowhere_to_go_is_reported_as_a_stop():
+@pytest.mark.parametrize(("deadline", "stop", "ignore"), [(-1, 1, 0), (HOUR, 0, 1)])
+def test_a_migration_with_nowhere_to_go_is_reported_as_a_stop_if_forced(deadline, stop, ignore):
     world = cluster("dc1")
     world.run(sized("web", 100))
     world.run_nodes()
-    world.apply(commands.SetDrain(DrainRequest("n0", Drain())))
+    world.apply(commands.SetDrain(DrainRequest("n0", Drain(deadline))))
     work = world.dry_run(sized("web", 100))[-1].outcome.work["app"]
-    assert (work.migrate, work.stop) == (0, 1)
+    assert (work.migrate, work.stop, work.ignore) == (0, stop, ignore)
 
 
 def test_plans_in_flight_do_not_collide():
