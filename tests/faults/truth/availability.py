@@ -40,6 +40,8 @@ class AvailabilityTruth:
             check_handovers(state)
 
     def _check_stop(self, state, stopped):
+        if stopped.job_key not in state.jobs:
+            return  # purged, which stops its replacement too
         version, latest = state.version_of(stopped).job, state.jobs[stopped.job_key].job
         groups = [(job, job.group(stopped.group)) for job in (version, latest)]
         if any(group is None or why_no_overlap(job, group) for job, group in groups):

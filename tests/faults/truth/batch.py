@@ -15,6 +15,7 @@ class BatchTruth:
         self._spoilt = set()  # by allocation and host: another task failed, and so the whole
         self._heard = {}  # by allocation: the entry at which the servers heard of its end
         self._retried = set()  # the allocations whose work an operator has asked for again
+        self._failed_before_success = set()
         self._reported = set()  # by allocation and host: true successes that it has reported
         self._told = set()  # the allocations that the servers hold to have succeeded
 
@@ -151,12 +152,15 @@ class BatchTruth:
                     fail(f"finished work runs again: {placed} is placed after {earlier} succeeded")
         # A copy of the machine that lacks the run reports a failure, which is no news of it.
         is_from_copy = alloc.client_status == "failed" and self._has_copy(placed)
-        has_ended = alloc.client_status in ("complete", "failed") and not is_from_copy
+        # Nor is a failure from before the run, when something else changes the row.
+        is_old = alloc.client_status == "failed" and alloc.id in self._failed_before_success
+        has_ended = alloc.client_status in ("complete", "failed") and not (is_from_copy or is_old)
         if has_ended and self.has_succeeded(placed):
             self._heard.setdefault(alloc.id, self.ledger.entry)
         elif alloc.client_status == "failed":
             # It is given up. It can succeed later only as `_should_know_of_end` excuses.
             placed.absent_entry = min(placed.absent_entry, self.ledger.entry)
+            self._failed_before_success.add(alloc.id)
         if alloc.force_reschedule:
             self._retried.add(alloc.id)
         if alloc.succeeded:
