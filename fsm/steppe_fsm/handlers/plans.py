@@ -28,6 +28,7 @@ from steppe_model.api.common import Written
 from steppe_model.api.events import PortCollision
 from steppe_model.base import JobKey
 from steppe_model.spec.job import StoredJob
+from steppe_model.state.allocation import Allocation
 from steppe_model.state.plan import InPlaceUpdate, Placement, Plan, Stop
 
 JOB_CHANGED = "the job has changed"
@@ -45,6 +46,8 @@ def apply_plan(tx: Transaction, command: ApplyPlan) -> Result:
         return Result(refusal=JOB_CHANGED)
     if any(stop.before_handover and _has_taken_over(state, stop.alloc_id) for stop in plan.stops):
         return Result(refusal="a replacement has taken over")
+    if state.level >= 2 and any(_is_late_canary(state, it.allocation) for it in plan.placements):
+        return Result(refusal="the canaries have been promoted")
     if stored and (broken := job_affinity.refusal(state, command, stored)):
         return Result(refusal=broken)
 
@@ -172,6 +175,13 @@ def placement_refusal(
 
 def _is_live(state: State, alloc_id: str) -> bool:
     return alloc_id in state.allocs and state.allocs[alloc_id].live
+
+
+def _is_late_canary(state: State, new: Allocation) -> bool:
+    """Its plan may stop a canary that has since become an instance in service."""
+    deployment = state.deployments.get(new.deployment_id) if new.canary else None
+    rollout = deployment.groups.get(new.group) if deployment else None
+    return rollout is not None and rollout.promoted
 
 
 def _has_taken_over(state: State, alloc_id: str) -> bool:

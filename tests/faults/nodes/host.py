@@ -134,7 +134,9 @@ class Site:
 
     def clone(self, original, disk):
         name = f"{original.name}-copy"
-        return self._start(Host(self, name, original.facts, disk))
+        copy = Host(self, name, original.facts, disk)
+        copy.capacities[:0] = original.capacities  # its allocations were placed by those
+        return self._start(copy)
 
     def _start(self, host):
         self.hosts.append(host)

@@ -23,6 +23,8 @@ class AvailabilityTruth:
     def applied(self, state, changed):
         before = {each.id: self._before.get(each.id) for each in changed}
         self._before |= {each.id: each for each in changed}
+        starting = (it.id for it in changed if it.migrate and it.client_status != "running")
+        self._may_stop_first.update(starting)
         if state.cluster.restore:
             return
         for node_id in state.indexes.draining:
@@ -30,8 +32,6 @@ class AvailabilityTruth:
                 self._may_stop_first.update(each.id for each in state.node_allocs(node_id))
         for each in changed:
             old = before[each.id]
-            if each.migrate and each.client_status != "running":
-                self._may_stop_first.add(each.id)
             if old and old.live and each.desired_description in (MIGRATING, REPLACED):
                 self._check_stop(state, each)
             if old and each.has_restart_turn and old.restart_turn != each.restart_turn:

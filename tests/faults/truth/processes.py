@@ -50,7 +50,9 @@ def check_generations(ledger, run):
             fail(f"a task runs twice: {run}")
         older, newer = sorted((placed, rival), key=lambda each: each.entry)
         is_replaced = older.place == newer.place and older.unwanted_entry <= newer.entry
-        if rival is not placed and is_replaced:
+        # A restore may have taken back the stop of the one that a canary or a move runs beside.
+        is_beside = newer.alloc.canary or newer.alloc.awaits_handover
+        if rival is not placed and is_replaced and not (is_beside and older.id in ledger.rewound):
             fail(f"two generations run at once: {run} starts beside {other}")
 
 

@@ -21,6 +21,7 @@ from steppe_model.spec.job import (
 )
 from steppe_model.spec.task import Constraint, Service
 from steppe_model.state.allocation import ServiceEndpoint
+from steppe_model.state.node import Drain
 from tests.scheduler.reconcile.stage import (
     Upgraded,
     cluster,
@@ -503,3 +504,18 @@ def test_a_plan_cannot_call_off_a_replacement_that_has_taken_over_meanwhile():
     assert world.apply(abridged(plan)).refusal == "a replacement has taken over"
     assert scripts(world) == {"v0": 1, "v1": 1}
     check_handovers(world.state)
+
+
+def test_a_plan_cannot_stop_a_canary_that_has_been_promoted_meanwhile():
+    policy = UpdatePolicy(canary=1, auto_promote=True)
+    world = cluster(2, Upgraded)
+    deploy(world, release("v0", 1, update=policy))
+    world.run(release("v1", 1, update=policy))
+    (canary,) = pending(world)
+    world.report(canary, "running")
+    (eval_id,) = world.apply(SetDrain(DrainRequest(canary.node_id, Drain()))).written.eval_ids
+    (plan,) = world.scheduler.plan(world.state.evals[eval_id], world.now, 0)
+    assert canary.id in {each.alloc_id for each in plan.stops}
+    world.report(canary, "running", True)
+    assert world.apply(abridged(plan)).refusal == "the canaries have been promoted"
+    assert fresh(world, canary).live
