@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from steppe_cli.output.terminal import echo, heading
 from steppe_cli.output.units import pluralize, short_id
 from steppe_cli.views.task_problems import last_failure
+from steppe_model.spec.defaults import default_check_name
 from steppe_model.state.allocation import Allocation
 from steppe_model.state.health import CrashLoop, FailingCheck, crash_loops, failing_checks
 from steppe_nomad_json import Json
@@ -17,7 +18,8 @@ def _loop_text(loop: CrashLoop) -> str:
 
 
 def _check_text(failing: FailingCheck) -> str:
-    check = f'check "{failing.check}"' if failing.check else "a check"
+    is_named = failing.check not in ("", default_check_name(failing.service))
+    check = f'check "{failing.check}"' if is_named else "a check"
     return f'{failing.allocation.group}: {check} of service "{failing.service}"'
 
 

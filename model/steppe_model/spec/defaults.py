@@ -98,6 +98,10 @@ def _task(task: Task, job: Job, group: Group, restart: RestartPolicy) -> Task:
     )
 
 
+def default_check_name(service: str) -> str:
+    return f'service: "{service}" check'
+
+
 def _service(service: Service, *owners: str) -> Service:
     name = service.name or "${BASE}"
     name = name.replace("${BASE}", "-".join(owners))
@@ -106,7 +110,7 @@ def _service(service: Service, *owners: str) -> Service:
     checks = (
         replace(
             check,
-            name=check.name or f'service: "{name}" check',
+            name=check.name or default_check_name(name),
             type=check.type.lower(),
             protocol=check.protocol.lower(),
         )

@@ -38,6 +38,13 @@ def test_status_names_a_failing_check_until_it_passes(dev, tmp_path):
     dev.cli("job", "stop", "-purge", "-detach", "sick")
 
 
+def test_a_check_with_no_name_goes_by_its_service(dev, tmp_path):
+    unnamed = checked_by(tmp_path / "never").replace('name     = "alive"', "")
+    run_job(dev, "nameless", "-detach", task=unnamed)
+    status_with(dev, "nameless", '(1 of 1 failing checks: g: a check of service "shop")')
+    dev.cli("job", "stop", "-purge", "-detach", "nameless")
+
+
 def test_status_names_a_crash_loop_even_while_its_task_runs(dev, tmp_path):
     script = f"echo >> {tmp_path}/runs; [ $(wc -l < {tmp_path}/runs) -gt 3 ] && sleep 600; exit 3"
     run_job(dev, "crashing", "-detach", script=script, group=QUICK_RESTARTS)
