@@ -185,7 +185,7 @@ def _is_told_to_restart(allocation):
 
 def _is_being_ended(host, alloc_id):
     known = host.agent.machine.state.allocations.get(alloc_id)
-    return bool(known and known.record.stop)
+    return bool(known and (known.record.stop or known.phase == "stopping"))
 
 
 def shortfall(state):
