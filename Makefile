@@ -10,8 +10,9 @@ RELEASED := acca1d7
 run: $(VENV)/installed
 	$(BIN)/python examples/quickstart.py
 
+# In the files' order, or the long stories of one test each would all come last.
 test: $(VENV)/installed
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 # Debian 12 and 13 under emulation. Needs root, qemu-system-x86, debootstrap and the git history.
 # To run a part: make test-vm VM_OPTIONS='--system trixie --boot usual -k docker'
