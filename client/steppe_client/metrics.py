@@ -9,14 +9,12 @@ from steppe_client.allocations.allocation import AllocationHandle
 from steppe_client.allocations.executor import Executor
 from steppe_client.allocations.node_context import NodeContext
 from steppe_client.allocations.task import TaskHandle
+from steppe_client.calls.measuring import READS_AT_ONCE, read_usage
 from steppe_client.calls.usage import core_mhz
 from steppe_client.drivers.interface import Run, Usage
-from steppe_model.errors import SteppeError
 from steppe_model.metrics import Metric, Sample
 from steppe_model.spec.task import NO_MEMORY_CAP
 
-READS_AT_ONCE = 16
-READ_TIMEOUT_S = 1.0
 ALL_READS_TIMEOUT_S = 5.0  # Prometheus waits 10 s for a scrape
 MAX_LABEL_CHARACTERS = 256
 _MB = 1 << 20
@@ -92,11 +90,9 @@ class TaskMetrics:
         turns = asyncio.Semaphore(READS_AT_ONCE)
 
         async def read(task: TaskHandle, run: Run) -> None:
-            with contextlib.suppress(SteppeError, OSError):
-                async with turns, asyncio.timeout(READ_TIMEOUT_S):
-                    usage = await run.usage()
-                if usage.memory_bytes:  # a driver that has no figures gives zeros
-                    found[task] = usage._replace(cpu_seconds=self._rising(run, usage.cpu_seconds))
+            if reading := await read_usage(run, turns):
+                usage = reading.usage
+                found[task] = usage._replace(cpu_seconds=self._rising(run, usage.cpu_seconds))
 
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(ALL_READS_TIMEOUT_S):

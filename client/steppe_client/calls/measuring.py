@@ -16,7 +16,7 @@ READS_AT_ONCE = 16
 READ_TIMEOUT_S = 1.0
 
 
-class _Reading(NamedTuple):
+class Reading(NamedTuple):
     usage: Usage
     at: float
 
@@ -31,10 +31,10 @@ async def measure_tasks(
 
     async def measure(task: TaskHandle, run: Run) -> MeasuredTask | None:
         age = max(time.time_ns() - task.record.state.started_at, 0)
-        if not (before := await _read(run, turns)):
+        if not (before := await read_usage(run, turns)):
             return None
         await asyncio.sleep(interval / SECOND)
-        if task.run is not run or not (after := await _read(run, turns)):
+        if task.run is not run or not (after := await read_usage(run, turns)):
             return None
         spent_s = after.usage.cpu_seconds - before.usage.cpu_seconds
         if spent_s < 0:  # a process has left, and taken its share of the total along
@@ -46,11 +46,11 @@ async def measure_tasks(
     return tuple(filter(None, found))
 
 
-async def _read(run: Run, turns: asyncio.Semaphore) -> _Reading | None:
+async def read_usage(run: Run, turns: asyncio.Semaphore) -> Reading | None:
     try:
         async with turns, asyncio.timeout(READ_TIMEOUT_S):
             usage = await run.usage()
     except (SteppeError, OSError):
         return None
     # A driver that has no figures gives zeros, and whatever runs holds some memory.
-    return _Reading(usage, time.monotonic()) if usage.memory_bytes else None
+    return Reading(usage, time.monotonic()) if usage.memory_bytes else None
